@@ -1,0 +1,1 @@
+"""The command line, recipes and studies. Installed as `sumlab_experiments`."""

@@ -1,0 +1,1 @@
+"""A JAX suite that reimplements and compares text summarizers."""

@@ -1,0 +1,1 @@
+"""Examples and the places they come from."""

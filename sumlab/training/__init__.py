@@ -1,0 +1,1 @@
+"""The one trainer and its input pipeline."""

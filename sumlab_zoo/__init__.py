@@ -1,0 +1,1 @@
+"""Systems beyond the two headline models, reached by name through `sumlab.load`."""
