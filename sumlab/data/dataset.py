@@ -1,0 +1,82 @@
+"""What every source of examples offers."""
+
+import abc
+import hashlib
+import itertools
+import json
+import logging
+from collections.abc import Iterable, Iterator
+
+from sumlab.data.example import Example
+from sumlab.data.rows import to_row
+from sumlab.errors import InputError
+
+_log = logging.getLogger(__name__)
+
+UNSPLIT = "all"  # The one split of data that names none. It serves any requested split.
+SPLIT_NAMES = {
+    "train": "train",
+    "training": "train",
+    "validation": "validation",
+    "valid": "validation",
+    "val": "validation",
+    "dev": "validation",
+    "test": "test",
+}
+
+
+class Dataset(abc.ABC):
+    """Named splits of examples. A source implements `_read`, and `_hash` if it has a fast way."""
+
+    def __init__(self, name: str, splits: Iterable[str], *, synthetic: bool = False) -> None:
+        self.name = name
+        self.splits = tuple(splits)
+        self.synthetic = synthetic  # Scores on generated text must not pass for real ones.
+        self._fingerprints: dict[str, str] = {}
+
+    def examples(self, split: str, limit: int | None = None) -> Iterator[Example]:
+        """Streams a split, or its first `limit` examples, always in the same order."""
+        if limit is not None and limit < 0:
+            raise InputError(f"The limit is {limit}. Give a positive one, or none to read all.")
+        return itertools.islice(self._read(self._find_split(split)), limit)
+
+    def fingerprint(self, split: str) -> str:
+        """A hash of a split's content, which moving or touching the files does not change."""
+        split = self._find_split(split)
+        if split not in self._fingerprints:
+            self._fingerprints[split] = self._hash(split)
+        return self._fingerprints[split]
+
+    def choose_split(self, requested: str | None, default: str) -> str:
+        """The member of `splits` to use: the requested one, the only one, or `default`."""
+        if requested:
+            return self._find_split(requested)
+        if len(self.splits) == 1:
+            return self.splits[0]
+        if default not in self.splits:
+            raise InputError(
+                f"{self.name} has no {default} split to use by default. "
+                f"Give --split as one of: {', '.join(self.splits)}."
+            )
+        _log.info("Using the %s split of %s; --split chooses another.", default, self.name)
+        return default
+
+    def _find_split(self, split: str) -> str:
+        if self.splits == (UNSPLIT,):
+            return UNSPLIT
+        for name in (split, SPLIT_NAMES.get(split.lower())):
+            if name in self.splits:
+                return name
+        raise InputError(
+            f"{self.name} has no split {split!r}. Choose from: {', '.join(self.splits)}."
+        )
+
+    @abc.abstractmethod
+    def _read(self, split: str) -> Iterator[Example]:
+        """All the examples of one of `splits`."""
+
+    def _hash(self, split: str) -> str:
+        digest = hashlib.sha256()
+        for example in self._read(split):
+            digest.update(json.dumps(to_row(example)).encode())
+        return digest.hexdigest()

@@ -1,0 +1,101 @@
+"""Writing files whole or not at all, and hashing them."""
+
+import contextlib
+import hashlib
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from sumlab.errors import InputError
+
+# These lead to regular files when the shell redirects them, and even then must not be replaced.
+_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+
+
+@contextlib.contextmanager
+def atomic_write(path: Path | str) -> Iterator[Path]:
+    """Gives a temporary sibling, with the same suffixes, that replaces `path` on success.
+
+    A symbolic link is written through. A device or a pipe is given as it is.
+    """
+    path = Path(path)
+    with contextlib.ExitStack() as undo:
+        try:
+            temporary = _reserve(path, undo)
+        except OSError as error:
+            raise InputError(
+                f"Cannot write {path}: {error.strerror}. Choose another path."
+            ) from error
+        yield temporary or path
+        if temporary:
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())  # Or a power cut could leave the new name on no data.
+            if path.exists():
+                shutil.copymode(path, temporary)
+            temporary.replace(path.resolve())
+        undo.pop_all()
+
+
+def _reserve(path: Path, undo: contextlib.ExitStack) -> Path | None:
+    """Makes the temporary file and its folders; None if `path` has to be written directly."""
+    if path.is_dir():
+        raise InputError(f"Cannot write {path}: it is a folder. Give the name of a file.")
+    if str(path).startswith(_DESCRIPTORS) or (path.exists() and not path.is_file()):
+        return None
+    target = path.resolve()
+    for folder in reversed(target.parents):
+        if not folder.exists():
+            folder.mkdir(exist_ok=True)
+            undo.callback(_remove_if_empty, folder)
+    temporary = target.with_name(f".partial-{secrets.token_hex(6)}-{path.name[-50:]}")
+    temporary.touch(exist_ok=False)
+    undo.callback(temporary.unlink, missing_ok=True)
+    return temporary
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
+def write_json(path: Path | str, value: Any) -> None:
+    """Writes indented UTF-8 JSON, atomically."""
+    text = json.dumps(value, indent=2, ensure_ascii=False) + "\n"
+    with atomic_write(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def read_json(path: Path | str) -> Any:
+    """The value in a JSON file."""
+    try:
+        return json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise unreadable(path, error) from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Repair or restore it."
+        ) from error
+
+
+def hash_files(paths: Iterable[Path | str]) -> str:
+    """The SHA-256 of the files' bytes, one after another. Names and times play no part."""
+    digest = hashlib.sha256()
+    for path in paths:
+        try:
+            with Path(path).open("rb") as file:
+                while block := file.read(1 << 20):
+                    digest.update(block)
+        except OSError as error:
+            raise unreadable(path, error) from error
+    return digest.hexdigest()
+
+
+def unreadable(path: Path | str, error: OSError) -> InputError:
+    """The error for a file that the operating system will not hand over."""
+    return InputError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.")
