@@ -37,7 +37,7 @@ def open_dataset(spec: str, data_dir: str | None = None) -> Dataset:
         return _open_path(path)
     if spec.startswith(("tfds:", "hf:")) or "://" in spec:
         raise InputError(f"Cannot read {spec}: only local data is supported.\n{_READABLE}")
-    if any(character in spec for character in "*?["):
+    if _is_glob(spec):
         return _open_glob(str(path))
     if path.name != spec:
         raise InputError(f"There is no file or folder {spec}. Check the path.")
@@ -55,13 +55,17 @@ def _open_path(path: Path) -> Dataset:
     )
 
 
+def _is_glob(spec: str) -> bool:
+    return any(character in spec for character in "*?[")
+
+
 def _open_glob(pattern: str) -> Dataset:
-    # Path.glob takes no absolute pattern.
-    matches = [Path(match).absolute() for match in glob.glob(pattern, recursive=True)]  # noqa: PTH207
+    root = next(folder for folder in Path(pattern).parents if not _is_glob(str(folder)))
+    # Unlike Path.glob, this matches as a shell does: * passes over hidden files.
+    matches = [Path(match) for match in glob.glob(pattern, recursive=True)]  # noqa: PTH207
     if not matches:
         raise InputError(f"No file matches {pattern}. Check the pattern.")
     files = {file for path in matches for file in (layout.walk(path) if path.is_dir() else [path])}
-    root = Path(os.path.commonpath([path.parent for path in matches]))
     return _open_files(root.resolve().name, sorted(files), root=root, spec=pattern)
 
 

@@ -1,0 +1,170 @@
+import io
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from sumlab.data import synthetic
+from sumlab.data.example import Example
+from sumlab.data.jsonl import write_rows
+from sumlab.data.sources import open_dataset
+from sumlab.errors import InputError
+
+
+@pytest.fixture
+def make(tmp_path, monkeypatch):
+    """Writes files in a fresh working folder, each with one row whose document is its name."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("SUMLAB_DATA_DIR", raising=False)
+    return lambda *names: [write_rows(Path(name), [{"document": name}]) for name in names]
+
+
+def contents(spec, data_dir=None):
+    dataset = open_dataset(spec, data_dir)
+    return {split: [e.text for e in dataset.examples(split)] for split in dataset.splits}
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        {"train": ["d/train-2.jsonl.xz", "d/train-10.jsonl.xz"], "validation": ["d/dev.jsonl"]},
+        {"validation": ["d/val/0.jsonl", "d/val/1.jsonl"], "test": ["d/test/train_fares.jsonl"]},
+        {"train": ["d/data/news_Train.json"], "validation": ["d/data/news.valid.ndjson.gz"]},
+        {"all": ["d/contest.jsonl", "d/devices.jsonl"]},
+    ],
+)
+@pytest.mark.parametrize("spec", ["d", "d/", "d/*", "d/**"])
+def test_layouts(make, caplog, expected, spec):
+    make(*(name for names in expected.values() for name in names))
+    Path("d/README.md").touch()
+    assert contents(spec) == expected
+    assert open_dataset(spec).name == "d"
+    assert not caplog.records
+
+
+def test_links_are_followed_without_looping(make):
+    make("elsewhere/part.jsonl", "d/train.jsonl")
+    Path("d/test").symlink_to("../elsewhere")
+    Path("d/again").symlink_to(".")
+    assert contents("d") == {"train": ["d/train.jsonl"], "test": ["elsewhere/part.jsonl"]}
+
+
+@pytest.mark.parametrize("name", ["extra.jsonl", "info.json", "._test.jsonl", ".old/test.jsonl"])
+def test_no_file_is_left_out_silently(make, caplog, name):
+    make("d/test.jsonl", f"d/{name}")
+    assert contents("d") == {"test": ["d/test.jsonl"]}
+    assert f"Not reading d/{name}" in caplog.text
+
+
+def test_files_that_are_not_shards_are_not_joined_silently(make, caplog):
+    make("d/test.jsonl", "d/test_small.jsonl")
+    open_dataset("d")
+    assert "joins test.jsonl, test_small.jsonl" in caplog.text
+
+
+def test_ids_run_through_the_shards_and_may_not_repeat(make):
+    make("d/test-0.jsonl", "d/test-1.jsonl")
+    assert [e.id for e in open_dataset("d").examples("test")] == ["0", "1"]
+    write_rows(Path("d/test-2.jsonl"), [{"id": 1, "document": ""}])
+    with pytest.raises(InputError, match=r"test-2\.jsonl, line 1: the id '1' occurs twice"):
+        contents("d")
+    assert len(list(open_dataset("d").examples("test", limit=2))) == 2
+
+
+def test_choosing_a_split(make, caplog):
+    make("d/train.jsonl", "d/val.jsonl", "notes[1].jsonl")
+    several = open_dataset("d")
+    with caplog.at_level("INFO"):
+        assert several.choose_split(None, "train") == "train"
+    assert "Using the train split" in caplog.text
+    assert several.choose_split("dev", "train") == "validation"
+    for requested in (None, "test"):
+        with pytest.raises(InputError, match="train, validation"):
+            several.choose_split(requested, "test")
+
+    named = open_dataset("d/train.jsonl")
+    assert named.choose_split(None, "test") == "train"
+    with pytest.raises(InputError, match="no split 'test'"):
+        named.examples("test")
+
+    unnamed = open_dataset("notes[1].jsonl")
+    assert unnamed.choose_split("test", "train") == "all"
+    assert list(unnamed.examples("test")) == list(unnamed.examples("all"))
+
+
+def test_the_fingerprint_follows_content_and_is_computed_once(make):
+    make("d/test.jsonl")
+    Path("e").mkdir()
+    shutil.copy("d/test.jsonl", "e/other.jsonl")
+    dataset = open_dataset("d")
+    before = dataset.fingerprint("test")
+    assert open_dataset("e").fingerprint("all") == before
+    write_rows(Path("d/test.jsonl"), [{"document": "changed"}])
+    assert dataset.fingerprint("test") == before != open_dataset("d").fingerprint("test")
+
+
+def test_bare_names(make, monkeypatch):
+    make("store/news/test.jsonl", "store/mail.jsonl.gz", "other/news/train.jsonl")
+    monkeypatch.setenv("SUMLAB_DATA_DIR", "store")
+    assert contents("news") == {"test": ["store/news/test.jsonl"]}
+    assert contents("mail") == {"all": ["store/mail.jsonl.gz"]}
+    assert contents("news", "other") == {"train": ["other/news/train.jsonl"]}
+    with pytest.raises(InputError, match="one of: mail, news, synthetic"):
+        open_dataset("nwes")
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ("", "No data was given"),
+        ("tfds:xsum", "Give JSON Lines"),
+        ("hf:owner/news", "Give JSON Lines"),
+        ("d/a.csv", "Give JSON Lines"),
+        ("d", "holds no JSON Lines file, only a.csv"),
+        ("d/*.jsonl", "No file matches"),
+        ("d/test.jsonl", "no file or folder"),
+        ("news", "--data_dir"),
+        ("empty.jsonl", "no rows in empty.jsonl"),
+        ("A pasted article. " * 40, "no file or folder"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_mistaken_specs(make, spec, message):
+    make("d/a.csv")
+    Path("empty.jsonl").touch()
+    with pytest.raises(InputError, match=message):
+        contents(spec)
+
+
+def test_standard_input_is_one_text_that_can_be_read_twice(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("\ufeffÉté.\r\nFin.\n".encode())))
+    dataset = open_dataset("-")
+    assert dataset.fingerprint("all")
+    assert list(dataset.examples("test")) == [Example(id="0", documents=("Été.\nFin.",))]
+
+
+def test_synthetic_data_is_marked_and_fingerprinted_by_content(monkeypatch):
+    monkeypatch.setattr(synthetic, "SIZES", {"train": 3, "test": 2})
+    dataset = open_dataset("synthetic")
+    assert dataset.synthetic
+    assert list(dataset.examples("test")) == [synthetic.generate("test", i) for i in range(2)]
+    before = dataset.fingerprint("test")
+    assert open_dataset("synthetic").fingerprint("test") == before != dataset.fingerprint("train")
+    monkeypatch.setattr(synthetic, "generate", lambda *_: Example(id="0", documents=("new",)))
+    assert open_dataset("synthetic").fingerprint("test") != before
+
+
+def test_reading_and_scoring_do_not_load_jax():
+    modules = "sumlab.data.sources, sumlab.data.audit, sumlab.metrics.predictions"
+    code = f"import sys, {modules}; assert 'jax' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.skipif(not os.environ.get("SUMLAB_DATA_DIR"), reason="needs SUMLAB_DATA_DIR")
+def test_duc_has_several_documents_and_references():
+    examples = list(open_dataset("duc2004_task2").examples("test"))
+    assert len(examples) == 50
+    assert {(len(e.documents), len(e.references)) for e in examples} == {(10, 4)}
