@@ -50,7 +50,7 @@ _CANONICAL = {
 _UNFINISHED_INITIALISM = re.compile(r"(?:[a-z]\.)+[a-z]")
 
 _DETACHED = re.compile(r"(?<!\S)(?:[.,;?!)]|n['’]t|['’]s|-[lr][rsc]b-)(?!\S)", re.IGNORECASE)
-_ATTACHED = re.compile(r"(?<=\w)(?:[,;?!)]|['’][st])(?!\S)|\b\w{2,}\.(?!\S)")
+_ATTACHED = re.compile(r"(?<=\w)(?:[,;?!)]|['’][st])(?!\S)|\b\w{2,}\.(?!\S)|(?<=\w)[。，।؟]")
 
 
 def tokenize(text: str) -> list[str]:
@@ -65,9 +65,12 @@ def token_spans(text: str) -> list[tuple[str, int, int]]:
 
 
 def is_tokenized(text: str) -> bool:
-    """Whether punctuation and clitics mostly stand apart from their words; False if it has none."""
+    """Whether punctuation and clitics mostly stand apart from their words."""
     attached = sum(found.lower() not in ABBREVIATIONS for found in _ATTACHED.findall(text))
-    return len(_DETACHED.findall(text)) > attached
+    detached = len(_DETACHED.findall(text))
+    if attached or detached:
+        return detached > attached
+    return text.islower() and tokenize(text) == text.split()
 
 
 @functools.cache
@@ -98,9 +101,10 @@ def _canonical(token: str) -> str:
 @functools.cache
 def _pattern() -> re.Pattern[str]:
     char = word_character()
-    end = f"(?!{char})"
+    end = f"(?:(?!{char})|(?=n't))"
     stop = r"\.(?!\.\.)"
-    clitic = f"(?:{'|'.join(sorted(CLITICS))}){end}"
+    clitic = f"(?:n't|'(?:[sdm]|re|ve|ll){end})"
+    domain = rf"\.(?:com|org|net|gov|edu|co\.uk){end}"
     stems = "|".join(re.escape(word[:-1]) for word in sorted(ABBREVIATIONS))
     return re.compile(
         rf"""
@@ -109,12 +113,12 @@ def _pattern() -> re.Pattern[str]:
         | {clitic}
         | (?: can(?=not{end}) | (?:gon|wan)(?=na{end}) | got(?=ta{end}) )
         | [a-z] (?:\.[a-z]{end})+ (?:{stop})?           # u.s.
-        | (?<!{char}) (?:{stems}) {stop}                # dr.
-        | (?<!{char}) (?<![*/-]) [a-z] {stop}           # an initial, but not the end of "km/h."
+        | (?<!{char}) (?:{stems}) (?!{domain}) {stop}   # dr.
+        | (?<!{char}) (?<![*/-]) [a-z] (?!{domain}) {stop}  # an initial, not the end of "km/h."
         | \d+ (?:[.,:/]\d+)+ | \d+ (?=[ap]\.m{end})     # a unit after these is its own token
         | (?<!{char}) (?<![.)\]'"%]) \.\d+
-        | {char} (?: (?!{clitic}) (?: {char} | ['&](?=[^\W\d]) | (?<=\d)\.(?=\d) ) )*
-          (?: \.(?:com|org|net|gov|edu|co\.uk){end} )?
+        | {char} (?: (?!{clitic}) (?: {char} | ['&](?!n't)(?=[^\W\d]) | (?<=\d)\.(?=\d) ) )*
+          (?:{domain})?
         | \S
         """,
         re.VERBOSE,
