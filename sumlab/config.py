@@ -1,0 +1,148 @@
+"""Frozen configs: their validation, their dotted paths, and their stored form."""
+
+import dataclasses
+import math
+import types
+import typing
+from collections.abc import Mapping
+from typing import Any, Literal, TypeVar
+
+from sumlab.errors import InputError, unknown
+
+# Metadata for a field that cannot change a stage's result, and so stays out of its key.
+UNKEYED = {"keyed": False}
+
+_SWITCHES = {"true": True, "false": False}
+_EXPECTED = {bool: "true or false", int: "a whole number", float: "a number"}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Config:
+    """Base of every config. A field is a bool, number, string, Literal or Config, or optional.
+
+    Keys leave out fields that are at their default, so that adding a field keeps old stages
+    valid. A default must therefore never change; recipes are the place for better values.
+    """
+
+    def __post_init__(self) -> None:
+        for name, (kind, _) in _field_types(type(self)).items():
+            value = getattr(self, name)
+            if typing.get_origin(kind) is Literal and value not in typing.get_args(kind):
+                raise unknown(name, str(value), typing.get_args(kind))
+            if kind is float and value is not None:
+                self.require(math.isfinite(value), name, "be finite")
+                object.__setattr__(self, name, float(value))  # 1 and 1.0 share a key.
+        self.validate()
+
+    def validate(self) -> None:
+        """Raises InputError for values that cannot work."""
+
+    def require(self, condition: bool, name: str, rule: str) -> None:
+        if not condition:
+            raise InputError(f"{name} must {rule}, got {getattr(self, name)!r}.")
+
+    def require_at_least(self, minimum: int, *names: str) -> None:
+        for name in names:
+            value = getattr(self, name)
+            self.require(value is None or value >= minimum, name, f"be at least {minimum}")
+
+
+ConfigT = TypeVar("ConfigT", bound=Config)
+
+
+def flatten(config: Config) -> dict[str, Any]:
+    """Every path that can be set, with its value. An optional section shows as on or off."""
+    flat: dict[str, Any] = {}
+    for name, (kind, optional) in _field_types(type(config)).items():
+        value = getattr(config, name)
+        if not _is_section(kind):
+            flat[name] = value
+            continue
+        if optional:
+            flat[name] = value is not None
+        if value is not None:
+            flat |= {f"{name}.{path}": inner for path, inner in flatten(value).items()}
+    return flat
+
+
+def override(config: ConfigT, settings: Mapping[str, Any]) -> ConfigT:
+    """A copy with the values at dotted paths replaced. Strings are parsed by the field's type."""
+    changed = override_known(config, settings)
+    known = flatten(changed)
+    for path in settings:
+        if path not in known:
+            raise unknown("setting", path, known)
+    return changed
+
+
+def override_known(config: ConfigT, settings: Mapping[str, Any]) -> ConfigT:
+    """Like `override`, but passes over the paths that this config lacks."""
+    changes = {}
+    for name, (kind, optional) in _field_types(type(config)).items():
+        value = getattr(config, name)
+        if _is_section(kind):
+            if optional and name in settings:
+                value = (value or kind()) if _parse(name, settings[name], bool, True) else None
+            if value is not None:
+                value = override_known(value, within(name, settings))
+        elif name in settings:
+            value = _parse(name, settings[name], kind, optional)
+        changes[name] = value
+    # All at once, so that limits which depend on each other are checked only in their final state.
+    return dataclasses.replace(config, **changes)
+
+
+def within(section: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings whose paths start with `section`, without that start."""
+    start = f"{section}."
+    return {path[len(start) :]: v for path, v in settings.items() if path.startswith(start)}
+
+
+def keyed_values(config: Config) -> dict[str, Any]:
+    """The values that identify a result: those that can change it and are not at their default."""
+    values = {}
+    for field in dataclasses.fields(config):
+        value = getattr(config, field.name)
+        if not field.metadata.get("keyed", True) or value == field.default:
+            continue
+        values[field.name] = keyed_values(value) if isinstance(value, Config) else value
+    return values
+
+
+def from_dict(kind: type[ConfigT], stored: Mapping[str, Any]) -> ConfigT:
+    """The inverse of `dataclasses.asdict`. Fields added since it was stored take their default."""
+    field_types = _field_types(kind)
+    values = {}
+    for name, value in stored.items():
+        if name not in field_types:
+            raise InputError(f"This sumlab does not know the stored setting {name!r}; upgrade it.")
+        inner, _ = field_types[name]
+        values[name] = from_dict(inner, value) if isinstance(value, Mapping) else value
+    return kind(**values)
+
+
+def _parse(name: str, value: Any, kind: Any, optional: bool) -> Any:
+    text = str(value).strip()
+    if optional and text.lower() == "none":
+        return None
+    try:
+        if kind is bool:
+            return _SWITCHES[text.lower()]
+        return kind(text) if kind in (int, float) else text
+    except (KeyError, ValueError):
+        raise InputError(f"{name} must be {_EXPECTED[kind]}, got {value!r}.") from None
+
+
+def _is_section(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Config)
+
+
+def _field_types(kind: type[Config]) -> dict[str, tuple[Any, bool]]:
+    """Each field's type, and whether it may also be None."""
+    hints = typing.get_type_hints(kind)
+    found = {}
+    for field in dataclasses.fields(kind):
+        hint = hints[field.name]
+        optional = isinstance(hint, types.UnionType)
+        found[field.name] = (typing.get_args(hint)[0] if optional else hint, optional)
+    return found

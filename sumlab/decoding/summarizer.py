@@ -1,0 +1,77 @@
+"""Turns a StepDecoder into a Summarizer: batches the examples, searches, restores their order."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import jax
+
+from sumlab.data.example import Example
+from sumlab.decoding.config import SearchConfig
+from sumlab.decoding.decoder import StepDecoder
+from sumlab.decoding.search import SpecialIds, beam_search
+from sumlab.summarizer import Summarizer, Summary
+from sumlab.text.tokenizer import Tokenizer
+from sumlab.training.batch import pad
+
+_SORTED_BATCHES = 16  # Examples are sorted by length within windows of this many batches.
+_MIN_WIDTH = 128
+
+
+class BeamSummarizer(Summarizer):
+    """`encode` gives an example's source ids, or none if it is empty; `render` spells output."""
+
+    def __init__(
+        self,
+        decoder: StepDecoder,
+        tokenizer: Tokenizer,
+        config: SearchConfig,
+        *,
+        trained_source_length: int,
+        encode: Callable[[Example], Sequence[int]],
+        render: Callable[[Example, list[int]], str],
+    ) -> None:
+        self._decoder = decoder
+        self._ids = SpecialIds(tokenizer.start_id, tokenizer.end_id, tokenizer.unknown_id)
+        self._config = config
+        self._limit = config.source_length or trained_source_length
+        self._encode = encode
+        self._render = render
+
+    def generate(self, examples: Iterable[Example]) -> Iterator[Summary]:
+        examples = iter(examples)
+        rows = 0
+        while window := list(itertools.islice(examples, self._config.batch_size * _SORTED_BATCHES)):
+            # A few texts need no full batch, but a long run keeps the shape that it compiled.
+            rows = rows or min(self._config.batch_size, _power_of_two(len(window)))
+            yield from self._summarize_window(window, rows)
+
+    def _summarize_window(self, window: list[Example], rows: int) -> list[Summary]:
+        sources = [self._encode(example) for example in window]
+        summaries = [Summary(id=example.id, text="", ending="empty_input") for example in window]
+        order = sorted((i for i, ids in enumerate(sources) if ids), key=lambda i: len(sources[i]))
+        for start in range(0, len(order), rows):
+            indices = order[start : start + rows]
+            found = self._search([sources[index] for index in indices], rows)
+            for index, (tokens, finished) in zip(indices, found, strict=True):
+                summaries[index] = Summary(
+                    id=window[index].id,
+                    text=self._render(window[index], tokens),
+                    ending="stop" if finished else "length_limit",
+                    source_truncated=len(sources[index]) > self._limit,
+                )
+        return summaries
+
+    def _search(self, sources: list[Sequence[int]], rows: int) -> list[tuple[list[int], bool]]:
+        width = min(self._limit, max(_MIN_WIDTH, _power_of_two(max(map(len, sources)))))
+        # Spare rows repeat a real one, so they finish when it does.
+        source_BS, length_B = pad(sources + sources[-1:] * (rows - len(sources)), rows, width)
+        batch = {"source": source_BS, "source_length": length_B}
+        best = jax.device_get(beam_search(self._decoder, batch, self._config, self._ids))
+        return [
+            (best.tokens_BT[row, : best.length_B[row]].tolist(), bool(best.finished_B[row]))
+            for row in range(len(sources))
+        ]
+
+
+def _power_of_two(minimum: int) -> int:
+    return 1 << (minimum - 1).bit_length()

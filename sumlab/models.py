@@ -1,0 +1,91 @@
+"""A trained model on disk: its config, tokenizer and weights. The folder loads alone."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from sumlab.config import from_dict, override
+from sumlab.errors import InputError
+from sumlab.files import atomic_write, hash_files
+from sumlab.formats import read_record, write_record
+from sumlab.summarizer import Summarizer
+from sumlab.systems import Baseline, Trainable, find_system, name_of, system_names
+from sumlab.text.tokenizer import Tokenizer
+from sumlab.text.vocab import load_tokenizer, save_tokenizer, tokenizer_files
+
+_CONFIG = "model.json"
+_WEIGHTS = "weights.safetensors"
+
+
+def load(model: str | os.PathLike[str], settings: Mapping[str, Any] | None = None) -> Summarizer:
+    """Opens a trained model's folder, or a system that needs no training, such as `lead3`.
+
+    `settings` change how it decodes, as in `{"search.beam_size": 8}`.
+    """
+    settings = settings or {}
+    folder = Path(model)
+    if str(model) in system_names() and not (folder / _CONFIG).exists():
+        kind = find_system(str(model))
+        if not issubclass(kind, Baseline):
+            raise InputError(f"{model} needs training; give the path that `sumlab train` prints.")
+        return override(kind(), settings).summarizer()
+
+    system = override(read_system(folder), settings)
+    for path in settings:
+        if not path.startswith("search."):
+            raise InputError(f"{path} is fixed by training; only search settings can change now.")
+    return open_summarizer(folder, system)
+
+
+def open_summarizer(folder: Path, system: Trainable) -> Summarizer:
+    """The weights in `folder`, decoding as `system` says."""
+    from sumlab.nn.weights import Blueprint
+
+    task = system.task(load_tokenizer(folder))
+    return task.summarizer(Blueprint(task.init).load(read_weights(folder)))
+
+
+def save_model(
+    folder: Path, system: Trainable, tokenizer: Tokenizer, weights: Mapping[str, Any]
+) -> None:
+    save_tokenizer(tokenizer, folder)
+    with atomic_write(folder / _WEIGHTS) as partial:
+        arrays = {name: np.asarray(value) for name, value in weights.items()}
+        # As bytes, since `save_file` makes a file that only its owner can read.
+        partial.write_bytes(safetensors.numpy.save(arrays))
+    write_system(folder, system)
+
+
+def write_system(folder: Path, system: Trainable) -> None:
+    write_record(
+        folder / _CONFIG, {"system": name_of(system), "config": dataclasses.asdict(system)}
+    )
+
+
+def read_system(folder: Path) -> Trainable:
+    if not (folder / _CONFIG).is_file():
+        problem = f"it has no {_CONFIG}" if folder.is_dir() else "there is no such folder"
+        raise InputError(
+            f"{folder} is not a trained model: {problem}. "
+            "Give the path that `sumlab train` prints last, or a system from `sumlab list`."
+        )
+    record = read_record(folder / _CONFIG)
+    kind = find_system(record["system"])
+    assert issubclass(kind, Trainable)
+    return from_dict(kind, record["config"])
+
+
+def read_weights(folder: Path) -> dict[str, np.ndarray]:
+    try:
+        return safetensors.numpy.load_file(folder / _WEIGHTS)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise InputError(f"{folder / _WEIGHTS} is missing or damaged: {error}") from error
+
+
+def fingerprint_model(folder: Path) -> str:
+    return hash_files([folder / _WEIGHTS, *tokenizer_files(folder)])

@@ -1,0 +1,73 @@
+"""Modules as flat dictionaries of named arrays: what is optimized, saved and loaded."""
+
+import logging
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from sumlab.errors import InputError
+
+Weights = dict[str, jax.Array]
+
+logger = logging.getLogger(__name__)
+
+
+def weights_of(model: nnx.Module) -> Weights:
+    """Arrays by attribute path, such as `decoder.layers.0.norm.scale`."""
+    leaves, _ = jax.tree.flatten_with_path(model)
+    # The last key of a path is the variable's own field.
+    return {jax.tree_util.keystr(p[:-1], simple=True, separator="."): leaf for p, leaf in leaves}
+
+
+class Blueprint:
+    """A model's structure and shapes, found without allocating it."""
+
+    def __init__(self, init: Callable[[nnx.Rngs], nnx.Module]) -> None:
+        self._init = init
+        abstract = jax.eval_shape(lambda: init(nnx.Rngs(0)))
+        self._structure = jax.tree.structure(abstract)
+        self.shapes = {name: leaf.shape for name, leaf in weights_of(abstract).items()}
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(math.prod(shape) for shape in self.shapes.values())
+
+    def build(self, weights: Mapping[str, Any]) -> Any:
+        return jax.tree.unflatten(self._structure, [weights[name] for name in self.shapes])
+
+    def load(self, stored: Mapping[str, Any]) -> Any:
+        """The model with stored weights, which must match it exactly."""
+        self._check(stored, may_be_new=())
+        return self.build({name: jnp.asarray(value) for name, value in stored.items()})
+
+    def initialize(self, seed: int) -> Weights:
+        return weights_of(self._init(nnx.Rngs(seed)))
+
+    def warm_start(
+        self, stored: Mapping[str, Any], seed: int, may_be_new: tuple[str, ...]
+    ) -> Weights:
+        """Stored weights, plus fresh ones for those of `may_be_new` that they lack."""
+        self._check(stored, may_be_new)
+        weights = {name: jnp.array(value) for name, value in stored.items()}
+        if new := sorted(self.shapes.keys() - stored.keys()):
+            logger.info("New parameters: %s", ", ".join(new))
+            return self.initialize(seed) | weights
+        return weights
+
+    def _check(self, stored: Mapping[str, Any], may_be_new: tuple[str, ...]) -> None:
+        problems = [f"{name} has no place" for name in stored if name not in self.shapes]
+        for name, shape in self.shapes.items():
+            if name not in stored and name not in may_be_new:
+                problems.append(f"{name} is missing")
+            elif name in stored and stored[name].shape != shape:
+                problems.append(f"{name} has shape {stored[name].shape}, not {shape}")
+        if problems:
+            more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
+            raise InputError(
+                f"The stored weights do not fit this model: {problems[0]}{more}. "
+                "Use the model settings that they were trained with."
+            )

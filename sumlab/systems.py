@@ -1,0 +1,58 @@
+"""Systems are configs, found through the `sumlab.systems` entry points. They import no JAX."""
+
+import abc
+import dataclasses
+from importlib import metadata
+from typing import TYPE_CHECKING
+
+from sumlab.config import UNKEYED, Config
+from sumlab.decoding.config import SearchConfig
+from sumlab.errors import InputError, unknown
+from sumlab.summarizer import Summarizer
+from sumlab.text.tokenizer import Tokenizer
+from sumlab.training.config import TrainingConfig
+
+if TYPE_CHECKING:
+    from sumlab.training.task import Task
+
+_GROUP = "sumlab.systems"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Baseline(Config, abc.ABC):
+    """A system that needs no training."""
+
+    @abc.abstractmethod
+    def summarizer(self) -> Summarizer: ...
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Trainable(Config, abc.ABC):
+    """A system that the trainer fits. Its `model` section is what `--init` carries over."""
+
+    model: Config
+    training: TrainingConfig = dataclasses.field(default_factory=TrainingConfig)
+    # Stored with the model as its defaults for decoding. Changing it retrains nothing.
+    search: SearchConfig = dataclasses.field(default_factory=SearchConfig, metadata=UNKEYED)
+
+    @abc.abstractmethod
+    def task(self, tokenizer: Tokenizer) -> "Task": ...
+
+
+def system_names() -> list[str]:
+    return sorted(metadata.entry_points(group=_GROUP).names)
+
+
+def find_system(name: str) -> type[Baseline] | type[Trainable]:
+    if name not in system_names():
+        raise unknown("system", name, system_names())
+    return metadata.entry_points(group=_GROUP)[name].load()
+
+
+def name_of(system: Baseline | Trainable) -> str:
+    """The entry point's name, which stored models use in place of a class's path."""
+    kind = type(system)
+    for entry in metadata.entry_points(group=_GROUP):
+        if entry.attr == kind.__name__ and entry.load() is kind:
+            return entry.name
+    raise InputError(f"{kind.__name__} is not registered; add it to the {_GROUP} entry points.")

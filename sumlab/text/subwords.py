@@ -1,0 +1,87 @@
+"""SentencePiece subwords, with the reserved ids of PEGASUS."""
+
+import io
+import re
+from collections.abc import Iterable
+from typing import ClassVar, Self
+
+import sentencepiece
+
+from sumlab.errors import InputError
+from sumlab.text.sentences import split_sentences
+from sumlab.text.tokenizer import UNKNOWN
+
+# Pad 0 and EOS 1 keep their ids, and every later piece moves up to leave 2 to 104 free.
+_SHIFT = 103
+_NEWLINE = "<n>"
+
+
+class SubwordTokenizer:
+    kind: ClassVar[str] = "sentencepiece"
+    filename: ClassVar[str] = "spiece.model"
+    pad_id: ClassVar[int] = 0
+    start_id: ClassVar[int] = 0
+    end_id: ClassVar[int] = 1
+    sentence_mask_id: ClassVar[int] = 2
+    unknown_id: ClassVar[int] = 2 + _SHIFT
+
+    def __init__(self, model: bytes) -> None:
+        self._model = model
+        self._pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
+
+    @classmethod
+    def train(cls, texts: Iterable[str], size: int, *, algorithm: str, lowercase: bool) -> Self:
+        """Learns exactly `size` pieces by `algorithm`, "unigram" or "bpe"."""
+        sentences = [sentence for text in texts for sentence in split_sentences(text)]
+        model = io.BytesIO()
+        try:
+            sentencepiece.SentencePieceTrainer.train(
+                sentence_iterator=iter(sentences),
+                model_writer=model,
+                model_type=algorithm,
+                vocab_size=size,
+                normalization_rule_name="nmt_nfkc_cf" if lowercase else "nmt_nfkc",
+                character_coverage=0.99999,
+                max_sentence_length=1 << 16,
+                user_defined_symbols=[_NEWLINE],
+                pad_id=0,
+                eos_id=1,
+                unk_id=2,
+                bos_id=-1,
+                unk_surface=UNKNOWN,
+                num_threads=4,  # Fixed, because the order of summation can change the pieces.
+                minloglevel=2,
+            )
+        except (RuntimeError, ValueError) as error:
+            raise _explain(str(error), size, algorithm) from error
+        return cls(model.getvalue())
+
+    @property
+    def size(self) -> int:
+        return self._pieces.vocab_size() + _SHIFT
+
+    def encode(self, text: str) -> list[int]:
+        """Ids without EOS. Line breaks survive as a piece of their own."""
+        lines = filter(None, map(str.strip, text.splitlines()))
+        return [piece + _SHIFT for piece in self._pieces.encode(_NEWLINE.join(lines))]
+
+    def decode(self, ids: Iterable[int]) -> str:
+        text = self._pieces.decode([id_ - _SHIFT for id_ in ids if id_ >= self.unknown_id])
+        return "\n".join(line.strip() for line in text.split(_NEWLINE))
+
+    def to_bytes(self) -> bytes:
+        return self._model
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Self:
+        return cls(stored)
+
+
+def _explain(message: str, size: int, algorithm: str) -> InputError:
+    if most := re.search(r"<= (\d+)", message):
+        cure = f"it fills at most {most[1]}. Lower vocab.size or add text"
+    elif least := re.search(r"required_chars\. \d+ vs (\d+)", message):
+        cure = f"its characters alone need {least[1]}. Raise vocab.size"
+    else:
+        cure = message.splitlines()[0]
+    return InputError(f"This corpus cannot give {size} {algorithm} pieces: {cure}.")

@@ -1,0 +1,72 @@
+"""Builds, saves and loads tokenizers."""
+
+import dataclasses
+import hashlib
+import heapq
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from sumlab.config import Config
+from sumlab.data.example import Example
+from sumlab.errors import InputError
+from sumlab.files import atomic_write, hash_files
+from sumlab.formats import read_record, write_record
+from sumlab.text.subwords import SubwordTokenizer
+from sumlab.text.tokenizer import Tokenizer
+from sumlab.text.word_vocab import RESERVED, WordTokenizer
+
+_RECORD = "vocab.json"
+_TOKENIZERS: dict[str, type[Tokenizer]] = {
+    WordTokenizer.kind: WordTokenizer,
+    SubwordTokenizer.kind: SubwordTokenizer,
+}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class VocabConfig(Config):
+    kind: Literal["word", "unigram", "bpe"] = "word"
+    size: int = 50_000  # Words: at most this many ids. Subwords: pieces, plus 103 reserved ids.
+    lowercase: bool = True
+    max_examples: int | None = None  # Learn from a fixed sample of this many.
+
+    def validate(self) -> None:
+        self.require_at_least(len(RESERVED) + 1, "size")
+        self.require_at_least(1, "max_examples")
+        self.require(self.lowercase or self.kind != "word", "lowercase", "be true for words")
+
+
+def build_tokenizer(config: VocabConfig, examples: Iterable[Example]) -> Tokenizer:
+    """Learns from documents and references alike."""
+    if config.max_examples is not None:
+        # By hash, since corpora are often sorted by source or date.
+        examples = heapq.nsmallest(
+            config.max_examples, examples, key=lambda e: hashlib.sha256(e.id.encode()).digest()
+        )
+    texts = (text for example in examples for text in (*example.documents, *example.references))
+    if config.kind == "word":
+        return WordTokenizer.train(texts, config.size)
+    return SubwordTokenizer.train(
+        texts, config.size, algorithm=config.kind, lowercase=config.lowercase
+    )
+
+
+def save_tokenizer(tokenizer: Tokenizer, folder: Path) -> None:
+    path = folder / tokenizer.filename
+    with atomic_write(path) as partial:
+        partial.write_bytes(tokenizer.to_bytes())
+    record = {"kind": tokenizer.kind, "size": tokenizer.size, "checksum": hash_files([path])}
+    write_record(folder / _RECORD, record)
+
+
+def load_tokenizer(folder: Path) -> Tokenizer:
+    record = read_record(folder / _RECORD)
+    kind = _TOKENIZERS[record["kind"]]
+    path = folder / kind.filename
+    if not path.is_file() or hash_files([path]) != record["checksum"]:
+        raise InputError(f"{path} is missing or has changed since it was saved; restore it.")
+    return kind.from_bytes(path.read_bytes())
+
+
+def tokenizer_files(folder: Path) -> list[Path]:
+    return [folder / load_tokenizer(folder).filename]

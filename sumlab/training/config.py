@@ -1,0 +1,82 @@
+"""Settings of the trainer and its optimizer."""
+
+import dataclasses
+import re
+from typing import Literal, NamedTuple
+
+from sumlab.config import UNKEYED, Config
+
+_PHASE = re.compile(r"([1-9]\d*)/([1-9]\d*):(\d+)(%?)")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class OptimizerConfig(Config):
+    kind: Literal["adam", "adagrad", "adafactor"] = "adam"
+    learning_rate: float = 1e-3  # The peak.
+    warmup_steps: int = 0
+    # "linear" falls to zero at the last step. "inverse_sqrt" is flat for `hold_steps` first.
+    decay: Literal["constant", "linear", "inverse_sqrt"] = "constant"
+    hold_steps: int = 10_000
+    clip_norm: float | None = None  # Of the whole gradient.
+
+    def validate(self) -> None:
+        self.require(self.learning_rate > 0, "learning_rate", "be positive")
+        self.require(self.clip_norm is None or self.clip_norm > 0, "clip_norm", "be positive")
+        self.require_at_least(0, "warmup_steps")
+        self.require_at_least(1, "hold_steps")
+
+
+class Phase(NamedTuple):
+    """Steps from `start` up to `stop`, which share their length limits."""
+
+    start: int
+    stop: int
+    source_length: int
+    target_length: int
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainingConfig(Config):
+    steps: int = 1000
+    batch_size: int = 16
+    source_length: int = 400
+    target_length: int = 100  # The end token included.
+    # Shorter limits to start with, as SOURCE/TARGET:STEPS joined by "+". STEPS may be a share:
+    # "100/50:30%+200/80:5000". The remaining steps use the two limits above.
+    schedule: str = ""
+    # Batches are padded to one of this many widths; each pair of widths compiles once.
+    source_buckets: int = 1
+    target_buckets: int = 1
+    optimizer: OptimizerConfig = dataclasses.field(default_factory=OptimizerConfig)
+    seed: int = 0
+    max_examples: int | None = None  # Train on the first so many only.
+    validate_every: int = 1000  # Each validation also saves a checkpoint.
+    validation_examples: int = 1000
+    # Validation examples to decode at each validation, to watch for repetition.
+    sample_examples: int = dataclasses.field(default=0, metadata=UNKEYED)
+    log_every: int = dataclasses.field(default=50, metadata=UNKEYED)
+
+    def validate(self) -> None:
+        self.require_at_least(0, "seed", "sample_examples")
+        self.require(self.seed < 2**31, "seed", "be below 2**31")
+        self.require_at_least(1, "steps", "batch_size", "source_length", "target_length")
+        self.require_at_least(1, "source_buckets", "target_buckets", "max_examples")
+        self.require_at_least(1, "validate_every", "validation_examples", "log_every")
+        self.phases()
+
+    def phases(self) -> tuple[Phase, ...]:
+        """The schedule, then the full limits. No phase exceeds those."""
+        phases, start = [], 0
+        for part in filter(None, self.schedule.replace(" ", "").split("+")):
+            match = _PHASE.fullmatch(part)
+            self.require(match is not None, "schedule", "look like 100/50:30%+200/80:5000")
+            assert match is not None
+            source, target, amount = map(int, match.groups()[:3])
+            stop = start + (self.steps * amount // 100 if match[4] else amount)
+            phases.append(
+                Phase(start, stop, min(source, self.source_length), min(target, self.target_length))
+            )
+            start = stop
+        self.require(start < self.steps, "schedule", f"end before the last step ({self.steps})")
+        phases.append(Phase(start, self.steps, self.source_length, self.target_length))
+        return tuple(phase for phase in phases if phase.stop > phase.start)

@@ -1,0 +1,48 @@
+"""All that the trainer knows of a system."""
+
+import abc
+from collections.abc import Sequence
+from typing import Any
+
+from flax import nnx
+from jax import Array
+
+from sumlab.data.example import Example
+from sumlab.summarizer import Summarizer
+from sumlab.training.batch import Batch, Features, Shape, pad
+
+# Named (sum, weight) pairs, which add up exactly across batches. "loss" is the one minimised.
+Losses = dict[str, tuple[Array, Array]]
+
+
+class Task(abc.ABC):
+    """A system joined to its tokenizer."""
+
+    # Parameters that the model given as a starting point may lack.
+    may_be_new: tuple[str, ...] = ()
+
+    @abc.abstractmethod
+    def init(self, rngs: nnx.Rngs) -> nnx.Module:
+        """A model with fresh weights."""
+
+    @abc.abstractmethod
+    def feature_settings(self) -> dict[str, Any]:
+        """All that `featurize` depends on besides the tokenizer, as the key of its cache."""
+
+    @abc.abstractmethod
+    def featurize(self, example: Example) -> Features | None:
+        """Runs once for each example, on the host. None drops the example, which is counted."""
+
+    def collate(self, rows: Sequence[Features], shape: Shape) -> Batch:
+        """Truncates and pads. A target that is cut loses its end token, as in both papers."""
+        batch = {}
+        for name, width in (("source", shape.source_length), ("target", shape.target_length)):
+            batch[name], batch[f"{name}_length"] = pad([r[name] for r in rows], shape.rows, width)
+        return batch
+
+    @abc.abstractmethod
+    def loss(self, model: Any, batch: Batch, key: Array | None) -> Losses:
+        """A pure function. `key` is for dropout, and is None in validation."""
+
+    @abc.abstractmethod
+    def summarizer(self, model: Any) -> Summarizer: ...
