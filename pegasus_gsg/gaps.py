@@ -5,6 +5,7 @@ the released code also drops stop words.
 """
 
 import dataclasses
+import itertools
 import math
 import re
 from collections import Counter
@@ -12,7 +13,7 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Literal
 
-from sumlab.errors import InputError, unknown
+from sumlab.config import Config
 from sumlab.text.sentences import split_sentences
 from sumlab.text.words import word_character
 
@@ -23,17 +24,16 @@ _UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U000
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class GapConfig:
+class GapConfig(Config):
     strategy: Literal["ind_orig"] = "ind_orig"
     ratio: float = 0.3  # Share of a document's sentences that become the target.
+    # Keep only the first sentences, up to this many words but at least two. Gaps are chosen
+    # before truncation, so without this a long document's mostly lie beyond the source limit.
+    max_words: int | None = None
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.strategy, str) or self.strategy not in _STRATEGIES:
-            raise unknown("gap strategy", str(self.strategy), _STRATEGIES)
-        if not isinstance(self.ratio, int | float) or not 0 < self.ratio < 1:
-            raise InputError(
-                f"The gap ratio must be a number strictly between 0 and 1, got {self.ratio!r}."
-            )
+    def validate(self) -> None:
+        self.require(0 < self.ratio < 1, "ratio", "lie strictly between 0 and 1")
+        self.require_at_least(1, "max_words")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +60,9 @@ class Gaps:
 def make_gaps(text: str, config: GapConfig) -> Gaps:
     """Splits `text` into sentences and selects its gaps."""
     sentences = tuple(split_sentences(text))
+    if config.max_words is not None:
+        totals = itertools.accumulate(len(sentence.split()) for sentence in sentences)
+        sentences = sentences[: max(2, sum(total <= config.max_words for total in totals))]
     return Gaps(sentences, select_gaps(sentences, config))
 
 

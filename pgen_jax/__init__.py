@@ -1,1 +1,9 @@
-"""x"""
+"""The pointer-generator network with coverage (See, Liu and Manning 2017).
+
+The public names are those of __init__.pyi, which becomes `__all__`. They load on first use, so
+that importing this package does not import JAX. Everything else is internal.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

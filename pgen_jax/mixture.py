@@ -12,10 +12,16 @@ from sumlab.nn.masks import LOG_ZERO
 
 
 def gold_log_prob(
-    logits_BTV: Array, gate_BT: Array | None, log_attention_BTS: Array, source_BS: Array, target_BT: Array
+    logits_BTV: Array,
+    gate_BT: Array | None,
+    log_attention_BTS: Array,
+    source_BS: Array,
+    target_BT: Array,
 ) -> Array:
     """log P of the target tokens alone, as training needs."""
-    generate_BT = _lookup(logits_BTV, target_BT[..., None])[..., 0] - jax.nn.logsumexp(logits_BTV, -1)
+    generate_BT = _lookup(logits_BTV, target_BT[..., None])[..., 0] - jax.nn.logsumexp(
+        logits_BTV, -1
+    )
     if gate_BT is None:
         return generate_BT
     holds_BTS = source_BS[:, None] == target_BT[..., None]
@@ -24,7 +30,11 @@ def gold_log_prob(
 
 
 def all_log_probs(
-    logits_BNV: Array, gate_BN: Array | None, log_attention_BNS: Array, source_BS: Array, first_BS: Array
+    logits_BNV: Array,
+    gate_BN: Array | None,
+    log_attention_BNS: Array,
+    source_BS: Array,
+    first_BS: Array,
 ) -> Array:
     """log P over V + S ids, which is room for an article of unknown words only.
 

@@ -61,7 +61,9 @@ class PointerGenerator(nnx.Module):
             return nnx.Linear(inputs, outputs, kernel_init=glorot, rngs=rngs)
 
         def reduction() -> nnx.Linear:
-            return nnx.Linear(2 * hidden, hidden, kernel_init=small, bias_init=small_bias, rngs=rngs)
+            return nnx.Linear(
+                2 * hidden, hidden, kernel_init=small, bias_init=small_bias, rngs=rngs
+            )
 
         self.vocab_size = vocab_size
         self.embedding = nnx.Embed(vocab_size, width, embedding_init=embedding, rngs=rngs)
@@ -70,7 +72,9 @@ class PointerGenerator(nnx.Module):
         self.reduce_output = reduction()
         self.merge = linear(width + 2 * hidden, width)
         self.decoder = LSTMCell(width, hidden, kernel_init=lstm, rngs=rngs)
-        self.attention = CoverageAttention(2 * hidden, config.attention_dim, config.coverage, rngs=rngs)
+        self.attention = CoverageAttention(
+            2 * hidden, config.attention_dim, config.coverage, rngs=rngs
+        )
         self.project = linear(3 * hidden, width if config.tied_output else hidden)
         self.output_kernel = (
             None if config.tied_output else nnx.Param(small(rngs.params(), (hidden, vocab_size)))

@@ -3,7 +3,8 @@
 import datetime
 import logging
 import time
-from typing import Self
+from collections.abc import Iterable, Iterator
+from typing import Self, TypeVar
 
 import rich.console
 import rich.progress
@@ -11,6 +12,8 @@ import rich.progress
 logger = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LINES = 30
+
+T = TypeVar("T")
 
 
 class Progress:
@@ -50,3 +53,10 @@ class Progress:
             self._last_line = time.monotonic()
             count = f"{task.completed:.0f}" + (f"/{task.total:.0f}" if task.total else "")
             logger.info("%s", f"{task.description} {count}  {note}".rstrip())
+
+
+def track(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
+    with Progress(label, total) as progress:
+        for item in items:
+            yield item
+            progress.advance()

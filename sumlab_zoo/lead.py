@@ -24,4 +24,6 @@ class Lead(Baseline, Summarizer):
     def generate(self, examples: Iterable[Example]) -> Iterator[Summary]:
         for example in examples:
             lead = split_sentences(example.text)[: self.sentences]
-            yield Summary(id=example.id, text="\n".join(lead), ending="stop" if lead else "empty_input")
+            yield Summary(
+                id=example.id, text="\n".join(lead), ending="stop" if lead else "empty_input"
+            )

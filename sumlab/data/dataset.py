@@ -6,6 +6,7 @@ import itertools
 import json
 import logging
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from sumlab.data.example import Example
 from sumlab.data.rows import to_row
@@ -46,6 +47,10 @@ class Dataset(abc.ABC):
         if split not in self._fingerprints:
             self._fingerprints[split] = self._hash(split)
         return self._fingerprints[split]
+
+    def files(self) -> list[Path]:
+        """The local files that it reads."""
+        return []
 
     def choose_split(self, requested: str | None, default: str) -> str:
         """The member of `splits` to use: the requested one, the only one, or `default`."""

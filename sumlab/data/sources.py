@@ -44,6 +44,16 @@ def open_dataset(spec: str, data_dir: str | None = None) -> Dataset:
     return _open_name(spec, data_dir or os.environ.get("SUMLAB_DATA_DIR"))
 
 
+def named_datasets(folder: Path) -> dict[str, Path]:
+    """What a data folder holds, by the names that --data takes."""
+    folder = folder.expanduser()
+    if not folder.is_dir():
+        raise InputError(f"There is no folder {folder}. Correct --data_dir or $SUMLAB_DATA_DIR.")
+    entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    known = {layout.uncompressed(path).stem: path for path in entries if layout.is_readable(path)}
+    return known | {path.name: path for path in entries if path.is_dir()}
+
+
 def _open_path(path: Path) -> Dataset:
     if path.is_dir():
         name = path.resolve().name if path.name in ("", "..") else path.name
@@ -85,11 +95,7 @@ def _open_name(name: str, data_dir: str | None) -> Dataset:
             "set --data_dir or $SUMLAB_DATA_DIR to the folder that holds it."
         )
     folder = Path(data_dir).expanduser()
-    if not folder.is_dir():
-        raise InputError(f"There is no folder {folder}. Correct --data_dir or $SUMLAB_DATA_DIR.")
-    entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    known = {layout.uncompressed(path).stem: path for path in entries if layout.is_readable(path)}
-    known |= {path.name: path for path in entries if path.is_dir()}
+    known = named_datasets(folder)
     if (folder / name).exists():
         return _open_path(folder / name)
     if name in known:
@@ -106,25 +112,28 @@ class FileDataset(Dataset):
 
     def __init__(self, name: str, files: Mapping[str, Sequence[Path]]) -> None:
         super().__init__(name, files)
-        self.files = files
+        self._files = files
+
+    def files(self) -> list[Path]:
+        return [path for paths in self._files.values() for path in paths]
 
     def _read(self, split: str) -> Iterator[Example]:
         return to_examples(self._rows(split))
 
     def _rows(self, split: str) -> Iterator[tuple[str, Row]]:
         empty = True
-        for path in self.files[split]:
+        for path in self._files[split]:
             for number, row in jsonl.read_rows(path):
                 empty = False
                 yield f"{path}, line {number}", row
         if empty:
             raise InputError(
-                f"There are no rows in {layout.abridge(self.files[split])}. "
+                f"There are no rows in {layout.abridge(self._files[split])}. "
                 "Write or copy the data again."
             )
 
     def _hash(self, split: str) -> str:
-        return hash_files(self.files[split])  # Stored bytes: far faster than decompressing.
+        return hash_files(self._files[split])  # Stored bytes: far faster than decompressing.
 
 
 class SyntheticDataset(Dataset):

@@ -21,7 +21,8 @@ PERCENTAGES = {  # Field: (header, meaning).
     "unknown_rate": ("Unk", "unknown tokens"),
     "cutoff_rate": ("Cut", "outputs cut off"),
     "source_truncated": ("Src", "sources truncated"),
-    "target_truncated": ("Tgt", "targets truncated"),
+    "target_truncated": ("Tgt", "training targets truncated"),
+    "pretrain_target_truncated": ("Pre", "pretraining targets truncated"),
 }
 
 

@@ -19,7 +19,11 @@ class BatchPlan:
     """The batches of one phase. Every epoch holds each example once; its last batch may be short."""
 
     def __init__(
-        self, source_lengths: np.ndarray, target_lengths: np.ndarray, phase: Phase, config: TrainingConfig
+        self,
+        source_lengths: np.ndarray,
+        target_lengths: np.ndarray,
+        phase: Phase,
+        config: TrainingConfig,
     ) -> None:
         self._config = config
         self._source_widths = _widths(source_lengths, phase.source_length, config.source_buckets)

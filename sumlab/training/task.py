@@ -20,6 +20,8 @@ class Task(abc.ABC):
 
     # Parameters that the model given as a starting point may lack.
     may_be_new: tuple[str, ...] = ()
+    # What `featurize` asks of an example, for the error when none has it.
+    needs: str = "a document and a summary"
 
     @abc.abstractmethod
     def init(self, rngs: nnx.Rngs) -> nnx.Module:

@@ -128,5 +128,7 @@ class Trainer:
             )
         metrics |= self._inspect(self.blueprint.build(weights))
         log.write(step, "validation", metrics)
-        logger.info("step %d validation: %s", step, "  ".join(f"{k} {v:.3f}" for k, v in metrics.items()))
+        logger.info(
+            "step %d validation: %s", step, "  ".join(f"{k} {v:.3f}" for k, v in metrics.items())
+        )
         return metrics

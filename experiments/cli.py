@@ -1,0 +1,103 @@
+"""The `sumlab` command: picks a subcommand, parses its flags, and reports mistakes briefly."""
+
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+
+from absl import flags
+
+from sumlab.errors import InputError, TrainingError, unknown
+
+# Each is a module of commands/, with `define(flags)` and `run(flags)`.
+COMMANDS = {
+    "list": "Show the studies, recipes, systems and datasets.",
+    "run": "Run or continue a study, and print its table.",
+    "train": "Train one model, and print its path.",
+    "summarize": "Summarize a dataset, or standard input.",
+    "score": "Score predictions with ROUGE.",
+    "gaps": "Select gap sentences, as PEGASUS does for pretraining.",
+    "data": "Audit a dataset, or convert it to JSON Lines.",
+}
+_HELP = {"--help", "-help", "-h"}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    _configure_logging()
+    try:
+        _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, TrainingError, OSError) as error:
+        print(f"sumlab: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("sumlab: Interrupted. Training continues from its last checkpoint.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _dispatch(argv: list[str]) -> None:
+    if not argv or argv[0] in {*_HELP, "help"}:
+        print("Usage: sumlab COMMAND [--flag=value]...\n")
+        print(*(f"  {name:<10} {purpose}" for name, purpose in COMMANDS.items()), sep="\n")
+        print("\n`sumlab COMMAND --help` lists a command's flags.")
+        return
+    name = argv[0]
+    if name == "--version":
+        print(metadata.version("sumlab"))
+        return
+    if name not in COMMANDS:
+        raise unknown("command", name, COMMANDS)
+    command = importlib.import_module(f".commands.{name}", __package__)
+    values = flags.FlagValues()
+    command.define(values)
+    if _HELP.intersection(argv):
+        print(f"sumlab {name}: {COMMANDS[name]}\n\n{_describe(values)}")
+        return
+    _parse(values, argv)
+    flags.FLAGS.mark_as_parsed()  # Grain and Orbax read absl's global flags.
+    command.run(values)
+
+
+def _parse(values: flags.FlagValues, argv: list[str]) -> None:
+    try:
+        extra = values(argv)[1:]
+    except flags.Error as error:
+        raise InputError(f"{error}\n`sumlab {argv[0]} --help` lists the flags.") from None
+    if extra:
+        raise InputError(f"Unexpected argument {extra[0]!r}. Flags look like --name=value.")
+
+
+def _describe(values: flags.FlagValues) -> str:
+    lines = []
+    for name in values:
+        flag = values[name]
+        default = f" Default: {flag.default_unparsed}." if flag.default else ""
+        text = flag.help.removesuffix(";\n    repeat this option to specify a list of values")
+        lines.append(flags.text_wrap(text + default, 96, " " * 22, f"  --{name:<17} "))
+    return "\n".join([*lines, f"  --{'flagfile':<17} A file of further flags, one a line."])
+
+
+class _StandardError(logging.Handler):
+    """Looks the stream up at each message, since the progress bar stands in for it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+
+
+def _configure_logging() -> None:
+    logger = logging.getLogger("sumlab")
+    logger.handlers = [_StandardError()]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    logging.getLogger("absl").setLevel(logging.ERROR)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,80 @@
+"""sumlab run"""
+
+from collections.abc import Iterator, Sequence
+
+from absl import flags
+
+from sumlab.errors import InputError, unknown
+from sumlab.formats import read_record, write_record
+from sumlab.report import render_text, write_reports
+from sumlab.stages.results import describe_plan, run_cells
+from sumlab.stages.stage import lineage
+from sumlab.stages.study import Cell, Setup, plan
+from sumlab.stages.workspace import Workspace
+
+from ..recipes import SCALES
+from ..studies import STUDIES, title
+from . import shared_flags
+
+
+def define(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("study", None, f"One of: {', '.join(STUDIES)}.", flag_values=values)
+    shared_flags.define_workspace(values, SCALES)
+    text = f"A dataset in place of the study's own. {shared_flags.DATA_HELP} May be repeated."
+    flags.DEFINE_multi_string("data", [], text, flag_values=values)
+    flags.DEFINE_string("corpus", None, "A dataset to pretrain on.", flag_values=values)
+    flags.DEFINE_list("seeds", "0", "Train each cell with each of these.", flag_values=values)
+    shared_flags.define_settings(values, "training.steps=500")
+    text = "A setting to sweep, such as gaps.ratio=0.15,0.3. May be repeated."
+    flags.DEFINE_multi_string("grid", [], text, flag_values=values)
+
+
+def run(values: flags.FlagValues) -> None:
+    name = shared_flags.required(values, "study")
+    if name not in STUDIES:
+        raise unknown("study", name, STUDIES)
+    setup = _read_setup(values)
+    cells = plan(STUDIES[name], setup)
+    if setup.corpus and not any(s.data == setup.corpus for c in cells for s in lineage(c.result)):
+        raise InputError(f"The study {name} pretrains nothing. Drop --corpus, or give --data.")
+    if values.dry_run:
+        print(*describe_plan([cell.result for cell in cells]), sep="\n")
+        return
+
+    workspace = shared_flags.open_workspace(values)
+    rows = run_cells(cells, workspace)
+    notes = list(_notes(setup, cells, workspace))
+    path = workspace.root / name / "results.json"
+    heading = {"study": name, "title": title(STUDIES[name]).rstrip("."), "scale": setup.scale}
+    write_record(path, heading | {"notes": notes, "rows": rows})
+    results = read_record(path)
+    write_reports(results, path.parent)
+    print(render_text(results))
+
+
+def _read_setup(values: flags.FlagValues) -> Setup:
+    if not values.seeds or not all(seed.isdecimal() for seed in values.seeds):
+        raise InputError(
+            f"--seeds takes whole numbers, as in 0,1,2; got {','.join(values.seeds)!r}."
+        )
+    grid = shared_flags.read_settings(values, "grid")
+    return Setup(
+        scale=values.scale,
+        datasets=values.data,
+        corpus=values.corpus,
+        settings=shared_flags.read_settings(values),
+        grid={path: [value.strip() for value in text.split(",")] for path, text in grid.items()},
+        seeds=[int(seed) for seed in values.seeds],
+    )
+
+
+def _notes(setup: Setup, cells: Sequence[Cell], workspace: Workspace) -> Iterator[str]:
+    specs = {stage.data for cell in cells for stage in lineage(cell.result)}
+    if any(workspace.dataset(spec).synthetic for spec in specs):
+        yield "Synthetic data: these scores say nothing about real text."
+    if setup.scale != "paper":
+        yield f"Reduced scale ({setup.scale}): not comparable with published scores."
+    if setup.corpus:
+        yield f"Pretrained on {workspace.dataset(setup.corpus).name}."
+    if setup.settings:
+        yield "Changed: " + ", ".join(f"{path}={value}" for path, value in setup.settings.items())

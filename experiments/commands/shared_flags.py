@@ -1,0 +1,86 @@
+"""Flags that several commands have."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from absl import flags
+
+from sumlab.data.example import Example
+from sumlab.data.sources import open_dataset
+from sumlab.errors import InputError
+from sumlab.stages.workspace import Workspace
+
+DATA_HELP = "A JSON Lines file, folder or glob, `synthetic`, or a name under --data_dir."
+
+
+def define_data_dir(values: flags.FlagValues) -> None:
+    text = "The folder of named datasets. Default: $SUMLAB_DATA_DIR."
+    flags.DEFINE_string("data_dir", None, text, flag_values=values)
+
+
+def define_examples(values: flags.FlagValues, default_split: str) -> None:
+    flags.DEFINE_string(
+        "data", None, f"{DATA_HELP} `-` is one text on standard input.", flag_values=values
+    )
+    define_data_dir(values)
+    text = f"The split to read, if there are several. Default: {default_split}."
+    flags.DEFINE_string("split", None, text, flag_values=values)
+    flags.DEFINE_integer("limit", None, "Read only the first so many.", 1, flag_values=values)
+
+
+def define_settings(values: flags.FlagValues, example: str) -> None:
+    text = f"A setting to change, such as {example}. May be repeated."
+    flags.DEFINE_multi_string("set", [], text, flag_values=values)
+
+
+def define_output(values: flags.FlagValues, text: str = "Default: standard output.") -> None:
+    flags.DEFINE_string("output", None, f"A JSON Lines file to write. {text}", flag_values=values)
+
+
+def define_workspace(values: flags.FlagValues, scales: Sequence[str]) -> None:
+    flags.DEFINE_enum("scale", "demo", scales, "The size of models and runs.", flag_values=values)
+    flags.DEFINE_string("workdir", None, "Where stages are kept and reused.", flag_values=values)
+    define_data_dir(values)
+    flags.DEFINE_bool("dry_run", False, "List the stages; read no data.", flag_values=values)
+    flags.DEFINE_bool("force", False, "Redo every stage, finished or not.", flag_values=values)
+
+
+def required(values: flags.FlagValues, name: str) -> str:
+    if not values[name].value:
+        raise InputError(f"--{name} is required. {values[name].help}")
+    return values[name].value
+
+
+def read_examples(values: flags.FlagValues, default_split: str) -> Iterator[Example]:
+    dataset = open_dataset(required(values, "data"), values.data_dir)
+    return dataset.examples(dataset.choose_split(values.split, default_split), values.limit)
+
+
+def read_settings(values: flags.FlagValues, name: str = "set") -> dict[str, str]:
+    """Later values win, so that the command line overrides a flagfile."""
+    settings = {}
+    for item in values[name].value:
+        path, equals, value = item.partition("=")
+        if not equals:
+            raise InputError(f"--{name}={item} has no value. Write --{name}={item}=VALUE.")
+        settings[path.strip()] = value.strip()
+    return settings
+
+
+def read_output(values: flags.FlagValues) -> Path | None:
+    """None for standard output. Refuses a file that --data is about to read."""
+    if values.output in (None, "-"):
+        return None
+    output = Path(required(values, "output")).expanduser()
+    if output.is_file():
+        files = open_dataset(required(values, "data"), values.data_dir).files()
+        if any(map(output.samefile, files)):
+            raise InputError(f"--output={output} would replace the data. Choose another file.")
+    return output
+
+
+def open_workspace(values: flags.FlagValues) -> Workspace:
+    root = Path(required(values, "workdir")).expanduser()
+    if root.exists() and not root.is_dir():
+        raise InputError(f"--workdir={root} is a file. Give a folder.")
+    return Workspace(root, values.data_dir, force=values.force)

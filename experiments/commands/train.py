@@ -1,0 +1,50 @@
+"""sumlab train"""
+
+import dataclasses
+import logging
+from pathlib import Path
+
+from absl import flags
+
+from sumlab.errors import unknown
+from sumlab.models import read_system, write_system
+from sumlab.stages.results import describe_plan
+from sumlab.stages.stage import check_paths, configure
+
+from ..recipes import RECIPES, SCALES
+from . import shared_flags
+
+logger = logging.getLogger("sumlab.train")
+
+
+def define(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("recipe", None, f"One of: {', '.join(RECIPES)}.", flag_values=values)
+    flags.DEFINE_string("data", None, shared_flags.DATA_HELP, flag_values=values)
+    shared_flags.define_workspace(values, SCALES)
+    flags.DEFINE_string("init", None, "A trained model to start from.", flag_values=values)
+    shared_flags.define_settings(values, "training.steps=500")
+
+
+def run(values: flags.FlagValues) -> None:
+    name = shared_flags.required(values, "recipe")
+    if name not in RECIPES:
+        raise unknown("recipe", name, RECIPES)
+    # An empty --init is most likely an unset variable, and must not mean "from scratch".
+    init = None if values.init is None else Path(shared_flags.required(values, "init")).expanduser()
+    settings = shared_flags.read_settings(values)
+    stage = configure(
+        RECIPES[name](values.scale, shared_flags.required(values, "data"), init), settings
+    )
+    check_paths(settings, [stage])
+    if values.dry_run:
+        print(*describe_plan([stage]), sep="\n")
+        return
+
+    workspace = shared_flags.open_workspace(values)
+    workspace.key(stage)  # Finds missing data before any work is done.
+    folder = workspace.complete(stage)
+    stored = read_system(folder)
+    if stored.search != stage.config.search:
+        logger.info("The model was already trained; only its search settings have changed.")
+        write_system(folder, dataclasses.replace(stored, search=stage.config.search))
+    print(folder)

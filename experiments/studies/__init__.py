@@ -1,0 +1,17 @@
+"""Studies. The first line of each one's docstring is its table's title."""
+
+from sumlab.stages.study import Study
+
+from .compare import compare
+from .gsr import gsr
+from .pegasus_vocab import pegasus_vocab
+from .pointer_generator import pointer_generator
+from .truncation import truncation
+
+STUDIES: dict[str, Study] = {
+    study.__name__: study for study in (compare, pointer_generator, truncation, gsr, pegasus_vocab)
+}
+
+
+def title(documented: object) -> str:
+    return (documented.__doc__ or "").strip().partition("\n")[0]

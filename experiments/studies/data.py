@@ -1,0 +1,23 @@
+"""The data that studies use at each scale, unless --data and --corpus name other."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from sumlab.stages.predict import PredictConfig
+from sumlab.stages.study import Setup
+
+_SYNTHETIC_SCALES = ("test", "demo")
+
+
+def datasets(setup: Setup, *real: str) -> Sequence[str]:
+    return setup.datasets or (["synthetic"] if setup.scale in _SYNTHETIC_SCALES else real)
+
+
+def corpus(setup: Setup) -> str:
+    real = {"cpu": "cnn_dailymail", "paper": "c4"}
+    return setup.corpus or real.get(setup.scale, "synthetic")
+
+
+def held_out(setup: Setup, split: Literal["validation", "test"]) -> PredictConfig:
+    """Comparisons of systems report on test. Sweeps choose a setting, so they use validation."""
+    return PredictConfig(split=split, limit=8 if setup.scale == "test" else None)

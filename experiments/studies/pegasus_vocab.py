@@ -1,0 +1,30 @@
+"""sumlab run --study=pegasus_vocab --scale=cpu --workdir=runs"""
+
+import itertools
+from collections.abc import Iterator
+
+from sumlab.stages.study import Cell, Setup, evaluate
+
+from ..recipes import pegasus
+from .data import corpus, datasets, held_out
+
+_SIZES = {
+    "test": (150,),
+    "demo": (400, 800),
+    "cpu": (2000, 8000),
+    "paper": (32_000, 64_000, 96_000, 128_000, 256_000),
+}
+
+
+def pegasus_vocab(setup: Setup) -> Iterator[Cell]:
+    """PEGASUS by subword algorithm and vocabulary size."""
+    pretrained = pegasus.pretrain(setup.scale, corpus(setup))
+    kinds = setup.sweep("vocab.kind", ("unigram", "bpe"))
+    for kind, size in itertools.product(kinds, setup.sweep("vocab.size", _SIZES[setup.scale])):
+        for data in datasets(setup, "xsum", "cnn_dailymail"):
+            model = pegasus.finetune(setup.scale, data, pretrained)
+            yield Cell(
+                system=f"{kind} {size}",
+                result=evaluate(model, data, held_out(setup, "validation")),
+                swept={"vocab.kind": kind, "vocab.size": size},
+            )

@@ -1,0 +1,61 @@
+"""Settings of PEGASUS. Where the original and Hugging Face differ, the default is the latter's."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Literal
+
+from pegasus_gsg.gaps import GapConfig
+from sumlab.config import Config
+from sumlab.errors import InputError
+from sumlab.systems import Trainable
+from sumlab.text.subwords import SubwordTokenizer
+from sumlab.text.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from sumlab.training.task import Task
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TransformerConfig(Config):
+    encoder_layers: int = 12
+    decoder_layers: int = 12
+    dim: int = 768
+    feedforward_dim: int = 3072
+    heads: int = 12
+    dropout: float = 0.1
+    # Frequencies are 10000 ** (-k / n), with n = dim / 2, or in the original dim / 2 - 1.
+    sinusoids: Literal["hugging_face", "original"] = "hugging_face"
+    layer_norm_epsilon: float = 1e-5
+    # The decoder's first input. The original's is "zero".
+    start_vector: Literal["pad_embedding", "zero"] = "pad_embedding"
+
+    def validate(self) -> None:
+        self.require_at_least(1, "encoder_layers", "decoder_layers", "feedforward_dim", "heads")
+        self.require(self.dim >= 4 and self.dim % 2 == 0, "dim", "be even and at least 4")
+        self.require(self.dim % self.heads == 0, "heads", f"divide dim ({self.dim})")
+        self.require(0 <= self.dropout < 1, "dropout", "be at least 0 and below 1")
+        self.require(self.layer_norm_epsilon > 0, "layer_norm_epsilon", "be positive")
+
+
+BASE = TransformerConfig()
+LARGE = TransformerConfig(
+    encoder_layers=16, decoder_layers=16, dim=1024, feedforward_dim=4096, heads=16
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PegasusSystem(Trainable):
+    """A Transformer, with gap-sentence pretraining (Zhang et al. 2020)."""
+
+    model: TransformerConfig = BASE
+    gaps: GapConfig | None = None  # With it, targets are gap sentences; without it, references.
+    label_smoothing: float = 0.0
+
+    def validate(self) -> None:
+        self.require(0 <= self.label_smoothing < 1, "label_smoothing", "be at least 0 and below 1")
+
+    def task(self, tokenizer: Tokenizer) -> "Task":
+        from pegasus_gsg.task import PegasusTask
+
+        if not isinstance(tokenizer, SubwordTokenizer):
+            raise InputError("PEGASUS reads subwords; set vocab.kind to unigram or bpe.")
+        return PegasusTask(self, tokenizer)

@@ -1,0 +1,10 @@
+from .data.example import Example as Example
+from .decoding.decoder import StepDecoder as StepDecoder
+from .errors import InputError as InputError
+from .metrics.rouge import score as score
+from .models import load as load
+from .summarizer import Summarizer as Summarizer
+from .summarizer import Summary as Summary
+from .systems import Baseline as Baseline
+from .systems import Trainable as Trainable
+from .training.task import Task as Task

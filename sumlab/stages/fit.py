@@ -1,0 +1,119 @@
+"""What a Train stage does: featurize, train, and save the best model."""
+
+import logging
+import shutil
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from sumlab.data.example import Example
+from sumlab.errors import InputError
+from sumlab.files import hash_files
+from sumlab.formats import write_record
+from sumlab.metrics.repetition import duplicate_rate
+from sumlab.models import read_weights, save_model
+from sumlab.stages.splits import training_split, validation_split
+from sumlab.stages.stage import digest
+from sumlab.stages.train import RESULT, Train
+from sumlab.stages.workspace import Workspace
+from sumlab.systems import name_of
+from sumlab.text.vocab import load_tokenizer, tokenizer_files
+from sumlab.training.features import FeatureStore, write_features
+from sumlab.training.task import Task
+from sumlab.training.trainer import CHECKPOINTS, Trainer
+
+logger = logging.getLogger(__name__)
+
+_HELD_OUT_SHARE = 0.05
+_COLLAPSED_PERCENT = 80  # Of words that are repeats. In CNN/DailyMail's references it is 22.
+
+
+def fit(stage: Train, folder: Path, workspace: Workspace) -> None:
+    if not (folder / RESULT).exists():  # Else an earlier attempt died while tidying up.
+        write_record(folder / RESULT, _train(stage, folder, workspace))
+    shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
+
+
+def _train(stage: Train, folder: Path, workspace: Workspace) -> dict[str, Any]:
+    config, source = stage.config.training, stage.source_folder(workspace)
+    tokenizer = load_tokenizer(source)
+    task = stage.config.task(tokenizer)
+    train, validation = _training_data(stage, task, workspace)
+    samples = _samples(stage, workspace)
+    trainer = Trainer(task, config, train, validation, folder, lambda m: _inspect(task, m, samples))
+    facts = {
+        "parameters": trainer.blueprint.parameter_count,
+        "examples": len(train),
+        "dropped": train.dropped,
+        "source_truncated": 100 * float(np.mean(train.lengths("source") > config.source_length)),
+        "target_truncated": 100 * float(np.mean(train.lengths("target") > config.target_length)),
+        "device": jax.devices()[0].device_kind,
+    }
+    summary = (
+        "{parameters:,} parameters; {examples:,} examples ({dropped:,} unusable ones dropped); "
+        "{source_truncated:.0f}% of sources and {target_truncated:.0f}% of targets truncated"
+    )
+    logger.info("%s", summary.format(**facts))
+
+    if stage.init is None:
+        weights = trainer.blueprint.initialize(config.seed)
+    else:
+        weights = trainer.blueprint.warm_start(read_weights(source), config.seed, task.may_be_new)
+    best = trainer.run(weights)
+    save_model(folder, stage.config, tokenizer, best.weights)
+    return facts | {"steps": config.steps, "best_step": best.step, "validation": best.validation}
+
+
+def _training_data(
+    stage: Train, task: Task, workspace: Workspace
+) -> tuple[FeatureStore, FeatureStore]:
+    dataset, config = workspace.dataset(stage.data), stage.config.training
+    train = _features(stage, task, workspace, training_split(dataset), config.max_examples)
+    if split := validation_split(dataset):
+        return train, _features(stage, task, workspace, split, config.validation_examples)
+    if len(train) < 2:
+        raise InputError(f"{dataset.name} has one usable example; training needs two or more.")
+    count = min(config.validation_examples, max(1, int(len(train) * _HELD_OUT_SHARE)))
+    logger.info("No validation split: holding out %d of %d examples.", count, len(train))
+    order = np.random.default_rng(0).permutation(len(train))  # The same for every seed.
+    return train.subset(np.sort(order[count:])), train.subset(np.sort(order[:count]))
+
+
+def _features(
+    stage: Train, task: Task, workspace: Workspace, split: str, limit: int | None
+) -> FeatureStore:
+    dataset = workspace.dataset(stage.data)
+    tokenizer = hash_files(tokenizer_files(stage.source_folder(workspace)))
+    system = [name_of(stage.config), stage.version, task.feature_settings()]
+    key = digest([system, tokenizer, dataset.fingerprint(split), limit])
+    folder = workspace.ensure(
+        workspace.root / "cache" / f"features-{key}",
+        lambda folder: write_features(folder, dataset.examples(split, limit), task.featurize),
+    )
+    store = FeatureStore(folder)
+    if not store:
+        raise InputError(
+            f"None of the {store.dropped:,} rows in the {split} split of {dataset.name} is usable: "
+            f"{stage.name} needs {task.needs}."
+        )
+    return store
+
+
+def _samples(stage: Train, workspace: Workspace) -> list[Example]:
+    dataset = workspace.dataset(stage.data)
+    split = validation_split(dataset) or training_split(dataset)
+    return list(dataset.examples(split, stage.config.training.sample_examples))
+
+
+def _inspect(task: Task, model: Any, samples: list[Example]) -> dict[str, float]:
+    """Teacher-forced loss cannot show a model that repeats itself; decoding does."""
+    if not samples:
+        return {}
+    texts = [summary.text for summary in task.summarizer(model).predict(samples)]
+    if (repeats := duplicate_rate(texts, 1)) > _COLLAPSED_PERCENT:
+        logger.warning(
+            "%.0f%% of decoded words are repeats: the model may have collapsed.", repeats
+        )
+    return {"duplicate_trigrams": duplicate_rate(texts, 3)}

@@ -1,0 +1,67 @@
+"""Runs a study's cells and gathers their rows from the stages' files, or only lists the work."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from sumlab.errors import InputError
+from sumlab.formats import read_record
+from sumlab.stages.score import SCORES
+from sumlab.stages.stage import Stage, key_of, lineage
+from sumlab.stages.study import Cell
+from sumlab.stages.train import RESULT, Train
+from sumlab.stages.workspace import Workspace
+
+
+def run_cells(cells: Sequence[Cell], workspace: Workspace) -> list[dict[str, Any]]:
+    specs: dict[str, str] = {}
+    for cell in cells:  # Missing data should stop a study now, not after a day of training.
+        workspace.key(cell.result)
+        name = workspace.dataset(cell.result.data).name
+        if specs.setdefault(name, cell.result.data) != cell.result.data:
+            raise InputError(f"Two datasets are named {name}, so their rows would mix. Rename one.")
+    return [_row(cell, workspace) for cell in cells]
+
+
+def _row(cell: Cell, workspace: Workspace) -> dict[str, Any]:
+    folder = workspace.complete(cell.result)
+    row = {
+        "system": cell.system,
+        "dataset": workspace.dataset(cell.result.data).name,
+        "split": cell.result.predictions.config.split,
+        "seed": cell.seed,
+        **read_record(folder / SCORES)["scores"],
+    }
+    trainings = [stage for stage in lineage(cell.result) if isinstance(stage, Train)]
+    for stage in trainings:
+        record = read_record(workspace.folder(stage) / RESULT)
+        prefix = "" if stage is trainings[-1] else f"{stage.name}_"
+        row[f"{prefix}target_truncated"] = record["target_truncated"]
+        row[f"{prefix}validation_loss"] = record["validation"]["loss"]
+    row["stages"] = {stage.name: workspace.folder(stage).name for stage in lineage(cell.result)}
+    return row
+
+
+def describe_plan(results: Sequence[Stage]) -> Iterator[str]:
+    """Each distinct stage with its settings, in running order. Reads no data."""
+    numbers: dict[str, int] = {}
+    for stage in (member for result in results for member in lineage(result)):
+        if _key(stage) in numbers:
+            continue
+        numbers[_key(stage)] = number = len(numbers) + 1
+        after = "".join(f", after {numbers[_key(parent)]}" for parent in stage.parents.values())
+        yield f"{number:>3}. {stage.name} on {stage.data}{after}"
+        if settings := " ".join(_spell(stage.settings())):
+            yield f"     {settings}"
+
+
+def _key(stage: Stage) -> str:
+    return key_of(stage, lambda member: member.data)
+
+
+def _spell(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _spell(value, f"{prefix}{name}.") if value else [f"{prefix}{name}"]
+        else:
+            yield f"{prefix}{name}={value if isinstance(value, str) else json.dumps(value)}"

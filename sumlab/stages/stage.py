@@ -1,0 +1,90 @@
+"""A stage is one step of work, named by what it computes."""
+
+import abc
+import dataclasses
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from sumlab.config import Config, flatten, keyed_values, override_known, within
+from sumlab.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from sumlab.stages.workspace import Workspace
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Stage(abc.ABC):
+    """Fields that hold stages are its parents. Building one reads no data."""
+
+    kind: ClassVar[str]
+    version: ClassVar[int] = 1  # Raise it when the same inputs come to give another result.
+
+    name: str  # For messages and for narrowing settings; not part of the key.
+    config: Config
+    data: str  # A dataset, as --data names it.
+
+    @property
+    def parents(self) -> dict[str, "Stage"]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Stage)}
+
+    def settings(self) -> dict[str, Any]:
+        """What the result depends on besides parents and files."""
+        return keyed_values(self.config)
+
+    @abc.abstractmethod
+    def fingerprints(self, workspace: "Workspace") -> dict[str, str]:
+        """Hashes of the data that it reads."""
+
+    @abc.abstractmethod
+    def run(self, folder: Path, workspace: "Workspace") -> None:
+        """Fills `folder`, which may hold an interrupted attempt. The parents are complete."""
+
+
+StageT = TypeVar("StageT", bound=Stage)
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def key_of(stage: Stage, identify_data: Callable[[Stage], Any]) -> str:
+    parents = {role: key_of(parent, identify_data) for role, parent in stage.parents.items()}
+    return digest([stage.kind, stage.version, stage.settings(), parents, identify_data(stage)])
+
+
+def lineage(stage: Stage) -> Iterator[Stage]:
+    """The stage's ancestors in the order in which they run, then the stage."""
+    for parent in stage.parents.values():
+        yield from lineage(parent)
+    yield stage
+
+
+def paths_of(stage: Stage) -> set[str]:
+    """Every setting of the stage and its ancestors, both bare and behind its stage's name."""
+    return {
+        spelling
+        for member in lineage(stage)
+        for path in flatten(member.config)
+        for spelling in (path, f"{member.name}.{path}")
+    }
+
+
+def configure(stage: StageT, settings: Mapping[str, Any]) -> StageT:
+    """Applies each setting to every stage of the lineage that has it. A narrowed one wins."""
+    parents = {role: configure(parent, settings) for role, parent in stage.parents.items()}
+    try:
+        config = override_known(stage.config, {**settings, **within(stage.name, settings)})
+    except InputError as error:
+        raise InputError(f"In the stage {stage.name}: {error}") from None
+    return dataclasses.replace(stage, config=config, **parents)  # type: ignore[arg-type]
+
+
+def check_paths(settings: Mapping[str, Any], stages: list[Stage]) -> None:
+    """Refuses a setting that none of the configured stages has."""
+    known = set().union(*map(paths_of, stages))
+    for path in settings:
+        if path not in known:
+            raise unknown("setting", path, known)

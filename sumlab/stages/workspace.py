@@ -1,0 +1,101 @@
+"""A workdir: runs each stage once, in a folder named by its key."""
+
+import dataclasses
+import logging
+import shutil
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from sumlab.data.dataset import Dataset
+from sumlab.data.sources import open_dataset
+from sumlab.formats import read_record, write_record
+from sumlab.stages.provenance import code_version, provenance
+from sumlab.stages.stage import Stage, key_of
+
+logger = logging.getLogger(__name__)
+
+_COMPLETE = "complete.json"
+
+
+class Workspace:
+    """With `force`, whatever was complete before is made again, once."""
+
+    def __init__(self, root: Path, data_dir: str | None = None, *, force: bool = False) -> None:
+        self.root = root
+        self._data_dir = data_dir
+        self._force = force
+        self._datasets: dict[str, Dataset] = {}
+        self._ready: set[Path] = set()
+        self._told_of_other_code = False
+
+    def dataset(self, spec: str) -> Dataset:
+        if spec not in self._datasets:
+            self._datasets[spec] = open_dataset(spec, self._data_dir)
+        return self._datasets[spec]
+
+    def key(self, stage: Stage) -> str:
+        return key_of(stage, lambda member: member.fingerprints(self))
+
+    def folder(self, stage: Stage) -> Path:
+        return self.root / "stages" / f"{stage.kind}-{self.key(stage)}"
+
+    def complete(self, stage: Stage) -> Path:
+        """Runs, continues or reuses the stage and its ancestors, and returns its folder."""
+        parents = {role: self.complete(parent).name for role, parent in stage.parents.items()}
+
+        def run(folder: Path) -> None:
+            logger.info("%s on %s: %s", stage.name, self.dataset(stage.data).name, folder)
+            write_record(folder / "stage.json", self._describe(stage) | {"parents": parents})
+            stage.run(folder, self)
+
+        return self.ensure(self.folder(stage), run)
+
+    def ensure(self, folder: Path, make: Callable[[Path], None]) -> Path:
+        """Has `make` fill the folder unless it is complete, with one writer at a time."""
+        if folder in self._ready:
+            return folder
+        if self._force or not (folder / _COMPLETE).exists():
+            with _lock(folder):
+                if self._force and folder.exists():
+                    (folder / _COMPLETE).unlink(missing_ok=True)  # First, in case the rest fails.
+                    shutil.rmtree(folder)
+                if not (folder / _COMPLETE).exists():  # Another process may just have made it.
+                    folder.mkdir(exist_ok=True)
+                    started = time.monotonic()
+                    make(folder)
+                    seconds = round(time.monotonic() - started, 1)
+                    write_record(folder / _COMPLETE, {"seconds": seconds, **provenance()})
+        self._notice_other_code(read_record(folder / _COMPLETE)["code"])
+        self._ready.add(folder)
+        return folder
+
+    def _describe(self, stage: Stage) -> dict[str, Any]:
+        return {
+            "kind": stage.kind,
+            "version": stage.version,
+            "name": stage.name,
+            "data": stage.data,
+            "fingerprints": stage.fingerprints(self),
+            "settings": stage.settings(),
+            "config": dataclasses.asdict(stage.config),
+        }
+
+    def _notice_other_code(self, code: str) -> None:
+        if code != code_version() and not self._told_of_other_code:
+            self._told_of_other_code = True
+            logger.info("Reusing stages made by other code (%s); --force redoes them.", code)
+
+
+def _lock(folder: Path) -> filelock.AcquireReturnProxy:
+    """The operating system holds the lock, so it ends with the process, however that dies."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder.with_name(f".{folder.name}.lock"))
+    try:
+        return lock.acquire(timeout=0)
+    except filelock.Timeout:
+        logger.info("Waiting for another process that is writing %s", folder)
+        return lock.acquire()
