@@ -90,7 +90,7 @@ class Transformer(nnx.Module):
 
 
 def sinusoids(length: int, config: TransformerConfig) -> Array:
-    """[length, dim]: all the sines, then all the cosines. Made to measure, so no input is too long."""
+    """[length, dim]: sines, then cosines. Made to measure, so that no input is too long."""
     half = config.dim // 2
     frequencies = 10_000 ** (-np.arange(half) / (half - (config.sinusoids == "original")))
     angles = np.arange(length)[:, None] * frequencies

@@ -3,7 +3,7 @@
 Ids from `vocab_size` up name the article's own out-of-vocabulary words (see extended_vocab.py).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -51,7 +51,8 @@ class PointerGenerator(nnx.Module):
     def __init__(self, config: PointerGeneratorConfig, vocab_size: int, *, rngs: nnx.Rngs) -> None:
         width, hidden = config.embedding_dim, config.hidden_dim
         glorot, zeros = nnx.initializers.glorot_uniform(), nnx.initializers.zeros
-        lstm = small = glorot
+        lstm: nnx.Initializer = glorot
+        small = glorot
         embedding, small_bias = nnx.initializers.normal(width**-0.5), zeros
         if config.initialization == "paper":
             embedding = small = small_bias = nnx.initializers.truncated_normal(1e-4)
@@ -138,5 +139,5 @@ class PointerGenerator(nnx.Module):
         return self.switch(jnp.concatenate(inputs, -1))[..., 0]
 
 
-def _paper_lstm_init(key: Array, shape: tuple[int, ...], dtype: jnp.dtype) -> Array:
+def _paper_lstm_init(key: Array, shape: Any, dtype: Any = float, out_sharding: Any = None) -> Array:
     return jax.random.uniform(key, shape, dtype, -0.02, 0.02)

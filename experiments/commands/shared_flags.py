@@ -46,9 +46,9 @@ def define_workspace(values: flags.FlagValues, scales: Sequence[str]) -> None:
 
 
 def required(values: flags.FlagValues, name: str) -> str:
-    if not values[name].value:
+    if not (value := values[name].value):
         raise InputError(f"--{name} is required. {values[name].help}")
-    return values[name].value
+    return value
 
 
 def read_examples(values: flags.FlagValues, default_split: str) -> Iterator[Example]:
@@ -59,7 +59,7 @@ def read_examples(values: flags.FlagValues, default_split: str) -> Iterator[Exam
 def read_settings(values: flags.FlagValues, name: str = "set") -> dict[str, str]:
     """Later values win, so that the command line overrides a flagfile."""
     settings = {}
-    for item in values[name].value:
+    for item in getattr(values, name):
         path, equals, value = item.partition("=")
         if not equals:
             raise InputError(f"--{name}={item} has no value. Write --{name}={item}=VALUE.")

@@ -16,7 +16,7 @@ _WIDTH_MULTIPLE = 8
 
 
 class BatchPlan:
-    """The batches of one phase. Every epoch holds each example once; its last batch may be short."""
+    """The batches of one phase. An epoch holds each example once, so one batch may be short."""
 
     def __init__(
         self,

@@ -42,7 +42,7 @@ class Steps:
 
         gradients, losses = jax.grad(objective, has_aux=True)(state.weights)
         updates, optimizer = self._optimizer.update(gradients, state.optimizer, state.weights)
-        updated = TrainState(optax.apply_updates(state.weights, updates), optimizer)  # type: ignore[arg-type]
+        updated = TrainState(optax.apply_updates(state.weights, updates), optimizer)
         losses["gradient_norm"] = (optax.tree.norm(gradients), jnp.ones(()))
         finite = jnp.isfinite(losses["loss"][0] + losses["gradient_norm"][0])
         return jax.tree.map(lambda new, old: jnp.where(finite, new, old), updated, state), losses
