@@ -67,9 +67,17 @@ def test_empty_text_has_no_gaps():
     assert (gaps, gaps.input, gaps.target) == (Gaps((), ()), "", "")
 
 
+@pytest.mark.parametrize(("max_words", "kept"), [(1, 2), (7, 2), (8, 3), (10, 4), (None, 4)])
+def test_max_words_keeps_whole_leading_sentences_and_at_least_two(max_words, kept):
+    sentences = ("Rain fell.", "Cats like dogs.", "Dogs like cats.", "We left.")[:kept]
+    text = "Rain fell. Cats like dogs. Dogs like cats. We left."
+    gaps = make_gaps(text, GapConfig(max_words=max_words))
+    assert gaps == Gaps(sentences, select_gaps(sentences, GapConfig()))
+
+
 @pytest.mark.parametrize("ratio", [0, 1, -0.1, 30, float("nan"), "0.3", None, True])
 def test_a_bad_ratio_is_refused(ratio):
-    with pytest.raises(InputError, match="between 0 and 1"):
+    with pytest.raises(InputError, match="ratio must"):
         GapConfig(ratio=ratio)
 
 

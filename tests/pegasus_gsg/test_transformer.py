@@ -1,0 +1,101 @@
+import dataclasses
+import functools
+
+import jax
+import numpy as np
+import pytest
+
+from pegasus_gsg.config import BASE, LARGE
+from pegasus_gsg.transformer import Transformer
+from sumlab.nn.weights import Blueprint
+from sumlab.training.batch import pad
+from tests.pegasus_gsg import reference
+from tests.pegasus_gsg.tiny import MODEL
+from tests.sumlab.decoding.oracles import shuffled_steps
+from tests.sumlab.nn.random_weights import random_model
+
+SIZE = 11
+# Id 0 is both padding and the start token. Within a length it is a token like any other.
+SOURCES = [[5, 0, 7, 7, 9, 3, 1], [4, 1], [8]]
+TARGETS = [[6, 0, 10, 4, 1], [9, 3, 1], [1]]
+SOURCE_BS, LENGTH_B = pad(SOURCES, 4, 7)
+TARGET_BT, _ = pad(TARGETS, 4, 5)
+
+forward = jax.jit(lambda model, *inputs: model(*inputs))
+
+
+@functools.cache
+def build(sinusoids="hugging_face", start_vector="pad_embedding", layers=1):
+    config = dataclasses.replace(
+        MODEL,
+        sinusoids=sinusoids,
+        start_vector=start_vector,
+        encoder_layers=layers,
+        decoder_layers=layers,
+    )
+    return random_model(lambda rngs: Transformer(config, SIZE, rngs=rngs), scale=0.5)
+
+
+@pytest.mark.parametrize(
+    ("config", "vocab_size", "count"), [(LARGE, 96_103, 568_503_296), (BASE, 32_000, 222_944_256)]
+)
+def test_parameter_counts_are_the_papers(config, vocab_size, count):
+    blueprint = Blueprint(lambda rngs: Transformer(config, vocab_size, rngs=rngs))
+    assert blueprint.parameter_count == count
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [(), ("hugging_face", "zero"), ("original", "pad_embedding"), ("original", "zero", 2)],
+)
+def test_logits_equal_the_reference(variant):
+    model, weights = build(*variant)
+    logits_BTV = np.asarray(forward(model, SOURCE_BS, LENGTH_B, TARGET_BT))
+    assert np.isfinite(logits_BTV).all()  # The filler row too.
+    for row, (source, target) in enumerate(zip(SOURCES, TARGETS, strict=True)):
+        expected_TV = reference.logits(weights, model.config, source, target)
+        np.testing.assert_allclose(logits_BTV[row, : len(target)], expected_TV, atol=2e-5)
+
+
+@pytest.mark.parametrize("position", range(4))
+def test_a_target_token_affects_later_positions_only(position):
+    model, _ = build()
+    changed_BT = TARGET_BT.copy()
+    changed_BT[:, position] = 2
+    before, after = (
+        np.asarray(forward(model, SOURCE_BS, LENGTH_B, y))[0] for y in (TARGET_BT, changed_BT)
+    )
+    assert (before != after).any(-1).tolist() == [t > position for t in range(5)]
+
+
+def test_padding_changes_nothing_whatever_it_holds():
+    model, _ = build()
+    source_BS, target_BT = np.full((1, 12), 5), np.full((1, 9), 6)
+    source_BS[0, :2], target_BT[0, :3] = SOURCES[1], TARGETS[1]
+    np.testing.assert_allclose(
+        np.asarray(forward(model, source_BS, LENGTH_B[1:2], target_BT))[0, :3],
+        np.asarray(forward(model, SOURCE_BS, LENGTH_B, TARGET_BT))[1, :3],
+        atol=2e-5,
+    )
+
+
+def test_every_position_sees_the_start_token_although_it_is_the_padding_id():
+    model, _ = build()
+    table = model.embedding.embedding.get_value().copy()
+    table[0] *= -1
+    changed = jax.tree.map(lambda x: table if x.shape == table.shape else x, model)
+    before, after = (
+        np.asarray(forward(m, SOURCE_BS, LENGTH_B, TARGET_BT))[1, :3, 1:] for m in (model, changed)
+    )
+    assert (np.abs(before - after).max(-1) > 1e-3).all()
+
+
+@pytest.mark.parametrize("variant", [(), ("original", "zero", 2)])
+def test_stepwise_equals_teacher_forcing_while_hypotheses_are_reordered(variant):
+    model, _ = build(*variant)
+    target_BNT = np.random.default_rng(0).integers(SIZE, size=(4, 3, 5), dtype=np.int32)
+    batch = {"source": SOURCE_BS, "source_length": LENGTH_B}
+    stepwise_BNTV = np.asarray(shuffled_steps(model, batch, 0, target_BNT))
+    for n in range(3):
+        forced_BTV = jax.nn.log_softmax(forward(model, SOURCE_BS, LENGTH_B, target_BNT[:, n]))
+        np.testing.assert_allclose(stepwise_BNTV[:, n], forced_BTV, atol=2e-5)
