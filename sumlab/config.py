@@ -25,11 +25,16 @@ class Config:
     """
 
     def __post_init__(self) -> None:
-        for name, (kind, _) in _field_types(type(self)).items():
+        for name, (kind, optional) in _field_types(type(self)).items():
             value = getattr(self, name)
+            if optional and value is None:
+                continue
+            if kind in _EXPECTED:
+                accepted = (int, float) if kind is float else kind
+                self.require(isinstance(value, accepted), name, f"be {_EXPECTED[kind]}")
             if typing.get_origin(kind) is Literal and value not in typing.get_args(kind):
                 raise unknown(name, str(value), typing.get_args(kind))
-            if kind is float and value is not None:
+            if kind is float:
                 self.require(math.isfinite(value), name, "be finite")
                 object.__setattr__(self, name, float(value))  # 1 and 1.0 share a key.
         self.validate()
