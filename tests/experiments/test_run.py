@@ -1,0 +1,125 @@
+"""sumlab run"""
+
+import csv
+import json
+import shutil
+
+import pytest
+
+from experiments.studies import STUDIES
+from sumlab.training.trainer import Trainer
+
+FILES = ["report.html", "results.json", "table.csv", "table.md", "table.tex"]
+POINTER_SYSTEMS = ["lead-3", "seq2seq", "pointer", "pointer + coverage"]
+SCORE_FIELDS = ["rouge1", "rouge2", "rougeL", "rougeLsum", "count", "signature"]
+
+
+@pytest.fixture(scope="module")
+def run(cli):
+    def run(workdir, study, *flags):
+        outcome = cli("run", f"--study={study}", "--scale=test", f"--workdir={workdir}", *flags)
+        return outcome, json.loads((workdir / study / "results.json").read_text())
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def compared(run, shared_workdir):
+    return run(shared_workdir, "compare")
+
+
+@pytest.fixture
+def no_training(compared, monkeypatch):
+    monkeypatch.setattr(Trainer, "run", lambda *_: pytest.fail("A model was trained again."))
+
+
+def test_compare_prints_its_table_and_writes_five_files(compared, shared_workdir):
+    outcome, results = compared
+    systems = [*POINTER_SYSTEMS, "Transformer", "Transformer + GSG"]
+    assert [row["system"] for row in results["rows"]] == systems
+    for row in results["rows"]:
+        assert (row["dataset"], row["seed"], row["count"]) == ("synthetic", 0, 8)
+        assert set(SCORE_FIELDS) <= set(row)
+        assert row["system"] in outcome.out
+    assert "Synthetic data" in outcome.out
+    assert "validation:" not in outcome.out
+
+    folder = shared_workdir / "compare"
+    assert sorted(path.name for path in folder.iterdir()) == FILES
+    table = csv.DictReader((folder / "table.csv").read_text().splitlines())
+    assert [row["system"] for row in table] == systems
+
+
+@pytest.mark.parametrize("system", ["lead-3", "pointer + coverage", "Transformer + GSG"])
+def test_a_row_equals_summarize_and_then_score(cli, compared, shared_workdir, tmp_path, system):
+    (row,) = (row for row in compared[1]["rows"] if row["system"] == system)
+    trained = [name for name in row["stages"].values() if name.startswith("train-")]
+    model = shared_workdir / "stages" / trained[-1] if trained else "lead3"
+    data, path = ["--data=synthetic", "--limit=8"], tmp_path / "predictions.jsonl"
+    cli("summarize", f"--model={model}", *data, f"--output={path}")
+    (scores,) = cli("score", f"--predictions={path}", *data, "--json").rows
+    assert scores == {field: row[field] for field in SCORE_FIELDS}
+
+
+@pytest.mark.usefixtures("no_training")
+def test_a_second_run_does_nothing_even_in_a_moved_workdir(run, compared, shared_workdir, tmp_path):
+    moved = shutil.copytree(shared_workdir, tmp_path / "moved")
+    shutil.rmtree(moved / "compare")
+    before = {path: path.stat().st_mtime_ns for path in (moved / "stages").rglob("*")}
+    outcome, results = run(moved, "compare")
+    assert (outcome.out, results) == (compared[0].out, compared[1])
+    assert {path: path.stat().st_mtime_ns for path in (moved / "stages").rglob("*")} == before
+
+
+@pytest.mark.usefixtures("no_training")
+def test_another_study_and_another_search_reuse_the_models(run, compared, shared_workdir):
+    _, results = run(shared_workdir, "pointer_generator")
+    assert results["rows"] == compared[1]["rows"][:4]
+    _, results = run(shared_workdir, "gsr", "--grid=gaps.ratio=0.3", "--set=search.beam_size=1")
+    assert "Changed: search.beam_size=1" in results["notes"]
+
+
+@pytest.mark.parametrize(
+    ("study", "flags", "rows"),
+    [
+        ("gsr", [], [("ratio 0.15", 0), ("ratio 0.45", 0)]),
+        ("pegasus_vocab", ["--grid=vocab.kind=bpe"], [("bpe 150", 0)]),
+        (
+            "truncation",
+            ["--grid=training.source_length=16", "--set=training.schedule=8/8:50%", "--seeds=0,1"],
+            [("16 tokens, after 8/8:50%", 0), ("16 tokens, after 8/8:50%", 1)],
+        ),
+    ],
+)
+def test_a_sweep_trains_a_model_for_each_row(run, news, shared_workdir, study, flags, rows):
+    corpus = [] if study == "truncation" else [f"--corpus={news}"]
+    found = run(shared_workdir, study, f"--data={news}", *corpus, *flags)[1]["rows"]
+    assert [(row["system"], row["seed"]) for row in found] == rows
+    assert {(r["dataset"], r["split"], r["count"]) for r in found} == {("news", "validation", 6)}
+    assert len({row["validation_loss"] for row in found}) == len(rows)
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_a_dry_run_reads_and_writes_nothing(cli, tmp_path, study):
+    flags = [f"--data={tmp_path}/absent", f"--workdir={tmp_path}/runs", "--dry_run"]
+    outcome = cli("run", f"--study={study}", "--scale=paper", *flags)
+    assert f"score on {tmp_path}/absent" in outcome.out
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        ("absent", "no file or folder"),
+        ("articles.jsonl", "scored on its training data"),
+        ("news", "Two datasets are named news"),
+    ],
+)
+def test_bad_data_stops_a_study_before_any_work(cli, news, tmp_path, second, message):
+    shutil.copy(news / "train.jsonl", tmp_path / "articles.jsonl")
+    shutil.copytree(news, tmp_path / "news")
+    flags = [f"--data={news}", f"--data={tmp_path / second}", f"--workdir={tmp_path}/runs"]
+    outcome = cli("run", "--study=pointer_generator", "--scale=test", *flags, check=False)
+    assert outcome.status == 2
+    assert message in outcome.err
+    assert not (tmp_path / "runs").exists()

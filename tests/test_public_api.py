@@ -1,0 +1,104 @@
+"""What has to be kept for good: public names, defaults and stage keys."""
+
+import dataclasses
+import importlib
+import json
+
+import pytest
+
+from experiments.studies import STUDIES
+from pegasus_gsg.config import PegasusSystem
+from pgen_jax.config import PointerGeneratorSystem
+from sumlab.config import Config, override
+from sumlab.stages.study import Setup, plan
+from sumlab.stages.train import Train
+from sumlab.stages.vocab import Vocab
+from sumlab.stages.workspace import Workspace
+from sumlab.text.vocab import VocabConfig
+
+PUBLIC = {
+    "sumlab": "Baseline Example InputError StepDecoder Summarizer Summary Task Trainable "
+    "load score",
+    "pgen_jax": "CoverageConfig PointerGenerator PointerGeneratorConfig",
+    "pegasus_gsg": "BASE GapConfig LARGE Transformer TransformerConfig make_gaps select_gaps",
+}
+
+SEARCH = (
+    "beam_size=4 min_length=0 max_length=120 length_penalty='power' alpha=1.0 stopping='bound' "
+    "ban_unknown=False source_length=None batch_size=16"
+)
+# Keys leave out defaults, so a changed one would silently reuse stale stages. Add new fields
+# here, and change no value. A section shows as its class if all of it is at its defaults.
+DEFAULTS = {
+    "Baseline": "",
+    "CoverageConfig": "loss_weight=1.0 fresh_weights=False",
+    "GapConfig": "strategy='ind_orig' ratio=0.3 max_words=None",
+    "Lead": "sentences=3",
+    "OptimizerConfig": "kind='adam' learning_rate=0.001 warmup_steps=0 decay='constant' "
+    "hold_steps=10000 clip_norm=None",
+    "PegasusSystem": "model=TransformerConfig training=TrainingConfig search=SearchConfig "
+    "gaps=None label_smoothing=0.0",
+    "PointerGeneratorConfig": "pointer=True coverage=None embedding_dim=128 hidden_dim=256 "
+    "attention_dim=512 tied_output=False initialization='paper'",
+    "PointerGeneratorSystem": "model=PointerGeneratorConfig training=TrainingConfig "
+    "search=PointerSearchConfig average_over='examples'",
+    "PointerSearchConfig": f"{SEARCH} initial_attention=False",
+    "PredictConfig": "split='test' limit=None",
+    "SearchConfig": SEARCH,
+    "Trainable": "training=TrainingConfig search=SearchConfig",
+    "TrainingConfig": "steps=1000 batch_size=16 source_length=400 target_length=100 schedule='' "
+    "source_buckets=1 target_buckets=1 optimizer=OptimizerConfig seed=0 max_examples=None "
+    "validate_every=1000 validation_examples=1000 sample_examples=0 log_every=50",
+    "TransformerConfig": "encoder_layers=12 decoder_layers=12 dim=768 feedforward_dim=3072 "
+    "heads=12 dropout=0.1 sinusoids='hugging_face' layer_norm_epsilon=1e-05 "
+    "start_vector='pad_embedding'",
+    "VocabConfig": "kind='word' size=50000 lowercase=True max_examples=None",
+}
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_public_names_are_these_and_all_load(name):
+    package = importlib.import_module(name)
+    assert sorted(package.__all__) == PUBLIC[name].split()
+    for member in package.__all__:
+        assert getattr(package, member).__module__.startswith(f"{name}.")
+
+
+def subclasses(kind):
+    for child in kind.__subclasses__():
+        if not child.__module__.startswith("tests."):
+            yield child
+            yield from subclasses(child)
+
+
+def spell_defaults(kind):
+    for field in dataclasses.fields(kind):
+        made = field.default_factory is not dataclasses.MISSING
+        value = field.default_factory() if made else field.default
+        if isinstance(value, Config) and value == type(value)():
+            yield f"{field.name}={type(value).__name__}"
+        elif value is not dataclasses.MISSING:
+            yield f"{field.name}={value!r}"
+
+
+def test_no_config_has_changed_a_default():
+    for study in STUDIES.values():  # Planning loads every system's config.
+        plan(study, Setup(scale="test"))
+    found = {kind.__name__: " ".join(spell_defaults(kind)) for kind in subclasses(Config)}
+    assert found == DEFAULTS
+
+
+@pytest.mark.parametrize(
+    ("system", "key"),
+    [(PointerGeneratorSystem(), "59bfca865662f2c1"), (PegasusSystem(), "c0b555fb48ab5209")],
+    ids=["pointer_generator", "pegasus"],
+)
+def test_stage_keys_are_those_of_existing_workdirs(tmp_path, system, key):
+    path = tmp_path / "train.jsonl"
+    path.write_bytes(json.dumps({"document": "Cats sleep.", "summary": "Cats."}).encode())
+    stage = Train(
+        config=override(system, {"training.steps": 7}),
+        data=str(path),
+        vocab=Vocab(config=VocabConfig(size=9), data=str(path)),
+    )
+    assert Workspace(tmp_path).key(stage) == key
