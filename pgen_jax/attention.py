@@ -32,7 +32,7 @@ class CoverageAttention(nnx.Module):
         hidden_BNSD = keys_BSD[:, None] + self.query(state_BND)[:, :, None]
         if self.coverage is not None:
             hidden_BNSD += coverage_BNS[..., None] * self.coverage[...]
-        logits_BNS = (jnp.tanh(hidden_BNSD) * self.score[...]).sum(-1)
+        logits_BNS = jnp.tanh(hidden_BNSD) @ self.score[...]
         return jax.nn.log_softmax(jnp.where(mask_BS[:, None], logits_BNS, LOG_ZERO))
 
 

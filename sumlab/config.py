@@ -110,7 +110,10 @@ def keyed_values(config: Config) -> dict[str, Any]:
         value = getattr(config, field.name)
         if not field.metadata.get("keyed", True) or value == field.default:
             continue
-        values[field.name] = keyed_values(value) if isinstance(value, Config) else value
+        if not isinstance(value, Config):
+            values[field.name] = value
+        elif (section := keyed_values(value)) or field.default is None:  # Being on is a value.
+            values[field.name] = section
     return values
 
 

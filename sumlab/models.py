@@ -28,7 +28,7 @@ def load(model: str | os.PathLike[str], settings: Mapping[str, Any] | None = Non
     `settings` change how it decodes, as in `{"search.beam_size": 8}`.
     """
     settings = settings or {}
-    folder = Path(model)
+    folder = Path(os.path.expanduser(model))  # noqa: PTH111 (Path.expanduser raises on ~typo)
     if str(model) in system_names() and not (folder / _CONFIG).exists():
         kind = find_system(str(model))
         if not issubclass(kind, Baseline):

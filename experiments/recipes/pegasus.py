@@ -82,7 +82,7 @@ _CPU = Scale(
 )
 
 _DEMO = Scale(
-    VocabConfig(kind="unigram", size=800, lowercase=False, max_examples=1000),
+    VocabConfig(kind="bpe", size=1600, lowercase=False, max_examples=1000),
     PegasusSystem(
         model=TransformerConfig(
             encoder_layers=1, decoder_layers=2, dim=64, feedforward_dim=128, heads=2, dropout=0
@@ -92,12 +92,12 @@ _DEMO = Scale(
             steps=1000,
             batch_size=16,
             source_length=128,
-            target_length=48,
+            target_length=64,
             optimizer=_adafactor(0.03, warmup_steps=30),
             validate_every=500,
             validation_examples=128,
         ),
-        search=SearchConfig(max_length=56, length_penalty="gnmt", alpha=0.8, batch_size=32),
+        search=SearchConfig(max_length=72, length_penalty="gnmt", alpha=0.8, batch_size=32),
     ),
     finetune={"training.steps": 300},
     by_dataset={},

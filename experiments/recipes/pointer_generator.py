@@ -107,14 +107,14 @@ _DEMO = Scale(
             steps=500,
             batch_size=16,
             source_length=96,
-            target_length=32,
+            target_length=36,
             optimizer=OptimizerConfig(
                 learning_rate=1e-2, warmup_steps=20, decay="linear", clip_norm=2
             ),
             validate_every=250,
             validation_examples=128,
         ),
-        search=PointerSearchConfig(max_length=40, batch_size=32),
+        search=PointerSearchConfig(max_length=48, batch_size=32),
     ),
     coverage={"training.steps": 150, "training.optimizer.learning_rate": 5e-3},
     seq2seq={},

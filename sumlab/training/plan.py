@@ -16,7 +16,10 @@ _WIDTH_MULTIPLE = 8
 
 
 class BatchPlan:
-    """The batches of one phase. An epoch holds each example once, so one batch may be short."""
+    """The batches of one phase. An epoch holds each example once, so one batch may be short.
+
+    Phases bucket differently, so an epoch that spans two may repeat or skip some examples.
+    """
 
     def __init__(
         self,

@@ -12,7 +12,7 @@ _Item = TypeVar("_Item")
 _MIN_SENTENCES, _MAX_SENTENCES = 7, 10
 # Padding stops on reaching one of these token counts; its last sentence may add a dozen more.
 _ARTICLE_GOALS = range(70, 84)
-_LIST_LENGTHS = (2, 3, 3, 4)
+_LIST_LENGTHS = (3, 4, 5, 6)
 
 
 def compose(split: str, index: int) -> tuple[str, str]:
@@ -27,6 +27,10 @@ def _length(text: str) -> int:
     return len(text.split()) + text.count(",") + text.count(".")
 
 
+def _enumerate(items: Sequence[str]) -> str:
+    return f"{', '.join(items[:-1])} and {items[-1]}"
+
+
 class _Writer(dict[str, str]):
     """Maps each slot to a value drawn on its first use, so that a story stays consistent."""
 
@@ -36,11 +40,12 @@ class _Writer(dict[str, str]):
         # Python keeps only `random()` stable across versions, not `choice` or `shuffle`.
         self._draw = random.Random(f"{split}/{index}").random
         self._names: set[str] = set()
+        self._listed: list[str] = []
 
     def __missing__(self, slot: str) -> str:
         if slot == "List":
-            *others, last = (self._name() for _ in range(self.pick(_LIST_LENGTHS)))
-            self[slot] = f"{', '.join(others)} and {last}"
+            self._listed = [self._name() for _ in range(self.pick(_LIST_LENGTHS))]
+            self[slot] = _enumerate(self._listed)
         elif slot[0].isupper():
             self[slot] = self._name()
         else:
@@ -66,6 +71,8 @@ class _Writer(dict[str, str]):
         return " ".join([opening, *self._shuffled(body)])
 
     def summary(self, story: Story) -> str:
+        if self._listed:  # In a new order, so that a decoder has to remember whom it has named.
+            self["List"] = _enumerate(self._shuffled(self._listed))
         return "\n".join(self._say(line) for line in story.summary)
 
     def _say(self, statement: Statement) -> str:
