@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"sumlab: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
-        print("sumlab: Interrupted. Training continues from its last checkpoint.", file=sys.stderr)
+        print("sumlab: Interrupted.", file=sys.stderr)
         return 130
     return 0
 

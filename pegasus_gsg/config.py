@@ -1,11 +1,11 @@
 """Settings of PEGASUS. Where the original and Hugging Face differ, the default is the latter's."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pegasus_gsg.gaps import GapConfig
 from sumlab.config import Config
-from sumlab.errors import InputError
 from sumlab.systems import Trainable
 from sumlab.text.subwords import SubwordTokenizer
 from sumlab.text.tokenizer import Tokenizer
@@ -14,8 +14,23 @@ if TYPE_CHECKING:
     from sumlab.training.task import Task
 
 
+def _sizes(*, layers: int, dim: int, heads: int) -> dict[str, int]:
+    return {
+        "encoder_layers": layers,
+        "decoder_layers": layers,
+        "dim": dim,
+        "feedforward_dim": 4 * dim,
+        "heads": heads,
+    }
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TransformerConfig(Config):
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "base": _sizes(layers=12, dim=768, heads=12),
+        "large": _sizes(layers=16, dim=1024, heads=16),
+    }
+
     encoder_layers: int = 12
     decoder_layers: int = 12
     dim: int = 768
@@ -37,14 +52,15 @@ class TransformerConfig(Config):
 
 
 BASE = TransformerConfig()
-LARGE = TransformerConfig(
-    encoder_layers=16, decoder_layers=16, dim=1024, feedforward_dim=4096, heads=16
-)
+LARGE = TransformerConfig(**TransformerConfig.presets["large"])
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PegasusSystem(Trainable):
     """A Transformer, with gap-sentence pretraining (Zhang et al. 2020)."""
+
+    vocab_kinds: ClassVar[tuple[str, ...]] = ("unigram", "bpe")
+    may_change: ClassVar[tuple[str, ...]] = ("dropout",)
 
     model: TransformerConfig = BASE
     gaps: GapConfig | None = None  # With it, targets are gap sentences; without it, references.
@@ -56,6 +72,5 @@ class PegasusSystem(Trainable):
     def task(self, tokenizer: Tokenizer) -> "Task":
         from pegasus_gsg.task import PegasusTask
 
-        if not isinstance(tokenizer, SubwordTokenizer):
-            raise InputError("PEGASUS reads subwords; set vocab.kind to unigram or bpe.")
+        assert isinstance(tokenizer, SubwordTokenizer)
         return PegasusTask(self, tokenizer)

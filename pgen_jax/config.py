@@ -1,11 +1,10 @@
 """Settings of the pointer-generator. Sizes default to the paper's."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from sumlab.config import UNKEYED, Config
 from sumlab.decoding.config import SearchConfig
-from sumlab.errors import InputError
 from sumlab.systems import Trainable
 from sumlab.text.tokenizer import Tokenizer
 from sumlab.text.word_vocab import WordTokenizer
@@ -50,6 +49,9 @@ class PointerSearchConfig(SearchConfig):
 class PointerGeneratorSystem(Trainable):
     """Seq2seq with attention, with optional pointer and coverage (See et al. 2017)."""
 
+    vocab_kinds: ClassVar[tuple[str, ...]] = ("word",)
+    may_change: ClassVar[tuple[str, ...]] = ("coverage", "initialization")
+
     model: PointerGeneratorConfig = dataclasses.field(default_factory=PointerGeneratorConfig)
     search: PointerSearchConfig = dataclasses.field(
         default_factory=PointerSearchConfig, metadata=UNKEYED
@@ -60,6 +62,5 @@ class PointerGeneratorSystem(Trainable):
     def task(self, tokenizer: Tokenizer) -> "Task":
         from pgen_jax.task import PointerGeneratorTask
 
-        if not isinstance(tokenizer, WordTokenizer):
-            raise InputError("The pointer-generator copies whole words; set vocab.kind=word.")
+        assert isinstance(tokenizer, WordTokenizer)
         return PointerGeneratorTask(self, tokenizer)

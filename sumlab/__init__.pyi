@@ -1,5 +1,8 @@
+from .config import Config as Config
 from .data.example import Example as Example
+from .decoding.config import SearchConfig as SearchConfig
 from .decoding.decoder import StepDecoder as StepDecoder
+from .decoding.summarizer import BeamSummarizer as BeamSummarizer
 from .errors import InputError as InputError
 from .metrics.rouge import score as score
 from .models import load as load

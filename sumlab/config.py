@@ -5,7 +5,7 @@ import math
 import types
 import typing
 from collections.abc import Mapping
-from typing import Any, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 from sumlab.errors import InputError, unknown
 
@@ -23,6 +23,9 @@ class Config:
     Keys leave out fields that are at their default, so that adding a field keeps old stages
     valid. A default must therefore never change; recipes are the place for better values.
     """
+
+    # Named groups of settings, chosen by the path `preset`. Other settings go on top.
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
     def __post_init__(self) -> None:
         for name, (kind, optional) in _field_types(type(self)).items():
@@ -57,7 +60,7 @@ ConfigT = TypeVar("ConfigT", bound=Config)
 
 def flatten(config: Config) -> dict[str, Any]:
     """Every path that can be set, with its value. An optional section shows as on or off."""
-    flat: dict[str, Any] = {}
+    flat: dict[str, Any] = {"preset": None} if config.presets else {}
     for name, (kind, optional) in _field_types(type(config)).items():
         value = getattr(config, name)
         if not _is_section(kind):
@@ -82,6 +85,10 @@ def override(config: ConfigT, settings: Mapping[str, Any]) -> ConfigT:
 
 def override_known(config: ConfigT, settings: Mapping[str, Any]) -> ConfigT:
     """Like `override`, but passes over the paths that this config lacks."""
+    if config.presets and (preset := settings.get("preset")) is not None:
+        if preset not in config.presets:
+            raise unknown("preset", preset, config.presets)
+        settings = {**config.presets[preset], **settings}
     changes = {}
     for name, (kind, optional) in _field_types(type(config)).items():
         value = getattr(config, name)
@@ -151,6 +158,11 @@ def _field_types(kind: type[Config]) -> dict[str, tuple[Any, bool]]:
     found = {}
     for field in dataclasses.fields(kind):
         hint = hints[field.name]
-        optional = isinstance(hint, types.UnionType)
-        found[field.name] = (typing.get_args(hint)[0] if optional else hint, optional)
+        optional = typing.get_origin(hint) in (typing.Union, types.UnionType)
+        inner = typing.get_args(hint)[0] if optional else hint
+        if not (
+            inner in (*_EXPECTED, str) or typing.get_origin(inner) is Literal or _is_section(inner)
+        ):
+            raise TypeError(f"{kind.__name__}.{field.name} has a type that no flag could set.")
+        found[field.name] = (inner, optional)
     return found

@@ -16,6 +16,11 @@ from sumlab.errors import InputError
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 
 
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """Expands a tilde, which the shell leaves alone in --flag=~/path."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on ~typo)
+
+
 @contextlib.contextmanager
 def atomic_write(path: Path | str) -> Iterator[Path]:
     """Gives a temporary sibling, with the same suffixes, that replaces `path` on success.

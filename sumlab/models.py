@@ -11,7 +11,7 @@ import safetensors.numpy
 
 from sumlab.config import from_dict, override
 from sumlab.errors import InputError
-from sumlab.files import atomic_write, hash_files
+from sumlab.files import atomic_write, hash_files, user_path
 from sumlab.formats import read_record, write_record
 from sumlab.summarizer import Summarizer
 from sumlab.systems import Baseline, Trainable, find_system, name_of, system_names
@@ -28,7 +28,7 @@ def load(model: str | os.PathLike[str], settings: Mapping[str, Any] | None = Non
     `settings` change how it decodes, as in `{"search.beam_size": 8}`.
     """
     settings = settings or {}
-    folder = Path(os.path.expanduser(model))  # noqa: PTH111 (Path.expanduser raises on ~typo)
+    folder = user_path(model)
     if str(model) in system_names() and not (folder / _CONFIG).exists():
         kind = find_system(str(model))
         if not issubclass(kind, Baseline):
@@ -75,8 +75,9 @@ def read_system(folder: Path) -> Trainable:
             "Give the path that `sumlab train` prints last, or a system from `sumlab list`."
         )
     record = read_record(folder / _CONFIG)
-    kind = find_system(record["system"])
-    assert issubclass(kind, Trainable)
+    kind = find_system(record["system"]) if {"system", "config"} <= record.keys() else None
+    if kind is None or not issubclass(kind, Trainable):
+        raise InputError(f"{folder / _CONFIG} does not describe a trained model; restore it.")
     return from_dict(kind, record["config"])
 
 

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from importlib import metadata
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from sumlab.config import UNKEYED, Config
 from sumlab.decoding.config import SearchConfig
@@ -19,7 +19,13 @@ _GROUP = "sumlab.systems"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Baseline(Config, abc.ABC):
+class System(Config, abc.ABC):
+    # Part of its stages' keys. Raise it when the same config comes to give another result.
+    version: ClassVar[int] = 1
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Baseline(System):
     """A system that needs no training."""
 
     @abc.abstractmethod
@@ -27,8 +33,12 @@ class Baseline(Config, abc.ABC):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Trainable(Config, abc.ABC):
+class Trainable(System):
     """A system that the trainer fits. Its `model` section is what `--init` carries over."""
+
+    vocab_kinds: ClassVar[tuple[str, ...]] = ("word", "unigram", "bpe")
+    # The fields of `model` that may differ from those of the model that training starts from.
+    may_change: ClassVar[tuple[str, ...]] = ()
 
     model: Config
     training: TrainingConfig = dataclasses.field(default_factory=TrainingConfig)
@@ -49,7 +59,7 @@ def find_system(name: str) -> type[Baseline] | type[Trainable]:
     return metadata.entry_points(group=_GROUP)[name].load()
 
 
-def name_of(system: Baseline | Trainable) -> str:
+def name_of(system: System) -> str:
     """The entry point's name, which stored models use in place of a class's path."""
     kind = type(system)
     for entry in metadata.entry_points(group=_GROUP):

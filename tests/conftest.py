@@ -14,6 +14,7 @@ from unittest import mock
 import pytest
 
 # JAX reads these when it loads, so nothing above may import it.
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # Tiny models spend their time compiling.
 os.environ.update(
     JAX_PLATFORMS="cpu", TPU_SKIP_MDS_QUERY="1", NO_GCE_CHECK="true", HF_HUB_OFFLINE="1"
 )

@@ -22,7 +22,12 @@ def define(values: flags.FlagValues) -> None:
     shared_flags.define_workspace(values, SCALES)
     text = f"A dataset in place of the study's own. {shared_flags.DATA_HELP} May be repeated."
     flags.DEFINE_multi_string("data", [], text, flag_values=values)
-    flags.DEFINE_string("corpus", None, "A dataset to pretrain on.", flag_values=values)
+    flags.DEFINE_string(
+        "corpus",
+        None,
+        "A dataset to pretrain on. Default: the first --data, or the study's own.",
+        flag_values=values,
+    )
     flags.DEFINE_list("seeds", "0", "Train each cell with each of these.", flag_values=values)
     shared_flags.define_settings(values, "training.steps=500")
     text = "A setting to sweep, such as gaps.ratio=0.15,0.3. May be repeated."
@@ -35,7 +40,7 @@ def run(values: flags.FlagValues) -> None:
         raise unknown("study", name, STUDIES)
     setup = _read_setup(values)
     cells = plan(STUDIES[name], setup)
-    if setup.corpus and not any(s.data == setup.corpus for c in cells for s in lineage(c.result)):
+    if setup.corpus and not _corpora(cells):
         raise InputError(f"The study {name} pretrains nothing. Drop --corpus, or give --data.")
     if values.dry_run:
         print(*describe_plan([cell.result for cell in cells]), sep="\n")
@@ -68,13 +73,17 @@ def _read_setup(values: flags.FlagValues) -> Setup:
     )
 
 
+def _corpora(cells: Sequence[Cell]) -> list[str]:
+    return sorted({s.data for cell in cells for s in lineage(cell.result) if s.name == "pretrain"})
+
+
 def _notes(setup: Setup, cells: Sequence[Cell], workspace: Workspace) -> Iterator[str]:
     specs = {stage.data for cell in cells for stage in lineage(cell.result)}
     if any(workspace.dataset(spec).synthetic for spec in specs):
         yield "Synthetic data: these scores say nothing about real text."
     if setup.scale != "paper":
         yield f"Reduced scale ({setup.scale}): not comparable with published scores."
-    if setup.corpus:
-        yield f"Pretrained on {workspace.dataset(setup.corpus).name}."
+    for spec in _corpora(cells):
+        yield f"Pretraining reads the documents of {workspace.dataset(spec).name}."
     if setup.settings:
         yield "Changed: " + ", ".join(f"{path}={value}" for path, value in setup.settings.items())

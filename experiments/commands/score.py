@@ -1,7 +1,6 @@
 """sumlab score"""
 
 import json
-from pathlib import Path
 
 from absl import flags
 
@@ -24,7 +23,7 @@ def define(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     scores = score_examples(
-        read_predictions(Path(shared_flags.required(values, "predictions")).expanduser()),
+        read_predictions(shared_flags.required_path(values, "predictions")),
         shared_flags.read_examples(values, "test"),
         allow_extra=values.limit is not None,
         split_sentences=values.split_sentences,

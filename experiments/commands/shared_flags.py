@@ -8,9 +8,11 @@ from absl import flags
 from sumlab.data.example import Example
 from sumlab.data.sources import open_dataset
 from sumlab.errors import InputError
+from sumlab.files import user_path
 from sumlab.stages.workspace import Workspace
 
 DATA_HELP = "A JSON Lines file, folder or glob, `synthetic`, or a name under --data_dir."
+_OTHER_FORMATS = {".csv", ".tsv", ".parquet", ".xlsx"}
 
 
 def define_data_dir(values: flags.FlagValues) -> None:
@@ -51,6 +53,10 @@ def required(values: flags.FlagValues, name: str) -> str:
     return value
 
 
+def required_path(values: flags.FlagValues, name: str) -> Path:
+    return user_path(required(values, name))
+
+
 def read_examples(values: flags.FlagValues, default_split: str) -> Iterator[Example]:
     dataset = open_dataset(required(values, "data"), values.data_dir)
     return dataset.examples(dataset.choose_split(values.split, default_split), values.limit)
@@ -71,7 +77,11 @@ def read_output(values: flags.FlagValues) -> Path | None:
     """None for standard output. Refuses a file that --data is about to read."""
     if values.output in (None, "-"):
         return None
-    output = Path(required(values, "output")).expanduser()
+    output = required_path(values, "output")
+    if _OTHER_FORMATS.intersection(map(str.lower, output.suffixes)):
+        raise InputError(
+            f"--output writes JSON Lines, which {output} would not be. End it in .jsonl."
+        )
     if output.is_file():
         files = open_dataset(required(values, "data"), values.data_dir).files()
         if any(map(output.samefile, files)):
@@ -80,7 +90,7 @@ def read_output(values: flags.FlagValues) -> Path | None:
 
 
 def open_workspace(values: flags.FlagValues) -> Workspace:
-    root = Path(required(values, "workdir")).expanduser()
+    root = required_path(values, "workdir")
     if root.exists() and not root.is_dir():
         raise InputError(f"--workdir={root} is a file. Give a folder.")
     return Workspace(root, values.data_dir, force=values.force)

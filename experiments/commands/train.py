@@ -1,20 +1,14 @@
 """sumlab train"""
 
-import dataclasses
-import logging
-from pathlib import Path
-
 from absl import flags
 
 from sumlab.errors import unknown
-from sumlab.models import read_system, write_system
 from sumlab.stages.results import describe_plan
-from sumlab.stages.stage import check_paths, configure
+from sumlab.stages.stage import check_stages, configure
+from sumlab.stages.train import trained_model
 
 from ..recipes import RECIPES, SCALES
 from . import shared_flags
-
-logger = logging.getLogger("sumlab.train")
 
 
 def define(values: flags.FlagValues) -> None:
@@ -30,21 +24,16 @@ def run(values: flags.FlagValues) -> None:
     if name not in RECIPES:
         raise unknown("recipe", name, RECIPES)
     # An empty --init is most likely an unset variable, and must not mean "from scratch".
-    init = None if values.init is None else Path(shared_flags.required(values, "init")).expanduser()
+    init = None if values.init is None else shared_flags.required_path(values, "init")
     settings = shared_flags.read_settings(values)
     stage = configure(
         RECIPES[name](values.scale, shared_flags.required(values, "data"), init), settings
     )
-    check_paths(settings, [stage])
+    check_stages([stage], settings)
     if values.dry_run:
         print(*describe_plan([stage]), sep="\n")
         return
 
     workspace = shared_flags.open_workspace(values)
     workspace.key(stage)  # Finds missing data before any work is done.
-    folder = workspace.complete(stage)
-    stored = read_system(folder)
-    if stored.search != stage.config.search:
-        logger.info("The model was already trained; only its search settings have changed.")
-        write_system(folder, dataclasses.replace(stored, search=stage.config.search))
-    print(folder)
+    print(trained_model(stage, workspace))

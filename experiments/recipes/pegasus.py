@@ -1,6 +1,7 @@
 """PEGASUS's pretraining and fine-tuning. docs/pegasus.md lists how each scale departs."""
 
-from pathlib import Path, PurePath
+import re
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from pegasus_gsg.config import BASE, PegasusSystem, TransformerConfig
@@ -144,7 +145,8 @@ def finetune(scale: str, data: str, init: Train | Vocab | Path | None = None) ->
     """Fine-tunes PEGASUS on summaries; with no --init, pretrains on the same documents first."""
     sizes = SCALES[scale]
     changes = {"gaps": False, "label_smoothing": 0.1, **sizes.finetune}
-    changes |= sizes.by_dataset.get(PurePath(data).name, {})
+    for part in re.split(r"[/.:]", data.lower()):  # So that xsum.jsonl and xsum/*.gz count too.
+        changes |= sizes.by_dataset.get(part, {})
     system = sized_like(sizes.pretrain, init) if isinstance(init, Path) else sizes.pretrain
     config = override(system, changes)
     if isinstance(init, Vocab):  # From random weights.

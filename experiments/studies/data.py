@@ -14,8 +14,8 @@ def datasets(setup: Setup, *real: str) -> Sequence[str]:
 
 
 def corpus(setup: Setup) -> str:
-    real = {"cpu": "cnn_dailymail", "paper": "c4"}
-    return setup.corpus or real.get(setup.scale, "synthetic")
+    """With --data and no --corpus, the vocabulary and the pretraining come from that data too."""
+    return setup.corpus or datasets(setup, "c4" if setup.scale == "paper" else "cnn_dailymail")[0]
 
 
 def held_out(setup: Setup, split: Literal["validation", "test"]) -> PredictConfig:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from sumlab.stages.stage import configure
 from sumlab.stages.study import Cell, Setup, evaluate
 
 from ..recipes import pegasus
@@ -18,6 +19,8 @@ _RATIOS = {
 def gsr(setup: Setup) -> Iterator[Cell]:
     """PEGASUS by gap-sentence ratio."""
     pretrained = pegasus.pretrain(setup.scale, corpus(setup))
+    if setup.scale == "paper":  # As in the paper's sweep, so that high ratios fit the target limit.
+        pretrained = configure(pretrained, {"gaps.max_words": 400})
     for ratio in setup.sweep("gaps.ratio", _RATIOS[setup.scale]):
         for data in datasets(setup, "xsum", "cnn_dailymail"):
             model = pegasus.finetune(setup.scale, data, pretrained)

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+from sumlab.config import override
 from sumlab.stages.study import Cell, Setup, evaluate
+from sumlab.training.config import TrainingConfig
 
 from ..recipes.pointer_generator import pointer
 from .data import datasets, held_out
@@ -20,12 +22,12 @@ def truncation(setup: Setup) -> Iterator[Cell]:
     for data in datasets(setup, "cnn_dailymail"):
         model = pointer(setup.scale, data)
         result = evaluate(model, data, held_out(setup, "validation"))
-        lengths = setup.sweep("training.source_length", _SOURCE_LENGTHS[setup.scale])
-        short, target = _SOURCE_LENGTHS[setup.scale][0], model.config.training.target_length
-        growing = f"{short}/{target}:50%"
+        given = setup.sweep("training.source_length", _SOURCE_LENGTHS[setup.scale])
+        lengths = [override(TrainingConfig(), {"source_length": n}).source_length for n in given]
+        growing = f"{min(lengths)}/{model.config.training.target_length}:50%"
         for schedule in setup.sweep("training.schedule", ("", growing)):
             for length in lengths:
-                if schedule == growing and length == short:
+                if schedule is growing and length == min(lengths):
                     continue  # It would grow from its limit to its limit.
                 yield Cell(
                     system=f"{length} tokens" + (f", after {schedule}" if schedule else ""),

@@ -67,7 +67,7 @@ class Dataset(abc.ABC):
         return default
 
     def _find_split(self, split: str) -> str:
-        if self.splits == (UNSPLIT,):
+        if self.splits == (UNSPLIT,) and split.lower() in (UNSPLIT, *SPLIT_NAMES):
             return UNSPLIT
         for name in (split, SPLIT_NAMES.get(split.lower())):
             if name in self.splits:

@@ -59,6 +59,8 @@ def _parse(text: str, where: str) -> dict[str, Any]:
         raise InputError(
             f"{where}: not valid JSON ({error.msg}: column {error.colno}).\n{cure}"
         ) from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{where}: a number too long or nesting too deep.\n{cure}") from error
     if not isinstance(row, dict):
         raise InputError(f"{where}: {text[:40]} is not a JSON object.\n{cure}")
     return row

@@ -12,7 +12,7 @@ from sumlab.data.dataset import UNSPLIT, Dataset
 from sumlab.data.example import Example
 from sumlab.data.rows import Row, to_examples
 from sumlab.errors import InputError
-from sumlab.files import hash_files
+from sumlab.files import hash_files, user_path
 
 _READABLE = (
     "Give JSON Lines (.jsonl, also .gz, .xz, .bz2 or .zst) as a file, folder or glob, "
@@ -31,8 +31,7 @@ def open_dataset(spec: str, data_dir: str | None = None) -> Dataset:
         return SyntheticDataset()
     if spec == "-":
         return StandardInput()
-    # The shell leaves the tilde in --data=~/corpus alone.
-    path = Path(os.path.expanduser(spec))  # noqa: PTH111 (Path.expanduser raises on ~typo)
+    path = user_path(spec)
     if os.path.exists(path):  # noqa: PTH110 (Path.exists raises on an overlong name)
         return _open_path(path)
     if spec.startswith(("tfds:", "hf:")) or "://" in spec:
@@ -46,7 +45,7 @@ def open_dataset(spec: str, data_dir: str | None = None) -> Dataset:
 
 def named_datasets(folder: Path) -> dict[str, Path]:
     """What a data folder holds, by the names that --data takes."""
-    folder = folder.expanduser()
+    folder = user_path(folder)
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}. Correct --data_dir or $SUMLAB_DATA_DIR.")
     entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
@@ -94,7 +93,7 @@ def _open_name(name: str, data_dir: str | None) -> Dataset:
             f"There is no file or folder {name}. Check the path or, if it is a dataset's name, "
             "set --data_dir or $SUMLAB_DATA_DIR to the folder that holds it."
         )
-    folder = Path(data_dir).expanduser()
+    folder = user_path(data_dir)
     known = named_datasets(folder)
     if (folder / name).exists():
         return _open_path(folder / name)

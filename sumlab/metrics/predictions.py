@@ -27,17 +27,8 @@ def read_predictions(path: Path | str) -> dict[str, str]:
     return predictions
 
 
-def score_examples(
-    predictions: Mapping[str, str],
-    examples: Iterable[Example],
-    *,
-    allow_extra: bool = False,
-    split_sentences: bool = False,
-) -> dict[str, Any]:
-    """`rouge.score` of every example's prediction against its raw references.
-
-    `allow_extra` lets predictions have other ids too, as when only part of a split is scored.
-    """
+def read_references(examples: Iterable[Example]) -> dict[str, tuple[str, ...]]:
+    """References by id. Every example must have one."""
     references: dict[str, tuple[str, ...]] = {}
     for example in examples:
         if example.id in references:
@@ -49,6 +40,21 @@ def score_examples(
             f"The data has no reference for {_name(unlabelled)}.\n"
             "Give each row a `summary`, or choose a --split that has them."
         )
+    return references
+
+
+def score_examples(
+    predictions: Mapping[str, str],
+    examples: Iterable[Example],
+    *,
+    allow_extra: bool = False,
+    split_sentences: bool = False,
+) -> dict[str, Any]:
+    """`rouge.score` of every example's prediction against its raw references.
+
+    `allow_extra` lets predictions have other ids too, as when only part of a split is scored.
+    """
+    references = read_references(examples)
     extra = [key for key in predictions if key not in references]
     if missing := [key for key in references if key not in predictions]:
         instead = f"; the predictions have {_name(extra)} instead" if extra else ""

@@ -7,12 +7,9 @@ import unicodedata
 from collections.abc import Callable
 from typing import Any
 
-from sumlab.errors import InputError
-
 Row = dict[str, Any]
 _Groups = dict[str, dict[str, list[Row]]]  # By dataset and then by system, a row for each seed.
 
-FORMAT_VERSION = 1
 MISSING = "–"
 NAME_HEADERS = ("System", "Dataset")
 ROUGE_HEADERS = {"rouge1": "R-1", "rouge2": "R-2", "rougeL": "R-L", "rougeLsum": "R-Lsum"}
@@ -39,11 +36,6 @@ class Table:
 
 def build(results: dict[str, Any]) -> Table:
     """The table for the contents of a results.json."""
-    if (version := results.get("format_version")) != FORMAT_VERSION:
-        raise InputError(
-            f"These results have format version {version!r}, but this sumlab reads version "
-            f"{FORMAT_VERSION}. Use the release that wrote them, or run the study again."
-        )
     groups: _Groups = {}
     for row in results["rows"]:
         groups.setdefault(row["dataset"], {}).setdefault(row["system"], []).append(row)

@@ -1,5 +1,6 @@
 """What a Train stage does: featurize, train, and save the best model."""
 
+import functools
 import logging
 import shutil
 from pathlib import Path
@@ -42,7 +43,11 @@ def _train(stage: Train, folder: Path, workspace: Workspace) -> dict[str, Any]:
     task = stage.config.task(tokenizer)
     train, validation = _training_data(stage, task, workspace)
     samples = _samples(stage, workspace)
-    trainer = Trainer(task, config, train, validation, folder, lambda m: _inspect(task, m, samples))
+    # Saved at each new best, so that a run which is still going, or has failed, can be used.
+    keep = functools.partial(save_model, folder, stage.config, tokenizer)
+    trainer = Trainer(
+        task, config, train, validation, folder, lambda m: _inspect(task, m, samples), keep
+    )
     facts = {
         "parameters": trainer.blueprint.parameter_count,
         "examples": len(train),
@@ -62,7 +67,7 @@ def _train(stage: Train, folder: Path, workspace: Workspace) -> dict[str, Any]:
     else:
         weights = trainer.blueprint.warm_start(read_weights(source), config.seed, task.may_be_new)
     best = trainer.run(weights)
-    save_model(folder, stage.config, tokenizer, best.weights)
+    keep(best.weights)
     return facts | {"steps": config.steps, "best_step": best.step, "validation": best.validation}
 
 
@@ -86,7 +91,7 @@ def _features(
 ) -> FeatureStore:
     dataset = workspace.dataset(stage.data)
     tokenizer = hash_files(tokenizer_files(stage.source_folder(workspace)))
-    system = [name_of(stage.config), stage.version, task.feature_settings()]
+    system = [name_of(stage.config), stage.version, stage.config.version, task.feature_settings()]
     key = digest([system, tokenizer, dataset.fingerprint(split), limit])
     folder = workspace.ensure(
         workspace.root / "cache" / f"features-{key}",

@@ -39,7 +39,8 @@ class Predict(Stage):
     def settings(self) -> dict[str, Any]:
         if isinstance(self.model, Train):
             return {"search": keyed_values(self.model.config.search), **super().settings()}
-        return {name_of(self.model): keyed_values(self.model), **super().settings()}
+        system = f"{name_of(self.model)}@{self.model.version}"
+        return {"system": system, **keyed_values(self.model), **super().settings()}
 
     def fingerprints(self, workspace: Workspace) -> dict[str, str]:
         dataset = workspace.dataset(self.data)

@@ -6,21 +6,31 @@ from typing import Any
 
 from sumlab.errors import InputError
 from sumlab.formats import read_record
+from sumlab.metrics.predictions import read_references
 from sumlab.stages.score import SCORES
-from sumlab.stages.stage import Stage, key_of, lineage
+from sumlab.stages.stage import Stage, lineage, planned_key
 from sumlab.stages.study import Cell
 from sumlab.stages.train import RESULT, Train
 from sumlab.stages.workspace import Workspace
 
 
 def run_cells(cells: Sequence[Cell], workspace: Workspace) -> list[dict[str, Any]]:
+    _check_data(cells, workspace)
+    return [_row(cell, workspace) for cell in cells]
+
+
+def _check_data(cells: Sequence[Cell], workspace: Workspace) -> None:
+    """Missing or faulty data should stop a study now, not after a day of training."""
     specs: dict[str, str] = {}
-    for cell in cells:  # Missing data should stop a study now, not after a day of training.
-        workspace.key(cell.result)
+    for cell in cells:
         name = workspace.dataset(cell.result.data).name
         if specs.setdefault(name, cell.result.data) != cell.result.data:
             raise InputError(f"Two datasets are named {name}, so their rows would mix. Rename one.")
-    return [_row(cell, workspace) for cell in cells]
+    unscored = [
+        cell.result for cell in cells if not (workspace.folder(cell.result) / SCORES).exists()
+    ]
+    for data, config in dict.fromkeys((score.data, score.predictions.config) for score in unscored):
+        read_references(workspace.dataset(data).examples(config.split, config.limit))
 
 
 def _row(cell: Cell, workspace: Workspace) -> dict[str, Any]:
@@ -46,17 +56,15 @@ def describe_plan(results: Sequence[Stage]) -> Iterator[str]:
     """Each distinct stage with its settings, in running order. Reads no data."""
     numbers: dict[str, int] = {}
     for stage in (member for result in results for member in lineage(result)):
-        if _key(stage) in numbers:
+        if planned_key(stage) in numbers:
             continue
-        numbers[_key(stage)] = number = len(numbers) + 1
-        after = "".join(f", after {numbers[_key(parent)]}" for parent in stage.parents.values())
+        numbers[planned_key(stage)] = number = len(numbers) + 1
+        after = "".join(
+            f", after {numbers[planned_key(parent)]}" for parent in stage.parents.values()
+        )
         yield f"{number:>3}. {stage.name} on {stage.data}{after}"
         if settings := " ".join(_spell(stage.settings())):
             yield f"     {settings}"
-
-
-def _key(stage: Stage) -> str:
-    return key_of(stage, lambda member: member.data)
 
 
 def _spell(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:

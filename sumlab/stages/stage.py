@@ -34,6 +34,9 @@ class Stage(abc.ABC):
         """What the result depends on besides parents and files."""
         return keyed_values(self.config)
 
+    def check(self) -> None:  # noqa: B027 (most stages have nothing to check)
+        """Refuses a config that does not suit the parents', once all settings are applied."""
+
     @abc.abstractmethod
     def fingerprints(self, workspace: "Workspace") -> dict[str, str]:
         """Hashes of the data that it reads."""
@@ -53,6 +56,11 @@ def digest(value: Any) -> str:
 def key_of(stage: Stage, identify_data: Callable[[Stage], Any]) -> str:
     parents = {role: key_of(parent, identify_data) for role, parent in stage.parents.items()}
     return digest([stage.kind, stage.version, stage.settings(), parents, identify_data(stage)])
+
+
+def planned_key(stage: Stage) -> str:
+    """Tells stages apart before any data is read, by the data's name in place of its content."""
+    return key_of(stage, lambda member: member.data)
 
 
 def lineage(stage: Stage) -> Iterator[Stage]:
@@ -82,9 +90,12 @@ def configure(stage: StageT, settings: Mapping[str, Any]) -> StageT:
     return dataclasses.replace(stage, config=config, **parents)  # type: ignore[arg-type]
 
 
-def check_paths(settings: Mapping[str, Any], stages: list[Stage]) -> None:
-    """Refuses a setting that none of the configured stages has."""
+def check_stages(stages: list[Stage], settings: Mapping[str, Any]) -> None:
+    """Refuses a setting that none of the configured stages has, and stages that cannot run."""
     known = set().union(*map(paths_of, stages))
     for path in settings:
         if path not in known:
             raise unknown("setting", path, known)
+    for stage in stages:
+        for member in lineage(stage):
+            member.check()

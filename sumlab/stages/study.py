@@ -8,7 +8,7 @@ from typing import Any
 from sumlab.errors import InputError
 from sumlab.stages.predict import Predict, PredictConfig
 from sumlab.stages.score import Score
-from sumlab.stages.stage import check_paths, configure, paths_of
+from sumlab.stages.stage import check_stages, configure, paths_of, planned_key
 from sumlab.stages.train import Train
 from sumlab.systems import Baseline
 
@@ -63,24 +63,34 @@ def plan(study: Study, setup: Setup) -> list[Cell]:
     points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
 
     planned: dict[tuple[str, str, int], Cell] = {}
-    for cell, point, seed in itertools.product(cells, points, setup.seeds):
-        result = configure(cell.result, {**cell.swept, **settings, **point, _SEED: seed})
-        _check_label(cell, result, {**settings, **point})
-        # A system that a grid path does not reach keeps its label, and so appears once.
-        varied = [f"{path}={value}" for path, value in point.items() if path in paths_of(result)]
-        label = ", ".join([cell.system, *varied])
-        planned[label, result.data, seed] = dataclasses.replace(
-            cell, system=label, result=result, seed=seed
-        )
-    check_paths({**settings, **grid}, [cell.result for cell in planned.values()])
+    for cell, seed in itertools.product(cells, setup.seeds):
+        labels: dict[str, str] = {}
+        for point in points:
+            result = configure(cell.result, {**cell.swept, **settings, **point, _SEED: seed})
+            _check_swept(cell, result, {**settings, **point})
+            # A system that a grid path does not reach keeps its label, and so appears once.
+            varied = [
+                f"{path}={value}" for path, value in point.items() if path in paths_of(result)
+            ]
+            label = ", ".join([cell.system, *varied])
+            if (twin := labels.setdefault(planned_key(result), label)) != label:
+                raise InputError(f"--grid changes nothing between the rows {twin!r} and {label!r}.")
+            planned[label, result.data, seed] = dataclasses.replace(
+                cell, system=label, result=result, seed=seed
+            )
+    check_stages([cell.result for cell in planned.values()], {**settings, **grid})
     return list(planned.values())
 
 
-def _check_label(cell: Cell, result: Score, settings: Mapping[str, Any]) -> None:
-    """Refuses another spelling of a swept path, which would make all the rows one."""
+def _check_swept(cell: Cell, result: Score, settings: Mapping[str, Any]) -> None:
+    """Refuses settings that undo a swept value, which would make the row's label untrue."""
     for path, value in cell.swept.items():
+        if path not in paths_of(result):
+            raise InputError(f"This study sweeps {path}, which the settings have switched off.")
         rivals = [other for other in settings if other.split(".")[-1] == path.split(".")[-1]]
-        if rivals and configure(result, {path: value}) != result:
+        if rivals and configure(configure(result, settings), {path: value}) != configure(
+            result, settings
+        ):
             raise InputError(
                 f"This study sweeps {path}, which {rivals[0]} would override. "
                 f"Give --grid={path}=... instead."

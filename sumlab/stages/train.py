@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from sumlab.errors import InputError
-from sumlab.models import fingerprint_model, read_system
+from sumlab.models import fingerprint_model, read_system, read_weights, save_model
 from sumlab.stages.splits import training_split, validation_split
-from sumlab.stages.stage import Stage
+from sumlab.stages.stage import Stage, digest
 from sumlab.stages.vocab import Vocab
 from sumlab.stages.workspace import Workspace
 from sumlab.systems import Trainable, name_of
+from sumlab.text.vocab import load_tokenizer
 
 RESULT = "training.json"
 
@@ -31,7 +32,23 @@ class Train(Stage):
             raise InputError("A Train stage takes either vocab or init.")
 
     def settings(self) -> dict[str, Any]:
-        return {"system": name_of(self.config), **super().settings()}
+        return {"system": f"{name_of(self.config)}@{self.config.version}", **super().settings()}
+
+    def check(self) -> None:
+        kinds = self.config.vocab_kinds
+        if self.vocab and self.vocab.config.kind not in kinds:
+            raise InputError(f"{self.name} needs vocab.kind to be {' or '.join(kinds)}.")
+        if self.init is None:
+            return
+        # Shapes alone would not tell: another number of heads, say, leaves them all the same.
+        start = read_system(self.init) if isinstance(self.init, Path) else self.init.config
+        for name, value in vars(self.config.model).items():
+            before = getattr(start.model, name, None)
+            if value != before and name not in self.config.may_change:
+                raise InputError(
+                    f"{self.name} has model.{name}={value}, but starts from a model with {before}. "
+                    "The two must agree."
+                )
 
     def fingerprints(self, workspace: Workspace) -> dict[str, str]:
         dataset = workspace.dataset(self.data)
@@ -63,3 +80,16 @@ def sized_like(system: Trainable, init: Path) -> Trainable:
             "Choose another recipe or another --init."
         )
     return dataclasses.replace(system, model=stored.model)
+
+
+def trained_model(stage: Train, workspace: Workspace) -> Path:
+    """Completes the stage, and returns a model whose stored search settings are the stage's."""
+    folder = workspace.complete(stage)
+    if read_system(folder).search == stage.config.search:
+        return folder
+    # Trained before with other settings. That model may be in use, so this one is a copy.
+    key = digest([workspace.run_id(folder), dataclasses.asdict(stage.config.search)])
+    return workspace.ensure(
+        workspace.root / "models" / f"{folder.name}-{key}",
+        lambda copy: save_model(copy, stage.config, load_tokenizer(folder), read_weights(folder)),
+    )

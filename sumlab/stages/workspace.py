@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import shutil
 import time
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from sumlab.stages.stage import Stage, key_of
 logger = logging.getLogger(__name__)
 
 _COMPLETE = "complete.json"
+_STAGE = "stage.json"
 
 
 class Workspace:
@@ -45,33 +47,51 @@ class Workspace:
 
     def complete(self, stage: Stage) -> Path:
         """Runs, continues or reuses the stage and its ancestors, and returns its folder."""
-        parents = {role: self.complete(parent).name for role, parent in stage.parents.items()}
+        parents = {}
+        for role, parent in stage.parents.items():
+            folder = self.complete(parent)
+            parents[role] = {"folder": folder.name, "run": self.run_id(folder)}
 
         def run(folder: Path) -> None:
             logger.info("%s on %s: %s", stage.name, self.dataset(stage.data).name, folder)
-            write_record(folder / "stage.json", self._describe(stage) | {"parents": parents})
+            write_record(folder / _STAGE, self._describe(stage) | {"parents": parents})
             stage.run(folder, self)
 
-        return self.ensure(self.folder(stage), run)
+        def outdated(folder: Path) -> bool:
+            """A parent that is made again keeps its key, but may not give the same result."""
+            return (folder / _STAGE).exists() and read_record(folder / _STAGE)["parents"] != parents
 
-    def ensure(self, folder: Path, make: Callable[[Path], None]) -> Path:
+        return self.ensure(self.folder(stage), run, outdated)
+
+    def ensure(
+        self,
+        folder: Path,
+        make: Callable[[Path], None],
+        outdated: Callable[[Path], bool] = lambda folder: False,
+    ) -> Path:
         """Has `make` fill the folder unless it is complete, with one writer at a time."""
         if folder in self._ready:
             return folder
-        if self._force or not (folder / _COMPLETE).exists():
-            with _lock(folder):
-                if self._force and folder.exists():
-                    (folder / _COMPLETE).unlink(missing_ok=True)  # First, in case the rest fails.
-                    shutil.rmtree(folder)
-                if not (folder / _COMPLETE).exists():  # Another process may just have made it.
+        if self._force or outdated(folder) or not (folder / _COMPLETE).exists():
+            with _lock(folder):  # Look again inside: another process may just have made it.
+                if folder.exists() and (self._force or outdated(folder)):
+                    _discard(folder)
+                if not (folder / _COMPLETE).exists():
                     folder.mkdir(exist_ok=True)
                     started = time.monotonic()
                     make(folder)
-                    seconds = round(time.monotonic() - started, 1)
-                    write_record(folder / _COMPLETE, {"seconds": seconds, **provenance()})
+                    facts = {
+                        "run": uuid.uuid4().hex,
+                        "seconds": round(time.monotonic() - started, 1),
+                    }
+                    write_record(folder / _COMPLETE, facts | provenance())
         self._notice_other_code(read_record(folder / _COMPLETE)["code"])
         self._ready.add(folder)
         return folder
+
+    def run_id(self, folder: Path) -> str:
+        """Differs each time that a folder is completed."""
+        return read_record(folder / _COMPLETE)["run"]
 
     def _describe(self, stage: Stage) -> dict[str, Any]:
         return {
@@ -88,6 +108,11 @@ class Workspace:
         if code != code_version() and not self._told_of_other_code:
             self._told_of_other_code = True
             logger.info("Reusing stages made by other code (%s); --force redoes them.", code)
+
+
+def _discard(folder: Path) -> None:
+    """Renames first, so that an interruption leaves no half of a stage to be resumed."""
+    shutil.rmtree(folder.rename(folder.with_name(f".discarded-{uuid.uuid4().hex}")))
 
 
 def _lock(folder: Path) -> filelock.AcquireReturnProxy:

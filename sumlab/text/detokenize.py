@@ -7,9 +7,9 @@ import unicodedata
 from collections.abc import Sequence
 
 from sumlab.text.sentences import closing_quotes, sentence_ends
+from sumlab.text.tokenizer import UNKNOWN
 from sumlab.text.words import CLITICS, TITLES, is_tokenized, token_spans
 
-_UNKNOWN = "[UNK]"
 _CURLY = {'"': "“”", "'": "‘’"}
 _NO_SPACE_BEFORE = CLITICS | {*".,;:!?%)]}/-", "..."}
 _NO_SPACE_AFTER = frozenset("([{/-#@¿¡")
@@ -110,7 +110,7 @@ class _Style:
         for key in keys:
             if key in self._spellings:
                 return self._spellings[key]
-        if token in _COMMON_WORDS or token == _UNKNOWN:
+        if token in _COMMON_WORDS or token == UNKNOWN:
             return token
         if known := self._spellings.get((token,)) or self._initial.get(token):
             return known

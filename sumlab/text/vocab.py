@@ -16,7 +16,7 @@ from sumlab.text.subwords import SubwordTokenizer
 from sumlab.text.tokenizer import Tokenizer
 from sumlab.text.word_vocab import RESERVED, WordTokenizer
 
-_RECORD = "vocab.json"
+_RECORD = "vocab_info.json"
 _TOKENIZERS: dict[str, type[Tokenizer]] = {
     WordTokenizer.kind: WordTokenizer,
     SubwordTokenizer.kind: SubwordTokenizer,
@@ -61,7 +61,8 @@ def save_tokenizer(tokenizer: Tokenizer, folder: Path) -> None:
 
 def load_tokenizer(folder: Path) -> Tokenizer:
     record = read_record(folder / _RECORD)
-    kind = _TOKENIZERS[record["kind"]]
+    if (kind := _TOKENIZERS.get(record.get("kind", ""))) is None:
+        raise InputError(f"{folder} has a kind of tokenizer that this sumlab lacks; upgrade it.")
     path = folder / kind.filename
     if not path.is_file() or hash_files([path]) != record["checksum"]:
         raise InputError(f"{path} is missing or has changed since it was saved; restore it.")

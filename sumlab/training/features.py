@@ -33,7 +33,7 @@ def write_features(
                 if name not in files:
                     files[name] = stack.enter_context((folder / f"{name}.bin").open("wb"))
                     offsets[name] = array.array("q", [0])
-                files[name].write(np.asarray(ids, "<i4").tobytes())
+                files[name].write(array.array("i", ids).tobytes())
                 offsets[name].append(offsets[name][-1] + len(ids))
     for name, values in offsets.items():
         np.save(folder / f"{name}.offsets.npy", np.asarray(values))
@@ -49,7 +49,9 @@ class FeatureStore:
         self._rows = np.arange(record["kept"])
         self._offsets = {name: np.load(folder / f"{name}.offsets.npy") for name in record["names"]}
         self._values = {
-            name: np.memmap(folder / f"{name}.bin", "<i4", "r") if ends[-1] else np.zeros(0, "<i4")
+            name: np.memmap(folder / f"{name}.bin", np.intc, "r")
+            if ends[-1]
+            else np.zeros(0, np.intc)
             for name, ends in self._offsets.items()
         }
 

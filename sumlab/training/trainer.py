@@ -47,6 +47,7 @@ class Trainer:
     """Trains in `folder`, from its latest checkpoint if it has one.
 
     `inspect` takes the model at each validation and returns further metrics to log.
+    `keep` takes the weights whenever they are the best so far.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class Trainer:
         validation: FeatureStore,
         folder: Path,
         inspect: Callable[[Any], dict[str, float]] = lambda model: {},
+        keep: Callable[[Weights], None] = lambda weights: None,
     ) -> None:
         self.blueprint = Blueprint(task.init)
         self._task = task
@@ -65,6 +67,7 @@ class Trainer:
         self._validation = validation_batches(task, validation, config)
         self._folder = folder
         self._inspect = inspect
+        self._keep = keep
         self._steps = Steps(task, self.blueprint, config)
 
     def run(self, weights: Weights) -> Trained:
@@ -102,9 +105,18 @@ class Trainer:
                     note = f"loss {means.result()['loss']:.3f}"
                     if validating:
                         checkpoints.save(step, state, self._validate(step, state.weights, log))
+                        if checkpoints.best_step == step:
+                            self._keep(state.weights)
                     means, since, logged = Means(), time.monotonic(), step
                 progress.advance(note)
         return state
+
+    @property
+    def _cure(self) -> str:
+        return (
+            "Try a lower training.optimizer.learning_rate. "
+            f"If a validation has passed, --init={self._folder} starts from the best one."
+        )
 
     def _checked(self, launched: _Launched) -> Losses:
         losses = jax.device_get(launched.losses)
@@ -112,7 +124,7 @@ class Trainer:
             ids = ", ".join(self._train.id(index) for index in launched.indices)
             raise TrainingError(
                 f"The loss or its gradient is not finite at step {launched.step}, on examples "
-                f"{ids}. That update was not applied. Try a lower training.optimizer.learning_rate."
+                f"{ids}. That update was not applied.\n{self._cure}"
             )
         return losses
 
@@ -123,8 +135,8 @@ class Trainer:
         metrics = means.result()
         if not math.isfinite(metrics["loss"]):
             raise TrainingError(
-                f"The validation loss is not finite at step {step}, so nothing was saved there. "
-                "Try a lower training.optimizer.learning_rate."
+                f"The validation loss is not finite at step {step}, so nothing was saved there.\n"
+                f"{self._cure}"
             )
         metrics |= self._inspect(self.blueprint.build(weights))
         log.write(step, "validation", metrics)

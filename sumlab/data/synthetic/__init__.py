@@ -10,9 +10,8 @@ from sumlab import errors
 from sumlab.data.example import Example
 from sumlab.data.synthetic import articles
 
-__all__ = ["SIZES", "VERSION", "generate"]
+__all__ = ["SIZES", "generate"]
 
-VERSION = 1  # Raise it whenever an example changes, so that cached stages are not reused.
 SIZES = {"train": 6000, "validation": 200, "test": 300}
 
 
