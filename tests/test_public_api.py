@@ -17,8 +17,8 @@ from sumlab.stages.workspace import Workspace
 from sumlab.text.vocab import VocabConfig
 
 PUBLIC = {
-    "sumlab": "Baseline Example InputError StepDecoder Summarizer Summary Task Trainable "
-    "load score",
+    "sumlab": "Baseline BeamSummarizer Config Example InputError SearchConfig StepDecoder "
+    "Summarizer Summary Task Trainable load score",
     "pgen_jax": "CoverageConfig PointerGenerator PointerGeneratorConfig",
     "pegasus_gsg": "BASE GapConfig LARGE Transformer TransformerConfig make_gaps select_gaps",
 }
@@ -45,6 +45,7 @@ DEFAULTS = {
     "PointerSearchConfig": f"{SEARCH} initial_attention=False",
     "PredictConfig": "split='test' limit=None",
     "SearchConfig": SEARCH,
+    "System": "",
     "Trainable": "training=TrainingConfig search=SearchConfig",
     "TrainingConfig": "steps=1000 batch_size=16 source_length=400 target_length=100 schedule='' "
     "source_buckets=1 target_buckets=1 optimizer=OptimizerConfig seed=0 max_examples=None "
@@ -90,7 +91,7 @@ def test_no_config_has_changed_a_default():
 
 @pytest.mark.parametrize(
     ("system", "key"),
-    [(PointerGeneratorSystem(), "59bfca865662f2c1"), (PegasusSystem(), "c0b555fb48ab5209")],
+    [(PointerGeneratorSystem(), "09d7558d8eb016e7"), (PegasusSystem(), "e3931ba679be5fcd")],
     ids=["pointer_generator", "pegasus"],
 )
 def test_stage_keys_are_those_of_existing_workdirs(tmp_path, system, key):

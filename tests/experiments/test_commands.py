@@ -30,11 +30,13 @@ def train(cli, news, tmp_path):
 def test_train_reuses_a_model_until_forced(train, pointer_model, shared_workdir, tmp_path):
     shutil.copytree(shared_workdir / "stages", tmp_path / "stages")
     model, progress = train("--recipe=pointer", "--set=search.beam_size=3")
-    assert (model.name, read_system(model).search.beam_size) == (pointer_model.name, 3)
+    original = tmp_path / "stages" / pointer_model.name
+    assert [read_system(path).search.beam_size for path in (model, original)] == [3, 2]
     assert "validation:" not in progress
+    np.testing.assert_equal(read_weights(model), read_weights(original))
 
     forced, progress = train("--recipe=pointer", "--force")
-    assert forced == model
+    assert forced == original
     assert "step 4 validation:" in progress
     np.testing.assert_equal(read_weights(forced), read_weights(pointer_model))
 
@@ -54,7 +56,7 @@ def test_pegasus_pretrains_on_documents_alone_and_fine_tunes_from_there(train, n
     pretrained, _ = train("--recipe=pegasus_pretrain", f"--data={tmp_path}/corpus.jsonl")
     tuned, _ = train("--recipe=pegasus_finetune", f"--init={pretrained}")
     assert (bool(read_system(pretrained).gaps), bool(read_system(tuned).gaps)) == (True, False)
-    assert read_record(tuned / "vocab.json") == read_record(pretrained / "vocab.json")
+    assert read_record(tuned / "vocab_info.json") == read_record(pretrained / "vocab.json")
 
 
 def test_summarize_gives_a_row_for_each_input_in_order(cli, pointer_model, tmp_path):

@@ -99,7 +99,13 @@ FLAGS = {
     "gaps.ratio": (0.5, features),
     "gaps.max_words": (5, features),
 }
-SIZES = {"model.encoder_layers", "model.decoder_layers", "model.dim", "model.feedforward_dim"}
+SIZES = {
+    "model.preset",
+    "model.encoder_layers",
+    "model.decoder_layers",
+    "model.dim",
+    "model.feedforward_dim",
+}
 
 
 @functools.cache

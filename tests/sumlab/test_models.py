@@ -44,14 +44,16 @@ def test_search_settings_can_change_and_others_cannot(pointer_model):
         sumlab.load(pointer_model, {"model.hidden_dim": 4})
 
 
-@pytest.mark.parametrize("name", ["model.json", "vocab.json"])
+@pytest.mark.parametrize("name", ["model.json", "vocab_info.json"])
 def test_a_newer_format_is_refused(copy, name):
     edit_json(copy / name, lambda record: record.update(format_version=FORMAT_VERSION + 1))
     with pytest.raises(sumlab.InputError, match=f"{name} has format version.*Upgrade"):
         sumlab.load(copy)
 
 
-@pytest.mark.parametrize("name", ["model.json", "vocab.json", "words.txt", "weights.safetensors"])
+@pytest.mark.parametrize(
+    "name", ["model.json", "vocab_info.json", "words.txt", "weights.safetensors"]
+)
 @pytest.mark.parametrize("fault", ["missing", "cut short"])
 def test_a_damaged_file_is_named(copy, name, fault):
     if fault == "missing":

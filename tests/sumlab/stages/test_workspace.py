@@ -5,13 +5,19 @@ import threading
 
 import pytest
 
+from experiments.recipes.pointer_generator import pointer
+from sumlab.data.jsonl import read_rows, write_rows
 from sumlab.errors import InputError
 from sumlab.formats import FORMAT_VERSION, read_record
 from sumlab.stages import workspace as workspace_module
+from sumlab.stages.predict import PredictConfig
 from sumlab.stages.provenance import code_version
+from sumlab.stages.study import evaluate
 from sumlab.stages.vocab import Vocab
 from sumlab.stages.workspace import Workspace
+from sumlab.systems import System
 from sumlab.text.vocab import VocabConfig
+from sumlab_zoo.lead import Lead
 
 
 @pytest.fixture(autouse=True)
@@ -96,3 +102,20 @@ def test_a_newer_or_foreign_record_is_refused(tmp_path, version, message):
     with pytest.raises(InputError, match=message):
         Workspace(tmp_path).ensure(tmp_path / "a", made.append)
     assert made == []
+
+
+def test_a_stage_is_redone_when_its_parent_was(tmp_path, news):
+    score = evaluate(Lead(), str(news), PredictConfig())
+    right = read_record(Workspace(tmp_path).complete(score) / "scores.json")
+
+    predictions = Workspace(tmp_path, force=True).complete(score.predictions) / "predictions.jsonl"
+    write_rows(predictions, [row | {"summary": "Zzz."} for _, row in read_rows(predictions)])
+    redone = read_record(Workspace(tmp_path).complete(score) / "scores.json")
+    assert right["scores"]["rouge1"] > redone["scores"]["rouge1"] == 0
+
+
+def test_a_systems_version_is_part_of_the_key(tmp_path, news, monkeypatch):
+    stages = [evaluate(Lead(), str(news), PredictConfig()), pointer("test", str(news))]
+    before = {Workspace(tmp_path).key(stage) for stage in stages}
+    monkeypatch.setattr(System, "version", 2)
+    assert before.isdisjoint(Workspace(tmp_path).key(stage) for stage in stages)

@@ -122,6 +122,21 @@ def test_the_best_checkpoint_is_returned_also_after_a_resume(train, tmp_path):
         assert_same_run(broken, trained, (whole, best))
 
 
+def test_only_the_best_weights_so_far_are_kept(toy_task, make_store, tmp_path):
+    kept = []
+    stores = make_store(PAIRS), make_store(OVERSHOT)
+    trainer = Trainer(
+        toy_task(dropout=0.3),
+        CONFIG,
+        *stores,
+        tmp_path,
+        keep=lambda w: kept.append(np.array(w["values"])),
+    )
+    best = trainer.run(trainer.blueprint.initialize(0))
+    assert (best.step, len(kept)) == (4, 2)
+    np.testing.assert_array_equal(kept[-1], best.weights["values"])
+
+
 def test_a_failed_save_fails_the_job_and_a_rerun_recovers(train, unbroken, tmp_path, monkeypatch):
     async def disk_full(*_, **__):
         raise OSError(28, "No space left on device")
