@@ -85,8 +85,8 @@ _CPU = Scale(
         search=PointerSearchConfig(min_length=35, max_length=100, ban_unknown=True, batch_size=32),
     ),
     coverage={
-        "training.steps": 900,
-        "training.validate_every": 300,
+        "training.steps": 500,
+        "training.validate_every": 250,
         "training.optimizer.learning_rate": 2e-3,
         "training.optimizer.warmup_steps": 20,
     },
