@@ -1,4 +1,4 @@
-"""Models saved in each format version must keep loading and give the same summaries.
+"""Models saved in each format version must keep loading and compute the same.
 
 A folder under tests/stored is `sumlab train --scale=test --data=synthetic` at 40 steps, less logs.
 Add one for each new version, and never change an old one.
@@ -7,13 +7,28 @@ Add one for each new version, and never change an old one.
 import json
 from pathlib import Path
 
+import jax
 import pytest
 
 import sumlab
 from sumlab.formats import FORMAT_VERSION
+from sumlab.models import read_system, read_weights
+from sumlab.nn.weights import Blueprint
+from sumlab.text.vocab import load_tokenizer
+from sumlab.training.batch import Shape
 
 STORED = Path(__file__).parents[1] / "stored"
 MODELS = sorted(path.parent for path in STORED.glob("v*/*/model.json"))
+
+
+def loss(model, text):
+    task = read_system(model).task(load_tokenizer(model))
+    features = task.featurize(sumlab.Example(id="0", documents=(text,), references=(text,)))
+    network = Blueprint(task.init).load(read_weights(model))
+    total, weight = jax.jit(task.loss)(network, task.collate([features], Shape(1, 16, 8)), None)[
+        "loss"
+    ]
+    return float(total / weight)
 
 
 def test_every_version_has_both_models():
@@ -22,6 +37,9 @@ def test_every_version_has_both_models():
 
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_a_stored_model_gives_its_stored_summaries(model):
+def test_a_stored_model_computes_what_it_did(model):
     expected = json.loads((model / "expected.json").read_text(encoding="utf-8"))
-    assert sumlab.load(model).summarize(list(expected)) == list(expected.values())
+    summaries = expected["summaries"]
+    assert sumlab.load(model).summarize(list(summaries)) == list(summaries.values())
+    # Models this small say little, so the loss is what would notice a weight out of place.
+    assert loss(model, next(iter(summaries))) == pytest.approx(expected["loss"], rel=1e-5)
