@@ -10,7 +10,7 @@ from .data import corpus, datasets, held_out
 
 _SIZES = {
     "test": (150,),
-    "demo": (400, 800),
+    "demo": (800, 1600),
     "cpu": (2000, 8000),
     "paper": (32_000, 64_000, 96_000, 128_000, 256_000),
 }
