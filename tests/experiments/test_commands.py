@@ -56,7 +56,7 @@ def test_pegasus_pretrains_on_documents_alone_and_fine_tunes_from_there(train, n
     pretrained, _ = train("--recipe=pegasus_pretrain", f"--data={tmp_path}/corpus.jsonl")
     tuned, _ = train("--recipe=pegasus_finetune", f"--init={pretrained}")
     assert (bool(read_system(pretrained).gaps), bool(read_system(tuned).gaps)) == (True, False)
-    assert read_record(tuned / "vocab_info.json") == read_record(pretrained / "vocab.json")
+    assert read_record(tuned / "vocab_info.json") == read_record(pretrained / "vocab_info.json")
 
 
 def test_summarize_gives_a_row_for_each_input_in_order(cli, pointer_model, tmp_path):
