@@ -7,6 +7,7 @@ from typing import Any
 
 from sumlab.data.audit import official_count
 from sumlab.data.catalog import official_counts
+from sumlab.data.options import data_folder
 from sumlab.data.seeded_split import PREFIX, SeededSplit
 from sumlab.files import user_path
 from sumlab.results.stored import Record
@@ -132,7 +133,7 @@ class StudyPlan:
         bare = spec.removeprefix(PREFIX)
         if bare != "synthetic" and (os.path.exists(user_path(bare)) or "*" in bare):  # noqa: PTH110
             spec = spec.removesuffix(bare) + str(user_path(bare).absolute())
-        folder = self.data_dir or os.environ.get("SUMLAB_DATA_DIR")
+        folder = data_folder(self.data_dir)
         return {"spec": spec, "data_dir": str(user_path(folder).absolute()) if folder else None}
 
     def _lineage(self, cell: Cell) -> list[Stage]:

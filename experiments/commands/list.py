@@ -1,12 +1,12 @@
 """sumlab list"""
 
-import os
 from pathlib import Path
 
 from absl import flags
 
 from sumlab.data.catalog import usual_source
 from sumlab.data.known import KNOWN
+from sumlab.data.options import data_folder
 from sumlab.data.sources import named_datasets
 from sumlab.systems import find_system, system_names
 
@@ -23,7 +23,7 @@ def run(values: flags.FlagValues) -> None:
     datasets = {"synthetic": "Generated news-like articles; no download."}
     datasets["synthetic_questions"] = "Generated questions in HotpotQA's form; no download."
     datasets |= {name: f"{entry.title}; from {usual_source(name)}" for name, entry in KNOWN.items()}
-    if folder := values.data_dir or os.environ.get("SUMLAB_DATA_DIR"):
+    if folder := data_folder(values.data_dir):
         datasets |= {name: str(path) for name, path in named_datasets(Path(folder)).items()}
     sections = {
         "Studies (run --study)": {name: title(study) for name, study in STUDIES.items()},

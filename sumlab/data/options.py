@@ -1,6 +1,7 @@
 """What a user can say about data that does not explain itself."""
 
 import dataclasses
+import os
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -18,3 +19,8 @@ class ReadOptions:
     def given(self) -> dict[str, str]:
         """The options that are set. They are part of the data's fingerprint."""
         return {name: value for name, value in vars(self).items() if value is not None}
+
+
+def data_folder(given: str | None) -> str | None:
+    """The folder of named datasets: --data_dir, or else $SUMLAB_DATA_DIR."""
+    return given or os.environ.get("SUMLAB_DATA_DIR")

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from sumlab.data.dataset import Dataset
 from sumlab.data.example import Example
-from sumlab.text.sentences import split_sentences
 
 PREFIX = "shuffled:"
 
@@ -33,6 +32,8 @@ class Shuffled(Dataset):
 
 
 def _shuffle(text: str) -> str:
+    from sumlab.text.sentences import split_sentences
+
     # Python keeps the sequence of `random` across versions, but not that of `shuffle`.
     draw = random.Random(text.encode(errors="surrogatepass")).random
     lines = []

@@ -9,17 +9,22 @@ from pathlib import Path
 from typing import ClassVar
 
 from sumlab.corpus import prepared
-from sumlab.data import layout, mixture, seeded_split, streams, validation_rows
+from sumlab.data import layout, mixture, seeded_split, shuffled, streams, validation_rows
 from sumlab.data.dataset import UNSPLIT, Dataset
 from sumlab.data.example import Example
 from sumlab.data.file_dataset import FileDataset
-from sumlab.data.options import ReadOptions
+from sumlab.data.options import ReadOptions, data_folder
 from sumlab.data.readers import READABLE
 from sumlab.errors import InputError
 from sumlab.files import user_path
 
 SYNTHETIC, SYNTHETIC_QUESTIONS = "synthetic", "synthetic_questions"
 
+_DERIVED: dict[str, Callable[[Dataset], Dataset]] = {
+    seeded_split.PREFIX: seeded_split.SeededSplit,
+    validation_rows.PREFIX: validation_rows.ValidationRows,
+    shuffled.PREFIX: shuffled.Shuffled,
+}
 _FILES = f"Give {READABLE}, plain text, or a format in docs/native-formats.md."
 
 
@@ -28,11 +33,12 @@ def open_dataset(
 ) -> Dataset:
     """Opens a file, folder or glob, `tfds:NAME`, `hf:REPO`, `synthetic`, `-`, or a bare name.
 
-    `split:` in front divides unsplit data, `validation:` takes that split, `mix:` pools several.
+    `split:` in front divides unsplit data, `validation:` takes that split, `shuffled:` shuffles
+    its words, and `mix:` pools several.
     `data_dir` defaults to $SUMLAB_DATA_DIR. Of local files, only the names are read here.
     """
     options = options or ReadOptions()
-    data_dir = data_dir or os.environ.get("SUMLAB_DATA_DIR")
+    data_dir = data_folder(data_dir)
     if not spec.strip():
         raise InputError(
             "No data was given. Give a file, folder or glob, tfds:NAME, hf:REPO, a name such as "
@@ -51,12 +57,8 @@ def open_dataset(
             "Download the file and give its path, or give hf:REPO or tfds:NAME."
         )
     reopen = functools.partial(open_dataset, data_dir=data_dir, options=options)
-    if spec.startswith(seeded_split.PREFIX):
-        return seeded_split.SeededSplit(reopen(spec.removeprefix(seeded_split.PREFIX)))
-    if spec.startswith(validation_rows.PREFIX):
-        return validation_rows.ValidationRows(reopen(spec.removeprefix(validation_rows.PREFIX)))
-    if spec.startswith(mixture.PREFIX):
-        return mixture.open_mixture(spec.removeprefix(mixture.PREFIX), reopen)
+    if derived := open_derived(spec, reopen):
+        return derived
     if spec.startswith("hf:"):
         from sumlab.data import hub
 
@@ -70,6 +72,16 @@ def open_dataset(
     if path.name != spec:
         raise InputError(f"There is no file or folder {spec}. Check the path.")
     return _open_name(spec, data_dir, options)
+
+
+def open_derived(spec: str, open_source: Callable[[str], Dataset]) -> Dataset | None:
+    """None unless `spec` has a prefix that makes a dataset of others."""
+    if spec.startswith(mixture.PREFIX):
+        return mixture.open_mixture(spec.removeprefix(mixture.PREFIX), open_source)
+    for prefix, derive in _DERIVED.items():
+        if spec.startswith(prefix):
+            return derive(open_source(spec.removeprefix(prefix)))
+    return None
 
 
 def named_datasets(folder: Path) -> dict[str, Path]:

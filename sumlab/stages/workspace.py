@@ -14,23 +14,21 @@ from typing import Any
 import filelock
 
 from sumlab import compilation, hosts
-from sumlab.data import mixture, shuffled
 from sumlab.data.cache import CachedDataset, is_whole, write_examples
 from sumlab.data.dataset import Dataset
-from sumlab.data.options import ReadOptions
-from sumlab.data.seeded_split import PREFIX, SeededSplit
-from sumlab.data.sources import named_datasets, open_dataset
+from sumlab.data.options import ReadOptions, data_folder
+from sumlab.data.seeded_split import PREFIX
+from sumlab.data.sources import named_datasets, open_dataset, open_derived
 from sumlab.errors import InputError
 from sumlab.files import user_path
 from sumlab.formats import read_record, write_record
+from sumlab.results.states import COMPLETE, STAGE
 from sumlab.stages import leftovers
 from sumlab.stages.provenance import code_version, provenance
 from sumlab.stages.stage import Stage, digest, key_of
 
 logger = logging.getLogger(__name__)
 
-_COMPLETE = "complete.json"
-_STAGE = "stage.json"
 _VISIBLE_SECONDS = 90  # NFS may remember for a minute that a file was absent.
 
 
@@ -79,12 +77,12 @@ class Workspace:
 
     def is_local(self, name: str) -> bool:
         """Whether a dataset's bare name opens files here, with no download."""
-        folder = self._data_dir or os.environ.get("SUMLAB_DATA_DIR")
+        folder = data_folder(self._data_dir)
         return Path(name).exists() or bool(folder and name in named_datasets(Path(folder)))
 
     def local(self, name: str) -> Path | None:
         """The file or folder of that name under --data_dir, if there is one."""
-        folder = self._data_dir or os.environ.get("SUMLAB_DATA_DIR")
+        folder = data_folder(self._data_dir)
         path = user_path(folder) / name if folder else None
         return path if path and os.path.exists(path) else None  # noqa: PTH110
 
@@ -95,7 +93,7 @@ class Workspace:
         return self.root / "stages" / f"{stage.kind}-{self.key(stage)}"
 
     def has(self, stage: Stage) -> bool:
-        return (self.folder(stage) / _COMPLETE).exists()
+        return (self.folder(stage) / COMPLETE).exists()
 
     def complete(self, stage: Stage) -> Path:
         """Runs, continues or reuses the stage and its ancestors, and returns its folder."""
@@ -107,14 +105,14 @@ class Workspace:
         def run(folder: Path) -> None:
             logger.info("%s on %s: %s", stage.name, self.dataset(stage.data).name, folder)
             record = self._describe(stage) | {"parents": parents}
-            hosts.from_leader(lambda: write_record(folder / _STAGE, record))
+            hosts.from_leader(lambda: write_record(folder / STAGE, record))
             cache = compilation.cached_in(self.root / "cache" / "compiled")
             with cache if stage.on_devices else contextlib.nullcontext():
                 stage.run(folder, self)
 
         def outdated(folder: Path) -> bool:
             """A parent that is made again keeps its key, but may not give the same result."""
-            return (folder / _STAGE).exists() and read_record(folder / _STAGE)["parents"] != parents
+            return (folder / STAGE).exists() and read_record(folder / STAGE)["parents"] != parents
 
         hosts.barrier(self.folder(stage).name)  # Hosts that read different data stop here.
         return self.ensure(self.folder(stage), run, outdated, every_host=stage.on_devices)
@@ -140,22 +138,18 @@ class Workspace:
                 with hosts.alone():
                     self._fill(folder, make, outdated)
             self._await(folder, hosts.publish(folder.name, lambda: self.run_id(folder)))
-        self._notice_other_code(read_record(folder / _COMPLETE)["code"])
+        self._notice_other_code(read_record(folder / COMPLETE)["code"])
         self._ready.add(folder)
         return folder
 
     def run_id(self, folder: Path) -> str:
         """Differs each time that a folder is completed."""
-        return read_record(folder / _COMPLETE)["run"]
+        return read_record(folder / COMPLETE)["run"]
 
     def _open(self, spec: str) -> Dataset:
-        """What wraps other data opens that here, so that it gets its own reading options."""
-        if spec.startswith(PREFIX):
-            return SeededSplit(self.source(spec.removeprefix(PREFIX)))
-        if spec.startswith(shuffled.PREFIX):
-            return shuffled.Shuffled(self.source(spec.removeprefix(shuffled.PREFIX)))
-        if spec.startswith(mixture.PREFIX) and spec not in self._options:
-            return mixture.open_mixture(spec.removeprefix(mixture.PREFIX), self.source)
+        """Data made of other data opens that here, with its options, unless it has its own."""
+        if spec not in self._options and (derived := open_derived(spec, self.source)):
+            return derived
         return open_dataset(spec, self._data_dir, self._options.get(spec))
 
     def _fill(
@@ -165,12 +159,12 @@ class Workspace:
             return self.force or leftovers.is_half_discarded(folder) or outdated(folder)
 
         def claim() -> bool:
-            if not is_stale() and (folder / _COMPLETE).exists():
+            if not is_stale() and (folder / COMPLETE).exists():
                 return False
             held.enter_context(_lock(folder))
             if is_stale():  # Look again inside: another process may just have made it.
-                leftovers.discard(folder, first=_COMPLETE)
-            if (folder / _COMPLETE).exists():
+                leftovers.discard(folder, first=COMPLETE)
+            if (folder / COMPLETE).exists():
                 return False
             folder.mkdir(exist_ok=True)
             leftovers.sweep(folder)
@@ -182,13 +176,13 @@ class Workspace:
                 make(folder)
                 hosts.barrier(f"the end of {folder.name}")
                 facts = {"run": uuid.uuid4().hex, "seconds": round(time.monotonic() - started, 1)}
-                hosts.from_leader(lambda: write_record(folder / _COMPLETE, facts | provenance()))
+                hosts.from_leader(lambda: write_record(folder / COMPLETE, facts | provenance()))
 
     def _await(self, folder: Path, run: str) -> None:
         """Until this host sees what the leader has completed."""
         deadline = time.monotonic() + _VISIBLE_SECONDS
         while not (
-            hosts.is_leader() or ((folder / _COMPLETE).exists() and self.run_id(folder) == run)
+            hosts.is_leader() or ((folder / COMPLETE).exists() and self.run_id(folder) == run)
         ):
             if time.monotonic() > deadline:
                 raise InputError(

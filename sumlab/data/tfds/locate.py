@@ -9,7 +9,7 @@ from pathlib import Path
 from sumlab.data import known
 from sumlab.data.dataset import Dataset
 from sumlab.data.layout import abridge
-from sumlab.data.options import ReadOptions
+from sumlab.data.options import ReadOptions, data_folder
 from sumlab.data.tfds.prepared import PreparedDataset, read_info
 from sumlab.errors import InputError
 from sumlab.files import user_path
@@ -36,7 +36,7 @@ def open_tfds(
 ) -> Dataset:
     """Opens the newest prepared version that fits, after building one if there is none."""
     name, config, version = parse_spec(spec)
-    data_dir = data_dir or os.environ.get("SUMLAB_DATA_DIR")
+    data_dir = data_folder(data_dir)
     places = (data_dir, os.environ.get("TFDS_DATA_DIR"), "~/tensorflow_datasets")
     roots = [user_path(place) for place in places if place]
     for root in roots:

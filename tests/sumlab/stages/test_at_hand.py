@@ -5,6 +5,9 @@ import shutil
 import pytest
 
 from experiments.studies import STUDIES
+from sumlab.data.jsonl import write_rows
+from sumlab.data.options import ReadOptions
+from sumlab.data.sources import open_dataset
 from sumlab.errors import InputError
 from sumlab.stages.held_out import hold_out
 from sumlab.stages.stage import lineage
@@ -65,3 +68,17 @@ def test_a_shuffled_corpus_has_the_same_words_in_another_order(tmp_path):
         assert sorted(before.text.split()) == sorted(after.text.split())
         assert before.text.split() != after.text.split()
     assert plain.fingerprint("test") != shuffled.fingerprint("test")
+
+
+@pytest.mark.parametrize("prefix", ["split:", "validation:", "shuffled:", "mix:"])
+def test_a_prefix_reads_alike_with_and_without_a_workdir(tmp_path, prefix):
+    rows = [{"words": f"Row {n} has one. It has two.", "gist": f"Row {n}."} for n in range(20)]
+    for split in ("train", "validation"):
+        write_rows(tmp_path / "mine" / f"{split}.jsonl", rows)
+    spec = f"{prefix}{tmp_path / 'mine'}"
+    options = ReadOptions(document_column="words", summary_column="gist")
+    alone = list(open_dataset(spec, options=options).examples("train"))
+    assert len(alone) == (18 if prefix == "split:" else 20)
+    assert (
+        list(Workspace(tmp_path, options={spec: options}).source(spec).examples("train")) == alone
+    )
