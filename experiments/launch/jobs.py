@@ -10,14 +10,13 @@ from pathlib import Path
 
 from sumlab import hosts
 from sumlab.errors import InputError
-from sumlab.formats import read_record, write_record
+from sumlab.results import failures, states
 from sumlab.stages.score import Score
 from sumlab.stages.stage import Stage, lineage
 from sumlab.stages.study import Cell
 from sumlab.stages.workspace import Workspace
 
 TABLES = "tables"
-_FAILURE = "failure.json"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,23 +54,11 @@ def unfinished_jobs(cells: Sequence[Cell], workspace: Workspace) -> list[Job]:
 
 def is_finished(stage: Stage, workspace: Workspace) -> bool:
     """Whether the workspace would reuse the stage: complete, from its parents as they are now."""
-    folder = workspace.folder(stage)
-    if not (folder / "complete.json").exists():
-        return False
-    made_from = read_record(folder / "stage.json")["parents"]
-    return all(
-        is_finished(parent, workspace)
-        and made_from[role]["run"] == workspace.run_id(workspace.folder(parent))
-        for role, parent in stage.parents.items()
-    )
+    return states.finished_run(workspace.folder(stage)) is not None
 
 
 def job_folder(root: Path, name: str) -> Path:
     return root.absolute() / "jobs" / name
-
-
-def forget_failure(root: Path, name: str) -> None:
-    (job_folder(root, name) / _FAILURE).unlink(missing_ok=True)
 
 
 def run_job(name: str, cells: Sequence[Cell], workspace: Workspace) -> None:
@@ -86,8 +73,7 @@ def run_job(name: str, cells: Sequence[Cell], workspace: Workspace) -> None:
         workspace.complete(jobs[name].stage)
     except Exception as error:
         if hosts.is_leader() and Path(name).name == name:
-            cause = str(error) or type(error).__name__
-            write_record(job_folder(workspace.root, name) / _FAILURE, {"cause": cause})
+            failures.record(workspace.root, name, str(error) or type(error).__name__)
         raise
 
 
@@ -95,7 +81,6 @@ def obstacle(stage: Stage, workspace: Workspace) -> str | None:
     """Why the tables have to do without a stage that was left to a job, if they do."""
     if isinstance(stage, Score) or is_finished(stage, workspace):
         return None
-    folder = job_folder(workspace.root, workspace.folder(stage).name)
-    if (folder / _FAILURE).exists():
-        return read_record(folder / _FAILURE)["cause"]
-    return f"Its job did not finish. Its log is in {folder}."
+    root, name = workspace.root, workspace.folder(stage).name
+    unfinished = f"Its job did not finish. Its log is in {job_folder(root, name)}."
+    return failures.cause(root, name) or unfinished

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from sumlab import interrupts
+from sumlab.results import failures
 from sumlab.stages.study import Cell
 from sumlab.stages.workspace import Workspace
 
 from .executors import import_submitit
-from .jobs import forget_failure, is_finished, job_folder, unfinished_jobs
+from .jobs import is_finished, job_folder, unfinished_jobs
 from .worker import work
 
 logger = logging.getLogger("sumlab.launch")
@@ -30,7 +31,7 @@ def run_jobs(arguments: Sequence[str], cells: Sequence[Cell], workspace: Workspa
         if not all(is_finished(parent, workspace) for parent in job.stage.parents.values()):
             continue
         folder = job_folder(workspace.root, job.name)
-        forget_failure(workspace.root, job.name)
+        failures.forget(workspace.root, job.name)
         executor = submitit.LocalExecutor(folder)
         executor.update_parameters(timeout_min=_NO_TIME_LIMIT, stderr_to_stdout=True)
         command = [*arguments, f"--job={job.name}"]

@@ -12,13 +12,14 @@ from pathlib import Path
 import filelock
 
 from sumlab.errors import InputError
+from sumlab.results import failures
 from sumlab.stages.plans import number_stages
 from sumlab.stages.stage import Stage, digest, planned_key
 from sumlab.stages.study import Cell
 from sumlab.stages.workspace import Workspace
 
 from .executors import import_submitit
-from .jobs import TABLES, all_jobs, forget_failure, job_folder, unfinished_jobs
+from .jobs import TABLES, all_jobs, job_folder, unfinished_jobs
 from .sbatch import Options, Resources, check_writable, fixed_options
 from .worker import STOPPED, work
 
@@ -94,7 +95,7 @@ def queue_jobs(
                 ids[job.name] = found[-1]
                 yield f"{found[-1]} {job.describe()} (already queued)"
                 continue
-            forget_failure(root, job.name)
+            failures.forget(root, job.name)
             dependency = _dependency("afterok", [ids[name] for name in job.after])
             ids[job.name] = submit(job.name, job.name, job.runs_a_network, dependency)
             fresh = True

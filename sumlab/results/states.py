@@ -19,7 +19,7 @@ def state_of(root: Path, name: str) -> State:
     # The lock comes first: a stage that ends between the two looks must not seem interrupted.
     if _is_locked(folder.with_name(f".{name}.lock")):
         return "running"
-    if _run_id(folder):
+    if finished_run(folder):
         return "done"
     if failures.cause(root, name) is not None:
         return "failed"
@@ -29,12 +29,12 @@ def state_of(root: Path, name: str) -> State:
     return "interrupted" if begun else "planned"
 
 
-def _run_id(folder: Path) -> str | None:
+def finished_run(folder: Path) -> str | None:
     """None unless the stage is complete, and was made from its parents as they are now."""
     if not (folder / COMPLETE).exists():
         return None
     for parent in read_record(folder / STAGE)["parents"].values():
-        if _run_id(folder.with_name(parent["folder"])) != parent["run"]:
+        if finished_run(folder.with_name(parent["folder"])) != parent["run"]:
             return None
     return read_record(folder / COMPLETE)["run"]
 
