@@ -8,7 +8,6 @@ from jax import Array
 from pgen_jax.mixture import all_log_probs, first_positions
 from pgen_jax.model import Memory, PointerGenerator, State
 from sumlab.decoding.search import Hypothesis
-from sumlab.nn.masks import length_mask
 from sumlab.training.batch import Batch
 
 
@@ -48,5 +47,4 @@ def mean_p_gen(decoder: PointerGeneratorDecoder, batch: Batch, output: Hypothesi
     (memory, _), state = decoder.start(batch, 1, output.tokens_BT.shape[1])
     (_, gate_BT), _ = decoder.model.follow(memory, state, output.tokens_BT)
     assert gate_BT is not None
-    taken_BT = length_mask(output.length_B + output.finished_B, gate_BT.shape[1])
-    return jax.nn.sigmoid(gate_BT).mean(axis=1, where=taken_BT)
+    return jax.nn.sigmoid(gate_BT).mean(axis=1, where=output.taken_BT)

@@ -14,7 +14,7 @@ from sumlab.data.dataset import Dataset
 from sumlab.data.sources import open_dataset
 from sumlab.errors import InputError
 from sumlab.files import user_path
-from sumlab.models import model_path, open_model
+from sumlab.models import open_model
 from sumlab.stages.splits import training_split, validation_split
 from sumlab.stages.stage import check_stages, configure
 from sumlab.stages.train import Train
@@ -53,7 +53,7 @@ def run(values: flags.FlagValues) -> None:
     output = shared_flags.required(values, "output")
     output = output if "://" in output else str(user_path(output).resolve())
     settings = shared_flags.read_settings(values)
-    init = None if values.init is None else model_path(shared_flags.required(values, "init"))
+    init = shared_flags.read_init(values)
     stage = pegasus.pretrain(values.scale, shared_flags.required(values, "data"), init)
     stage = configure(stage, settings)
     check_stages([stage], settings)

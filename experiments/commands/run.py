@@ -10,7 +10,6 @@ from absl import flags
 from sumlab import hosts
 from sumlab.data.seeded_split import PREFIX
 from sumlab.errors import InputError, TrainingError
-from sumlab.models import model_path
 from sumlab.results import stored
 from sumlab.results.gather import gather
 from sumlab.stages.cells import Cell, Setup
@@ -132,8 +131,7 @@ def _read_setup(values: flags.FlagValues) -> Setup:
         scale=values.scale,
         datasets=values.data,
         corpus=values.corpus,
-        # An empty --init is most likely an unset variable, and must not mean "from scratch".
-        init=None if values.init is None else model_path(shared_flags.required(values, "init")),
+        init=shared_flags.read_init(values),
         settings=shared_flags.read_settings(values),
         grid={path: [value.strip() for value in text.split(",")] for path, text in grid.items()},
         seeds=[int(seed) for seed in values.seeds],

@@ -75,6 +75,13 @@ def required_path(values: flags.FlagValues, name: str) -> Path:
     return user_path(required(values, name))
 
 
+def read_init(values: flags.FlagValues) -> Path | None:
+    """An empty --init is most likely an unset variable, and must not mean "from scratch"."""
+    from sumlab.models import model_path  # Commands that open no model start sooner without it.
+
+    return None if values.init is None else model_path(required(values, "init"))
+
+
 def read_options(values: flags.FlagValues) -> ReadOptions:
     return ReadOptions(**{name: values[name].value for name in _READING})
 

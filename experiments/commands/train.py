@@ -3,7 +3,6 @@
 from absl import flags
 
 from sumlab.errors import unknown
-from sumlab.models import model_path
 from sumlab.stages.plans import describe_plan
 from sumlab.stages.stage import check_stages, configure
 from sumlab.stages.train import trained_model
@@ -25,8 +24,7 @@ def run(values: flags.FlagValues) -> None:
     name = shared_flags.required(values, "recipe")
     if name not in RECIPES:
         raise unknown("recipe", name, RECIPES)
-    # An empty --init is most likely an unset variable, and must not mean "from scratch".
-    init = None if values.init is None else model_path(shared_flags.required(values, "init"))
+    init = shared_flags.read_init(values)
     settings = shared_flags.read_settings(values)
     stage = configure(
         RECIPES[name](values.scale, shared_flags.required(values, "data"), init), settings

@@ -122,12 +122,10 @@ SCALES = {"test": _TEST, "demo": _DEMO, "cpu": _CPU, "paper": _PAPER}
 
 # The papers write headlines. Any other data gets the pointer-generator's limits, in fewer steps.
 _FOR_ARTICLES = {"cpu": {"training.steps": 2000, "training.batch_size": 32, "ranked": 3}}
-_LIMITS: tuple[str, ...] = (
-    "training.source_length",
-    "training.target_length",
-    "training.target_buckets",
+_LIMITS = (
+    *("training.source_length", "training.target_length", "training.target_buckets"),
+    *("search.min_length", "search.max_length"),
 )
-_LIMITS += ("search.min_length", "search.max_length")
 
 
 def re3sum(scale: str, data: str, init: Path | None = None) -> Train:

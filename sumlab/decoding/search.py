@@ -13,6 +13,7 @@ from sumlab.decoding.grid import Grid, Progress
 from sumlab.decoding.next_tokens import SpecialIds, restrict
 from sumlab.decoding.ranking import best_candidates
 from sumlab.decoding.stopping import done, finishing, length_penalty
+from sumlab.nn.masks import length_mask
 from sumlab.training.batch import Batch
 
 
@@ -23,6 +24,11 @@ class Hypothesis(NamedTuple):
     length_B: Array  # Tokens before the end token.
     score_B: Array  # Log-probability over the length penalty.
     finished_B: Array  # Whether it chose to end, as against meeting the limit.
+
+    @property
+    def taken_BT(self) -> Array:
+        """The steps that wrote it, the one that ended it included."""
+        return length_mask(self.length_B + self.finished_B, self.tokens_BT.shape[1])
 
 
 class _Beam(NamedTuple):

@@ -63,5 +63,4 @@ def _mean_p_gen(model: CopyTransformer, batch: Batch, output: Hypothesis) -> Arr
     encoded_BSD = model.encode(batch["source"], length_B)
     x_BTD = model.force(encoded_BSD, length_B, output.tokens_BT)
     _, gate_BT = model.copy(model.copy.read(encoded_BSD, length_B), x_BTD)
-    taken_BT = length_mask(output.length_B + output.finished_B, gate_BT.shape[1])
-    return nnx.sigmoid(gate_BT).mean(axis=1, where=taken_BT)
+    return nnx.sigmoid(gate_BT).mean(axis=1, where=output.taken_BT)

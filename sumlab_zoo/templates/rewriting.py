@@ -100,9 +100,8 @@ def _nll(
     target_BT = batch["target"]
     inputs = {"hidden": model.force(article, templates, target_BT, dropout), "target": target_BT}
     mask_BT = length_mask(batch["target_length"], target_BT.shape[1]).astype(jnp.float32)
-    return sum_over_positions(likelihood, model.output_layer, inputs, mask_BT)[
-        "loss"
-    ], mask_BT.sum()
+    sums = sum_over_positions(likelihood, model.output_layer, inputs, mask_BT)
+    return sums["loss"], mask_BT.sum()
 
 
 def _summarizer(

@@ -13,7 +13,6 @@ from jax import Array
 from pgen_jax.decoder import PointerGeneratorDecoder
 from pgen_jax.model import Memory, PointerGenerator, State
 from sumlab.decoding.search import Hypothesis
-from sumlab.nn.masks import length_mask
 from sumlab.training.batch import Batch
 from sumlab_zoo.unified.config import UnifiedConfig
 from sumlab_zoo.unified.extractor import Extractor
@@ -64,8 +63,7 @@ def inconsistency_rate(decoder: UnifiedDecoder, batch: Batch, output: Hypothesis
     logit_BN = decoder.extractor(batch["words"], batch["word_count"])
     assert memory.log_prior_BS is not None
     found_BT = is_inconsistent(log_BTS, memory.log_prior_BS, logit_BN, batch["word_count"] > 0)
-    taken_BT = length_mask(output.length_B + output.finished_B, found_BT.shape[1])
-    return found_BT.mean(axis=1, where=taken_BT, dtype=jnp.float32)
+    return found_BT.mean(axis=1, where=output.taken_BT, dtype=jnp.float32)
 
 
 def _unguided(log_attention_BTS: Array, log_prior_BS: Array) -> Array:

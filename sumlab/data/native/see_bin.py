@@ -109,14 +109,12 @@ def _damaged(file: Path, number: int, fault: str) -> InputError:
 
 def _impostor(file: Path) -> str | None:
     """What else the file is, by its first bytes, and what to do about that."""
-    import google_crc32c
+    from sumlab.data.tfds.records import checksum_of
 
     streams.refuse_web_page(file)
     with streams.open_binary(file) as stream:
         start = stream.read(12)
-    checksum = google_crc32c.value(start[:8])
-    masked = ((checksum >> 15 | checksum << 17) + 0xA282EAD8) & 0xFFFFFFFF
-    if start[8:] == masked.to_bytes(4, "little"):
+    if start[8:] == checksum_of(start[:8]).to_bytes(4, "little"):
         return "a TFRecord file.\nGive the folder that TensorFlow Datasets prepared it in."
     # torch.save writes a zip archive, and used to write a pickle that opens with a long integer.
     if start.startswith((b"PK\3\4", b"\x80\2\x8a\n")) or start[8:10] == b'{"':

@@ -28,9 +28,7 @@ def read(path: Path, options: ReadOptions) -> Iterator[tuple[str, Row]]:
                 yield from table.to_rows(book.records(sheet), options, sparse=True)
         except (InputError, MemoryError):
             raise
-        except (
-            Exception
-        ) as error:  # Those of zipfile, zlib, expat and openpyxl share no other base.
+        except Exception as error:  # Those of zipfile, zlib, expat and openpyxl share no base.
             raise InputError(
                 f"{path} is truncated, corrupt or not an Excel workbook "
                 f"({' '.join(str(error).split())[:150]}).\n"

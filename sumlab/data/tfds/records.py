@@ -18,14 +18,16 @@ _HEADER = struct.Struct("<QI")  # The length of the record, and the checksum of 
 _CHECKSUM_BYTES = 4
 
 
+def checksum_of(data: bytes) -> int:
+    """TFRecord's masked CRC."""
+    import google_crc32c
+
+    crc = google_crc32c.value(data)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
 def read_tfrecord(path: Path) -> Iterator[bytes]:
     """Streams records, having checked both checksums of each."""
-    from google_crc32c import value as crc32c
-
-    def masked(data: bytes) -> int:
-        crc = crc32c(data)
-        return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
-
     try:
         with path.open("rb") as file:
             for number in itertools.count(1):
@@ -34,13 +36,13 @@ def read_tfrecord(path: Path) -> Iterator[bytes]:
                 if len(header) < _HEADER.size:
                     raise _damaged(path, f"truncated in record {number}")
                 length, checksum = _HEADER.unpack(header)
-                if masked(header[:8]) != checksum:
+                if checksum_of(header[:8]) != checksum:
                     raise _damaged(path, f"corrupt: record {number} fails its length's checksum")
                 _check_size(length, path, number)
                 record, footer = file.read(length), file.read(_CHECKSUM_BYTES)
                 if len(footer) < _CHECKSUM_BYTES:
                     raise _damaged(path, f"truncated in record {number}")
-                if masked(record) != int.from_bytes(footer, "little"):
+                if checksum_of(record) != int.from_bytes(footer, "little"):
                     raise _damaged(path, f"corrupt: record {number} fails its checksum")
                 yield record
     except OSError as error:
