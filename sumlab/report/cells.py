@@ -133,5 +133,7 @@ def name_rows(chosen: Collection[tuple[str, str]], groups: Groups) -> str:
     for dataset, systems in groups.items():
         if names := [system for system in systems if (dataset, system) in chosen]:
             whole = len(names) == len(systems)
+            if len(names) > 1 and any("," in name for name in names):
+                names = [f"“{name}”" for name in names]
             parts.append(dataset if whole else f"{', '.join(names)} on {dataset}")
     return "; ".join(parts)

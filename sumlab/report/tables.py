@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from sumlab.report import beside_paper, cells, departures, standings
 from sumlab.report.cells import FAILED as FAILED
@@ -23,6 +23,21 @@ PERCENTAGES = {  # Field: (header, meaning).
     "target_truncated": ("Tgt", "training targets truncated"),
     "pretrain_target_truncated": ("Pre", "pretraining targets truncated"),
 }
+_WORDS = "mean_words"
+
+
+class _Figure(NamedTuple):
+    header: str
+    meaning: str
+    decimals: int
+
+
+_FIGURES = {
+    BITS: _Figure(
+        "Bits", "unsmoothed loss per byte, on the validation examples that chose the checkpoint", 3
+    ),
+    _WORDS: _Figure("Words", "mean length of the outputs", 1),
+}
 
 
 def build(results: dict[str, Any]) -> Table:
@@ -36,6 +51,7 @@ def build(results: dict[str, Any]) -> Table:
     # Only subword models have it, and a column that is mostly empty would not earn its width.
     subwords = all(any(field.endswith(BITS) for field in row) for row in results["rows"])
     bits = subwords and any(BITS in row for row in results["rows"])
+    figures = [BITS] * bits + [_WORDS] * any(_WORDS in row for row in results["rows"])
     more = [
         *beside_paper.scores(groups),
         *_own_tables(scored),
@@ -50,17 +66,17 @@ def build(results: dict[str, Any]) -> Table:
         header=[
             *NAME_HEADERS,
             *scores.values(),
-            *["Bits"] * bits,
+            *(_FIGURES[f].header for f in figures),
             *(PERCENTAGES[f][0] for f in shown),
         ],
-        blocks=cells.lines(groups, lambda rows: _line(rows, scores, bits, shown)),
+        blocks=cells.lines(groups, lambda rows: _line(rows, scores, figures, shown)),
         notes=[
             *(f"Note: {note}" for note in results.get("notes", ())),
             *_failures(results.get("failed", ())),
         ],
         details=[
             *_legend(scored, scores, shown),
-            *["Bits: validation loss in bits per byte of the target, without smoothing"] * bits,
+            *(f"{_FIGURES[f].header}: {_FIGURES[f].meaning}" for f in figures),
             f"Study: {results['study']}, at scale {results['scale']}",
             *cells.describe("Data", scored, _data),
             *cells.describe("Seeds", groups, lambda row: row.get("seed")),
@@ -85,10 +101,10 @@ def _failures(failed: Iterable[Row]) -> list[str]:
 
 
 def _line(
-    rows: list[Row], scores: Iterable[str], bits: bool, percentages: list[str]
+    rows: list[Row], scores: Iterable[str], figures: list[str], percentages: list[str]
 ) -> Iterator[str]:
     yield from (cells.gap(rows) or _with_spread(rows, field) for field in scores)
-    yield from [cells.number(cells.mean(rows, BITS), 3)] * bits
+    yield from (cells.number(cells.mean(rows, f), _FIGURES[f].decimals) for f in figures)
     yield from (cells.number(cells.mean(rows, field), 1) for field in percentages)
 
 

@@ -159,6 +159,20 @@ def test_bits_per_byte_are_a_column_if_every_row_has_them():
     assert "Bits" not in tables.build(results(*rows, row())).header
 
 
+def test_the_length_of_the_outputs_stands_beside_their_scores():
+    rows = [row(seed=0, mean_words=50), row(seed=1, mean_words=53), row("lead3")]
+    table = tables.build(results(*rows))
+    assert [line[-1] for line in (table.header, *table.blocks[0])] == ["Words", "51.5", "–"]
+
+
+def test_a_list_of_names_with_commas_quotes_them():
+    rows = [row("a, small"), row("b"), row("a, large", seed=1)]
+    assert [line for line in tables.build(results(*rows)).details if "Seeds" in line] == [
+        "Seeds (“a, small”, “b” on news): 0",
+        "Seeds (a, large on news): 1",
+    ]
+
+
 def test_bits_per_byte_of_other_text_leave_a_gap():
     zero_shot = row("zero-shot", pretrain_validation_bits_per_byte=1.0)
     table = tables.build(results(zero_shot, row("tuned", validation_bits_per_byte=1.25)))
