@@ -38,7 +38,7 @@ CLAIMS = {
               "400 tokens, after .*", "400 tokens"),
     ),
     "pointer_vocab": (
-        Claim("The pointer beats seq2seq at each size", _SEE,
+        Claim("The pointer beats seq2seq at each size", f"Ours, after {_SEE}",
               r"pointer, (\d+) words", "seq2seq, {0} words"),
         Claim("Seq2seq does worse with a larger vocabulary", _SEE,
               "seq2seq, (?:50000|6000) words", "seq2seq, (?:150000|12000) words"),
@@ -48,7 +48,8 @@ CLAIMS = {
         Claim("A ratio of 15% is best", _ZHANG, r"ratio 0\.15", ".*", datasets=("cnn_dailymail",)),
         Claim("A ratio of 30% is best", _ZHANG, r"ratio 0\.3", ".*",
               datasets=("xsum", "reddit_tifu")),
-        Claim("Ratios above 50% do worse than 30%", _ZHANG, r"ratio 0\.3", r"ratio 0\.(?:6|75)"),
+        Claim("Ratios above 50% do worse than 30%", f"Ours, after {_ZHANG}",
+              r"ratio 0\.3", r"ratio 0\.(?:6|75)"),
     ),
     "objective": (
         Claim("Ind-Orig is the best strategy", _ZHANG, "Ind-Orig", _STRATEGY),
@@ -73,7 +74,7 @@ CLAIMS = {
               datasets=("wikihow", "reddit_tifu")),
     ),
     "low_resource": (
-        Claim("Pretraining helps at every number of examples", _ZHANG,
+        Claim("Pretraining helps at every number of examples", f"Ours, after {_ZHANG}",
               r"pretrained, (\d+) examples", "from scratch, {0} examples"),
         Claim("Ten examples improve on none", _ZHANG,
               "pretrained, 10 examples", "pretrained, 0 examples"),

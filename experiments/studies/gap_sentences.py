@@ -18,7 +18,8 @@ STRATEGIES = {
 }
 _NOTE = (
     "A row of gap sentences trains nothing: it scores the sentences that its strategy selects "
-    "from the whole document. They are often longer than a summary, which lowers F1."
+    "from the whole document. Strategies select as many sentences but not as many words, and "
+    "length lowers F1."
 )
 
 

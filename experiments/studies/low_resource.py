@@ -21,7 +21,8 @@ _COUNTS = {"test": (0, 4, 16), "demo": (0, 10, 100, 1000)}
 _PUBLISHED = {count: f"PEGASUS-large (HugeNews), {count} examples" for count in (0, 10, 1000)}
 _NOTE = (
     "A row trains on so many examples, as far as its steps reach, and its checkpoint is chosen on "
-    "at most as many validation examples again. 0 is the pretrained model as it is."
+    "at most as many validation examples again, so Bits compares only rows of one size. 0 is the "
+    "pretrained model as it is."
 )
 _VOCABULARY_NOTE = "The vocabulary is learnt from the corpus, with its summaries if it has any."
 
