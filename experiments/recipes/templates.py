@@ -65,7 +65,9 @@ _CPU = Scale(
     VocabConfig(size=8000),
     LibraryConfig(),
     Re3SumSystem(
-        model=RewriterConfig(embedding_dim=128, hidden_dim=128, layers=1, tied_output=True),
+        model=RewriterConfig(
+            embedding_dim=128, hidden_dim=128, layers=1, tied_output=True, scaled=True
+        ),
         ranked=4,
         training=TrainingConfig(
             steps=4000,
@@ -77,7 +79,7 @@ _CPU = Scale(
         ),
         search=RewriterSearch(beam_size=5, max_length=20, ban_unknown=True, batch_size=32),
     ),
-    RerankerConfig(dim=64, blocks=2),
+    RerankerConfig(dim=64, blocks=2, dropout=0),
     reranking={"steps": 1500, "optimizer.learning_rate": 2e-3},
 )
 

@@ -27,6 +27,8 @@ class RewriterConfig(Config):
     layers: int = 2
     dropout: float = 0.3
     tied_output: bool = False  # Use the embedding as the output layer.
+    # Embeddings times √width, and the dot products of attention and of BiSET's δ divided by it.
+    scaled: bool = False
 
     def validate(self) -> None:
         self.require_at_least(1, "embedding_dim", "hidden_dim", "layers")
@@ -121,6 +123,8 @@ class Re3SumSystem(RankingSystem):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RerankerSystem(RankingSystem):
     """BiSET's fast rerank. Alone, it gives the chosen template as the summary."""
+
+    version: ClassVar[int] = 2
 
     model: RerankerConfig = dataclasses.field(default_factory=RerankerConfig)
     search: RerankerSearch = dataclasses.field(default_factory=RerankerSearch, metadata=UNKEYED)  # type: ignore[assignment]

@@ -52,6 +52,6 @@ class BiSet(Rewriter):
         states_BSD, template_BD = article.states_BSD, template.vector_BD
         offset_B1D = self.template_gate(template_BD)[:, None]
         gate_BSD = nnx.sigmoid(self.word_gate(states_BSD) + offset_B1D)
-        agreement_B = (self.trust(template_BD) * article.vector_BD).sum(-1)
+        agreement_B = self._tempered((self.trust(template_BD) * article.vector_BD).sum(-1))
         trust_B11 = nnx.sigmoid(agreement_B)[:, None, None]
         return (trust_B11 * gate_BSD + 1 - trust_B11) * states_BSD, article.mask_BS

@@ -21,8 +21,12 @@ class Reranker(nnx.Module):
         self.blocks = nnx.List(
             nnx.Linear(3 * config.dim, 2 * config.dim, rngs=rngs) for _ in range(config.blocks)
         )
-        self.hidden = nnx.Linear(config.matches, config.matches, rngs=rngs)
-        self.output = nnx.Linear(config.matches, 1, rngs=rngs)
+        # The score starts near a usual ROUGE, and rises with each match. From random signs it can
+        # get there by falling with the matches instead, and then ranks no better than chance.
+        rising = nnx.initializers.uniform(2 / config.matches)
+        self.hidden = nnx.Linear(config.matches, config.matches, kernel_init=rising, rngs=rngs)
+        low = nnx.initializers.constant(-2.5)
+        self.output = nnx.Linear(config.matches, 1, kernel_init=rising, bias_init=low, rngs=rngs)
 
     def saliency(self, batch: Batch, key: Array | None = None) -> Array:
         """The logit of each candidate, [B, K]."""

@@ -117,7 +117,11 @@ class Rewriter(nnx.Module):
         return OutputLayer(self.output_kernel[...], self.output_bias[...])
 
     def _embed(self, ids: Array) -> Array:
-        return self.embedding(ids).astype(self.embedding.embedding.dtype)
+        embedded = self.embedding(ids).astype(self.embedding.embedding.dtype)
+        return embedded * self.config.embedding_dim**0.5 if self.config.scaled else embedded
+
+    def _tempered(self, products: Array) -> Array:
+        return products * self.config.hidden_dim**-0.5 if self.config.scaled else products
 
     def _prepare(
         self, article: Encoded, templates: Encoded, hypotheses: int
@@ -134,7 +138,7 @@ class Rewriter(nnx.Module):
         for index, (cell, before) in enumerate(zip(self.decoder, state.layers, strict=True)):
             layers.append(cell(before, x_BND * keep[index - 1] if index else x_BND))
             x_BND = layers[-1][1]
-        logits_BNS = (x_BND @ memory.keys_BSD.swapaxes(1, 2)).astype(jnp.float32)
+        logits_BNS = self._tempered((x_BND @ memory.keys_BSD.swapaxes(1, 2)).astype(jnp.float32))
         weight_BNS = jax.nn.softmax(jnp.where(memory.mask_BS[:, None], logits_BNS, LOG_ZERO))
         context_BND = weight_BNS.astype(x_BND.dtype) @ memory.values_BSD
         output_BND = jnp.tanh(self.combine(jnp.concatenate([context_BND, x_BND], -1)))

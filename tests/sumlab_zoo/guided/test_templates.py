@@ -10,6 +10,7 @@ import pytest
 from flax import nnx
 
 from sumlab.errors import InputError
+from sumlab.nn.dropout import Dropout
 from sumlab.text.word_vocab import WordTokenizer
 from sumlab.training.batch import Shape
 from sumlab_zoo.templates.config import Re3SumSystem, RerankerConfig, RewriterConfig
@@ -130,6 +131,40 @@ def test_bisets_two_gates():
     found, _ = model.fuse(encoded([[-1, 2]], [[2 * math.log(3), 7]]), template)
     gate, trust = np.array([0.5, 1 / (1 + math.exp(-2))]), 0.75
     np.testing.assert_allclose(found[0, 0], (trust * gate + 1 - trust) * np.array([-1, 2]), 1e-6)
+
+
+def test_a_scaled_model_is_the_plain_one_with_three_matrices_rescaled():
+    plain = RewriterConfig(embedding_dim=9, hidden_dim=4, layers=1)
+    model, same = (
+        random_model(lambda rngs, c=config: BiSet(c, 5, rngs=rngs))[0]
+        for config in (dataclasses.replace(plain, scaled=True), plain)
+    )
+    same.embedding.embedding[...] *= 3
+    same.key.kernel[...] /= 2
+    same.trust.kernel[...] /= 2
+    batch = {
+        "source": jnp.array([[4, 1, 3]]),
+        "source_length": jnp.array([3]),
+        "templates": jnp.array([[[3, 2]]]),
+        "template_length": jnp.array([[2]]),
+    }
+    found, expected = (
+        each.force(*each.read(batch, Dropout()), jnp.array([[1, 4]]), Dropout())
+        for each in (model, same)
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_untrained_reranker_prefers_the_template_that_shares_more_words(seed):
+    model = Reranker(RerankerConfig(dim=64, blocks=1), 12, rngs=nnx.Rngs(seed))
+    batch = {
+        "source": jnp.array([[1, 2, 3, 4, 5, 6]]),
+        "source_length": jnp.array([6]),
+        "templates": jnp.array([[[8, 9, 10, 11], [1, 2, 10, 11], [1, 2, 3, 4]]]),
+        "template_length": jnp.array([[4, 4, 4]]),
+    }
+    assert model.saliency(batch)[0].argsort().tolist() == [0, 1, 2]
 
 
 def test_the_rerankers_block_is_a_gated_convolution_that_padding_does_not_reach():
