@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import re
 from collections.abc import Mapping
+from difflib import SequenceMatcher
 from pathlib import PurePath
 from typing import Any
 
@@ -115,6 +116,8 @@ class PaperRecipes:
         # What a sweep varies is no departure, unless the cell claims to reproduce a figure.
         swept = () if cell.published else tuple(f".{path}" for path in cell.swept)
         ours = settings_of(cell.result)
+        # Labels can hold a scale's sizes. Of cells equally near, the one named most alike wins.
+        found.sort(key=lambda pair: -SequenceMatcher(None, pair[0].system, cell.system).ratio())
         options = [between(ours, theirs) for _, theirs, _ in found]
         if not options:
             return None

@@ -27,7 +27,7 @@ class RewriterConfig(Config):
     layers: int = 2
     dropout: float = 0.3
     tied_output: bool = False  # Use the embedding as the output layer.
-    # Embeddings times √width, and the dot products of attention and of BiSET's δ divided by it.
+    # Embeddings times √embedding_dim; attention's and BiSET's dot products over √hidden_dim.
     scaled: bool = False
 
     def validate(self) -> None:

@@ -9,10 +9,13 @@ import pytest
 import sumlab
 from experiments import published
 from experiments.published import matching
+from experiments.studies import STUDIES
 from sumlab.data.jsonl import write_rows
 from sumlab.data.known import KNOWN
 from sumlab.errors import InputError
 from sumlab.report import tables
+from sumlab.stages.cells import Setup
+from sumlab.stages.study import plan
 
 COVERAGE = "pointer-generator + coverage"
 
@@ -175,3 +178,12 @@ def test_a_users_study_is_held_against_the_papers_recipe(run, cnn, tmp_path):
     (row,) = run(cnn, study=tmp_path / "mine.py", scale="paper")[1]["rows"]
     assert row["departures"] == {"predict.sentences": [2, 3]}
     assert row["published"]["obstacles"] == ["settings depart from the paper's recipe"]
+
+
+def test_a_row_whose_label_differs_by_scale_departs_from_its_own_counterpart():
+    study, setup = STUDIES["truncation"], Setup(scale="cpu")
+    ours = {cell.system: cell for cell in plan(study, setup)}["400 tokens, after 100/80:50%"]
+    papers = {cell.system: cell for cell in plan(study, Setup(scale="paper"))}
+    theirs = papers["400 tokens, after 100/100:50%"]
+    steps = [cell.result.predictions.model.config.training.steps for cell in (ours, theirs)]
+    assert matching.PaperRecipes(study, setup).departures(ours)["pointer.training.steps"] == steps

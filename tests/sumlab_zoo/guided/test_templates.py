@@ -155,6 +155,12 @@ def test_a_scaled_model_is_the_plain_one_with_three_matrices_rescaled():
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
+def test_scaling_leaves_a_tied_output_layer_alone():
+    config = dataclasses.replace(ONE_WIDE, tied_output=True, scaled=True)
+    model = BiSet(config, 5, rngs=nnx.Rngs(0))
+    np.testing.assert_allclose(model.output_layer(jnp.eye(2)), model.embedding.embedding[...].T)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_an_untrained_reranker_prefers_the_template_that_shares_more_words(seed):
     model = Reranker(RerankerConfig(dim=64, blocks=1), 12, rngs=nnx.Rngs(seed))
