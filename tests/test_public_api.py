@@ -82,7 +82,8 @@ DEFAULTS = {
     "RerankerSearch": "batch_size=16 template='reranked'",
     "RerankerSystem": "model=RerankerConfig training=TrainingConfig search=RerankerSearch "
     "template_length=15 candidates=30 ranked=30",
-    "RewriterConfig": "embedding_dim=500 hidden_dim=500 layers=2 dropout=0.3 tied_output=False",
+    "RewriterConfig": "embedding_dim=500 hidden_dim=500 layers=2 dropout=0.3 tied_output=False "
+    "scaled=False",
     "RewriterSearch": f"{SEARCH} template='reranked'",
     "TemplateSystem": "training=TrainingConfig search=SearchConfig template_length=15",
     "TranslateConfig": "translate=TranslatorConfig",
