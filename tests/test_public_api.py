@@ -113,7 +113,7 @@ DEFAULTS = {
     "PointerGeneratorSystem": "model=PointerGeneratorConfig training=TrainingConfig "
     "search=PointerSearchConfig average_over='examples'",
     "PointerSearchConfig": f"{SEARCH} initial_attention=False",
-    "PredictConfig": "split='test' limit=None sample=None sample_seed=0",
+    "PredictConfig": "split='test' limit=None sample=None sample_seed=0 timed=False",
     "RandomSentences": f"{PICKER} seed=0",
     "RougeConfig": "rouge='python' tokenizer='ascii' split_sentences=False max_words=None "
     "su4=False",

@@ -34,7 +34,7 @@ def compare(setup: Setup) -> Iterator[Cell]:
 
 
 def _chosen(setup: Setup, data: str, names: Sequence[str]) -> list[Cell]:
-    part = sampled(setup, "test")
+    part = dataclasses.replace(sampled(setup, "test"), timed=names != [_HEADLINE])
     headline = [*four_systems(setup, data, part), *with_and_without(setup, data, part)]
     if names == [_HEADLINE]:
         return headline

@@ -31,7 +31,8 @@ class Cell:
     derived: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     notes: tuple[str, ...] = ()  # Sentences to print under the table, each once.
     optional: bool = False  # Left out, with a note, if others' data is at hand and its own is not.
-    ranked: bool = False  # Tested against its neighbours in ROUGE, and set against its cost.
+    # Tested against its neighbours in ROUGE, and set against its cost and, if `timed`, its speed.
+    ranked: bool = False
     # Takes the place of `result`, with nothing `derived`, if its model is in the workdir already.
     reusable: Score | None = None
 

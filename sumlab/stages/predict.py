@@ -1,11 +1,12 @@
 """The stage that summarizes a split."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from sumlab import hosts
+from sumlab import hosts, memo
 from sumlab.config import Config, flatten, keyed_values, override_known
 from sumlab.data.dataset import Dataset
 from sumlab.data.example import Example
@@ -33,6 +34,7 @@ class PredictConfig(Config):
     limit: int | None = None  # The first so many examples only.
     sample: int | None = None  # So many of them, drawn at random; the same for every system.
     sample_seed: int = 0
+    timed: bool = False  # Record the speed, and so use nothing that earlier stages computed.
 
     def validate(self) -> None:
         self.require_at_least(1, "limit", "sample")
@@ -114,14 +116,15 @@ class Predict(Reading):
         # The folder's key covers all else, but settings such as the batch size are not in it.
         unkeyed = self.model if isinstance(self.model, Baseline) else self.model.config.search
         total = dataset.count_examples(config.split, config.limit)
-        speed = write_summaries(
-            folder / PREDICTIONS,
-            load,
-            lambda: config.examples(dataset),
-            made_from=digest(dataclasses.asdict(unkeyed)),
-            total=min(total, config.sample or total),
-        )
-        if speed and hosts.is_leader():
+        with memo.set_aside() if config.timed else contextlib.nullcontext():
+            speed = write_summaries(
+                folder / PREDICTIONS,
+                load,
+                lambda: config.examples(dataset),
+                made_from=digest(dataclasses.asdict(unkeyed)),
+                total=min(total, config.sample or total),
+            )
+        if config.timed and speed and hosts.is_leader():
             write_record(folder / SPEED, {"summaries_per_second": float(f"{speed:.3g}")})
 
 

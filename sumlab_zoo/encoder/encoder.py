@@ -1,6 +1,5 @@
 """An encoder's folder: its tokens, its network to fine-tune, and its vectors when frozen."""
 
-import collections
 import dataclasses
 import functools
 import hashlib
@@ -17,6 +16,7 @@ from sumlab.errors import InputError
 from sumlab.files import hash_files
 from sumlab.formats import write_record
 from sumlab.layout import Layout, fetch
+from sumlab.memo import remembered
 from sumlab.model_files import CONFIG, WEIGHTS, read_weights, write_weights
 from sumlab.nn.weights import Blueprint
 from sumlab.text.tokenizer import Subwords, Tokenizer
@@ -35,9 +35,7 @@ _ESCAPES = BRACKETS | {"``": '"', "''": '"', "`": "'"}
 _ESCAPE = re.compile(rf"(?<!\S)(?:{'|'.join(_ESCAPES)})(?!\S)", re.IGNORECASE | re.ASCII)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
-# A study's stages read the same sentences many times over, so the latest vectors are kept.
-_REMEMBERED_BYTES = 1 << 30
-_remembered: collections.OrderedDict[bytes, np.ndarray] = collections.OrderedDict()
+_REMEMBERED_BYTES = 1 << 30  # Of the latest sentence vectors.
 
 
 class Encoder:
@@ -93,18 +91,18 @@ class Encoder:
             hashlib.sha256(self._identity + np.array(ids, np.int32).tobytes()).digest()
             for ids in sequences
         ]
-        new = {key: ids for key, ids in zip(keys, sequences, strict=True) if key not in _remembered}
+        new = {key: ids for key, ids in zip(keys, sequences, strict=True) if key not in remembered}
         new_keys = list(new)
         for index, tokens_SD in self._read(list(new.values())):
             mean_D = tokens_SD.mean(axis=0)
-            _remembered[new_keys[index]] = mean_D / max(np.linalg.norm(mean_D), 1e-12)
+            remembered[new_keys[index]] = mean_D / max(np.linalg.norm(mean_D), 1e-12)
         vectors_ND = np.zeros((len(keys), self.dim), np.float32)
         for row, key in enumerate(keys):
-            vectors_ND[row] = _remembered[key]
-            _remembered.move_to_end(key)
+            vectors_ND[row] = remembered[key]
+            remembered.move_to_end(key)
         entry_bytes = 4 * self.dim + 300  # With its key and Python's overhead.
-        while len(_remembered) * entry_bytes > _REMEMBERED_BYTES:
-            _remembered.popitem(last=False)
+        while len(remembered) * entry_bytes > _REMEMBERED_BYTES:
+            remembered.popitem(last=False)
         return vectors_ND
 
     def _read(self, sequences: Sequence[Sequence[int]]) -> Iterator[tuple[int, np.ndarray]]:

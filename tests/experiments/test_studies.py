@@ -10,10 +10,12 @@ import pytest
 
 import sumlab
 from experiments.studies import STUDIES
+from sumlab import memo
 from sumlab.data import synthetic
 from sumlab.data.jsonl import read_rows
 from sumlab.formats import read_record
 from sumlab.stages.study import Setup, plan
+from sumlab_zoo.encoder.encoder import Encoder
 
 
 @pytest.fixture(scope="module")
@@ -94,6 +96,25 @@ def test_every_system_has_its_costs(everything):
     assert len(rows) == 16 and all(row["summaries_per_second"] > 0 for row in rows)
     assert [row["cost"]["flops"] > 0 for row in rows if "cost" in row] == [True] * 12
     assert [row["system"] for row in rows if "inconsistency_rate" in row] == ["unified"]
+
+
+def test_a_speed_owes_nothing_to_sentences_that_an_earlier_stage_encoded(
+    everything, run, monkeypatch
+):
+    read, seen = Encoder._read, []
+    monkeypatch.setattr(Encoder, "_read", lambda self, ids: seen.extend(ids) or read(self, ids))
+
+    def decode(number, timed):
+        seen.clear()
+        flags = [f"--set=predict.sample_seed={number}", f"--set=predict.timed={timed}"]
+        (row,) = run("compare", "--set=system=STRASS", "--set=flops=inf", *flags).values()
+        return len(seen), "summaries_per_second" in row
+
+    memo.remembered.clear()
+    sentences, _ = decode(1, "false")
+    assert sentences > 8
+    assert decode(2, "true") == (sentences, True)
+    assert decode(3, "false") == (0, False)
 
 
 def test_a_systems_parameters_include_its_trained_parts(everything, folder):
