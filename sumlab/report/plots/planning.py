@@ -110,7 +110,7 @@ def _tradeoffs(dataset: str, systems: Systems, warning: str) -> Named:
             if value
         }
         if any(x for x, _ in points.values()):
-            lines = ["A line has no such figure."] * (not all(x for x, _ in points.values()))
+            lines = [f"Lines: no recorded {name}."] * (not all(x for x, _ in points.values()))
             chart = Tradeoff(
                 title=f"ROUGE-Lsum against {name} on {dataset}",
                 warning=warning,
@@ -134,9 +134,13 @@ def _bars(dataset: str, systems: Systems, references: Row | None, warning: str) 
                 paper = None if copied.published is None else round(100 - copied.published, 6)
                 values[-1] = Value(mean=100 - copied.mean, published=paper)
             lines.append((name, values))
-        if shown := [value for _, values in lines for value in values if value]:
-            cited = any(value.published is not None for value in shown)
-            papers = _papers(systems, variant=False) if cited else []
+        if any(value for _, values in lines for value in values):
+            cited = {
+                name: rows
+                for (name, rows), (_, values) in zip(groups, lines, strict=True)
+                if any(value and value.published is not None for value in values)
+            }
+            papers = _papers(cited, variant=False)
             unknown = prefix == "novel" and any(rows[0].get("unknown_rate") for _, rows in groups)
             chart = Bars(
                 title=f"{title} on {dataset}: % that {meaning}",

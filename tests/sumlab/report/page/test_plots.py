@@ -71,6 +71,16 @@ def test_novel_sentences_are_those_that_are_not_copied_whole():
     ]
 
 
+def test_bars_credit_only_the_papers_whose_figures_they_show():
+    see = {"paper": "See", "figures": {"novel_bigrams": 2}}
+    hsu = {"paper": "Hsu", "variant": "perl", "figures": {"rouge1": 40}}
+    data = results(
+        row("a", 20, novel_bigrams=4, published=hsu),
+        references={"news": {"novel_bigrams": 46, "published": see}},
+    )
+    assert plan_charts(data)["novelty-on-news"].remarks[1:] == ["Paper: See."]
+
+
 @pytest.mark.parametrize("signature", ["perl", "python"])
 def test_a_plot_says_if_its_scorer_is_not_the_papers(signature):
     published = {"paper": "See", "variant": "Perl", "signature": "perl", "figures": {"rouge1": 36}}
