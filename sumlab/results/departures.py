@@ -23,6 +23,7 @@ def settings_of(result: Score) -> Settings:
     for stage in lineage(result.predictions):
         own = settings[stage.name] = dict(_keyed(stage.config))
         own.pop("training.seed", None)
+        own.pop("timed", None)  # It is in the key only so that a speed gets measured.
         if isinstance(init := getattr(stage, "init", None), Path):
             own["init"] = str(init)
         if not isinstance(stage, Predict):
