@@ -34,7 +34,7 @@ class PredictConfig(Config):
     limit: int | None = None  # The first so many examples only.
     sample: int | None = None  # So many of them, drawn at random; the same for every system.
     sample_seed: int = 0
-    timed: bool = False  # Record the speed, and so use nothing that earlier stages computed.
+    timed: bool = False  # Record the speed, without the vectors that earlier stages left in memory.
 
     def validate(self) -> None:
         self.require_at_least(1, "limit", "sample")
