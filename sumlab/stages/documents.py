@@ -17,6 +17,8 @@ from sumlab.stages.workspace import Workspace
 if TYPE_CHECKING:
     from sumlab.stages.predict import PredictConfig
 
+_CHOOSE_ROWS = ("split", "limit", "sample", "sample_seed")  # Other fields must not move the key.
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Reading(Stage):
@@ -43,7 +45,8 @@ class Documents(Reading):
         return dataclasses.replace(self, part=part, documents=before)
 
     def settings(self) -> dict[str, Any]:
-        return super().settings() | {"part": self.part and dataclasses.asdict(self.part)}
+        part = self.part and {name: getattr(self.part, name) for name in _CHOOSE_ROWS}
+        return super().settings() | {"part": part}
 
     def fingerprints(self, workspace: Workspace) -> dict[str, str]:
         dataset = workspace.dataset(self.data)

@@ -108,3 +108,9 @@ def test_summarize_translates_first(cli, shouter):
 def test_a_translator_that_cannot_start_says_why(data, tmp_path, python, message):
     with pytest.raises(InputError, match=message):
         translated(stage(data, python=python, model=str(tmp_path / "none")), tmp_path)
+
+
+def test_a_translation_is_keyed_by_its_rows_and_not_by_how_they_are_then_decoded(data):
+    limited = stage(data, column="en").limited_to(PredictConfig(sample=3, timed=True))
+    rows = {"split": "test", "limit": None, "sample": 3, "sample_seed": 0}
+    assert limited.settings()["part"] == rows
