@@ -88,7 +88,7 @@ DEFAULTS = {
     "TemplateSystem": "training=TrainingConfig search=SearchConfig template_length=15",
     "TranslateConfig": "translate=TranslatorConfig",
     "TranslatorConfig": "source='de' target='en' model='Helsinki-NLP/opus-mt-{source}-{target}' "
-    "prefix=None beam_size=1 column=None python=None batch_size=32",
+    "prefix=None beam_size=1 no_repeat_ngram=8 column=None python=None batch_size=32",
     "UnifiedConfig": "pointer=True coverage=None embedding_dim=128 hidden_dim=256 "
     "attention_dim=512 tied_output=False initialization='paper' extractor=ExtractorConfig",
     "UnifiedSearchConfig": f"{SEARCH} initial_attention=False mode='end_to_end' threshold=0.5",

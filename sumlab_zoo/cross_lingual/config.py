@@ -16,6 +16,7 @@ class TranslatorConfig(Config):
     model: str = "Helsinki-NLP/opus-mt-{source}-{target}"
     prefix: str | None = None  # Before each sentence. A T5 gets its instruction by default.
     beam_size: int = 1
+    no_repeat_ngram: int = 8  # So many tokens in a row come only once in a sentence. 0 allows any.
     column: str | None = None  # Of the data, with ready translations. Then no model runs.
     # An interpreter that has PyTorch and transformers. By default, sumlab's own.
     python: str | None = dataclasses.field(default=None, metadata=UNKEYED)
@@ -23,6 +24,7 @@ class TranslatorConfig(Config):
 
     def validate(self) -> None:
         self.require_at_least(1, "beam_size", "batch_size")
+        self.require_at_least(0, "no_repeat_ngram")
         for name in ("source", "target", "model"):
             self.require(bool(getattr(self, name).strip()), name, "not be empty")
 

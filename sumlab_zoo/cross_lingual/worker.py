@@ -13,6 +13,7 @@ from typing import Any
 # T5 is told the languages in words. Any other is passed on as it was given.
 _NAMES = {"de": "German", "en": "English", "es": "Spanish", "fr": "French", "ro": "Romanian"}
 _LONGEST = 512  # Tokens of a sentence.
+_GROWTH = 3  # A translation is cut at so many times its input's tokens.
 
 
 def load(settings: dict[str, Any]) -> Callable[[list[str]], list[str]]:
@@ -25,7 +26,11 @@ def load(settings: dict[str, Any]) -> Callable[[list[str]], list[str]]:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name).to(device).eval()
-    search = {"num_beams": settings["beam_size"], "do_sample": False}
+    search = {
+        "num_beams": settings["beam_size"],
+        "no_repeat_ngram_size": settings["no_repeat_ngram"],
+        "do_sample": False,
+    }
     prefix = settings["prefix"]
     if prefix is None and "t5" in model.config.model_type:
         prefix = f"translate {_NAMES.get(source, source)} to {_NAMES.get(target, target)}: "
@@ -41,10 +46,12 @@ def load(settings: dict[str, Any]) -> Callable[[list[str]], list[str]]:
         inputs = tokenizer(
             texts, padding=True, truncation=True, max_length=_LONGEST, return_tensors="pt"
         ).to(device)
-        most = min(_LONGEST - 1, 2 * inputs["input_ids"].shape[1])
+        limits = [min(_LONGEST - 1, _GROWTH * n) for n in inputs["attention_mask"].sum(1).tolist()]
         with torch.inference_mode():
-            ids = model.generate(**inputs, **search, max_new_tokens=most)
-        return tokenizer.batch_decode(ids, skip_special_tokens=True)
+            ids = model.generate(**inputs, **search, max_new_tokens=max(limits)).tolist()
+        # Each has its own limit, after the start token, so that its batch does not change it.
+        kept = [row[: 1 + limit] for row, limit in zip(ids, limits, strict=True)]
+        return tokenizer.batch_decode(kept, skip_special_tokens=True)
 
     return translate
 
