@@ -35,6 +35,13 @@ class Claim:
     lower: str
     measure: Literal["rouge", "duplicate_trigrams", "support_em", "answer_f1"] = "rouge"
     datasets: tuple[str, ...] = ()  # Empty for any of the catalog.
+    also: tuple[str, ...] = ()  # Data that is no public dataset as published, by its exact spec.
+
+    def is_about(self, results: Results, dataset: str) -> bool:
+        if known := known_name(results, dataset):
+            return not self.datasets or known in self.datasets
+        data = results.get("data", {}).get(dataset, {})
+        return data.get("spec") in self.also and not data.get("options")
 
     def pairs(self, labels: Sequence[str]) -> Iterator[tuple[str, str]]:
         for label in labels:
@@ -54,7 +61,7 @@ class Verdict(NamedTuple):
 
 
 def judge(claim: Claim, results: Results, others: Sequence[Results] = ()) -> Iterator[Verdict]:
-    """A verdict for each public dataset that the claim is about. `others` may lend their seeds."""
+    """A verdict for each dataset that the claim is about. `others` may lend their seeds."""
     repeated = [
         rows
         for lender in (results, *others)
@@ -63,8 +70,7 @@ def judge(claim: Claim, results: Results, others: Sequence[Results] = ()) -> Ite
         if len(rows) > 1 and not cells.gap(rows) and known_name(lender, rows[0]["dataset"])
     ]
     for dataset, systems in cells.group(results).items():
-        known = known_name(results, dataset)
-        if known is None or (claim.datasets and known not in claim.datasets):
+        if not claim.is_about(results, dataset):
             continue
         verdicts = []
         for pair in claim.pairs(list(systems)):

@@ -74,6 +74,28 @@ def test_other_data_gets_no_verdict():
     assert list(judge(Claim("", "", "a", "b", datasets=("aeslc",)), results({"a": [9]}))) == []
 
 
+@pytest.mark.parametrize(
+    ("spec", "options", "count"),
+    [("split:own", {}, 1), ("split:other", {}, 0), ("split:own", {"summary_column": "title"}, 0)],
+)
+def test_a_claim_may_name_data_outside_the_catalog(spec, options, count):
+    own = results({"a": [9], "b": [1]}, data={"news": {"spec": spec, "options": options}})
+    assert len(list(judge(Claim("", "", "a", "b", also=("split:own",)), own))) == count
+
+
+def test_every_recorded_study_with_claims_ran_on_data_that_one_is_about():
+    recorded = [
+        stored.read_results(path)
+        for path in (Path(__file__).parents[3] / "docs/results").glob("*.json")
+    ]
+    judged = {
+        found["study"]: any(any(judge(claim, found)) for claim in CLAIMS[found["study"]])
+        for found in recorded
+        if found["study"] in CLAIMS
+    }
+    assert judged and [study for study, some in judged.items() if not some] == []
+
+
 @pytest.mark.parametrize("scale", ["cpu", "paper"])
 def test_every_claim_finds_its_rows(scale):
     for name, claims in CLAIMS.items():
