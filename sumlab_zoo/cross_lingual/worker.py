@@ -49,7 +49,7 @@ def load(settings: dict[str, Any]) -> Callable[[list[str]], list[str]]:
         limits = [min(_LONGEST - 1, _GROWTH * n) for n in inputs["attention_mask"].sum(1).tolist()]
         with torch.inference_mode():
             ids = model.generate(**inputs, **search, max_new_tokens=max(limits)).tolist()
-        # Each has its own limit, after the start token, so that its batch does not change it.
+        # Each has its own limit, after the start token, so a greedy one ignores its batch.
         kept = [row[: 1 + limit] for row, limit in zip(ids, limits, strict=True)]
         return tokenizer.batch_decode(kept, skip_special_tokens=True)
 
