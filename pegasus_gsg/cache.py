@@ -68,6 +68,7 @@ def read(
     blocks: Blocks,
     mask_BNC: Array,
     last: Array | None = None,
+    bias_H1C: Array | None = None,
 ) -> Array:
     """Attends to the entries. Blocks that start after the entry `last` must be masked out."""
     queries, starts = attention.queries(x_BND), _starts(blocks)
@@ -90,7 +91,7 @@ def read(
         unless_unwritten(start, compare, queries, block.keys)
         for start, block in zip(starts, blocks, strict=False)
     ]
-    weights = attention_weights(jnp.concatenate(logits, -1), mask_BNC).astype(x_BND.dtype)
+    weights = attention_weights(jnp.concatenate(logits, -1), mask_BNC, bias_H1C).astype(x_BND.dtype)
     sums = [
         unless_unwritten(start, jnp.matmul, weights[..., start:stop], block.values)
         for (start, stop), block in zip(itertools.pairwise(starts), blocks, strict=True)

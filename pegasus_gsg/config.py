@@ -52,16 +52,40 @@ class TransformerConfig(Config):
     activation_dropout: float | None = None
     # PEGASUS draws one mask for all positions, and in attention one for all rows and heads.
     share_dropout_masks: bool = True
+    # The rest are where T5 differs.
+    norm_kind: Literal["layer", "rms"] = "layer"  # "rms" neither centres nor adds a bias.
+    # In place of sinusoids, self-attention gets a trained bias for so many ranges of distance.
+    relative_buckets: int | None = None
+    relative_max_distance: int = 128  # All distances from here on share the last bucket.
+    head_dim: int | None = None  # By default, dim / heads.
+    scale_attention: bool = True  # Divides its logits by the root of a head's size.
+    gated_feedforward: bool = False  # The activation is multiplied by a second projection.
+    feedforward_bias: bool = True
+    tied_output: bool = True  # Whether the embedding gives the logits too.
+    scale_output: bool = False  # Divides the logits by the root of `dim`.
+    final_dropout: bool = False  # Of each stack's output.
+    # Words that the model expects before every source, such as "summarize:". A space follows them.
+    source_prefix: str = ""
 
     def validate(self) -> None:
         self.require_at_least(1, "encoder_layers", "decoder_layers", "feedforward_dim", "heads")
         self.require(self.dim >= 4 and self.dim % 2 == 0, "dim", "be even and at least 4")
-        self.require(self.dim % self.heads == 0, "heads", f"divide dim ({self.dim})")
+        if self.head_dim is None:
+            self.require(self.dim % self.heads == 0, "heads", f"divide dim ({self.dim})")
         for name in ("dropout", "attention_dropout", "activation_dropout"):
             self.require(0 <= (getattr(self, name) or 0) < 1, name, "be at least 0 and below 1")
         self.require(self.layer_norm_epsilon > 0, "layer_norm_epsilon", "be positive")
         self.require_at_least(0, "start_id", "position_offset")
-        self.require_at_least(1, "learned_positions")
+        self.require_at_least(1, "learned_positions", "head_dim")
+        self.require_at_least(4, "relative_buckets")
+        if self.relative_buckets:
+            exact = self.relative_buckets // 2
+            rule = f"exceed half of relative_buckets ({exact})"
+            self.require(self.relative_max_distance > exact, "relative_max_distance", rule)
+
+    @property
+    def head_size(self) -> int:
+        return self.head_dim or self.dim // self.heads
 
     @property
     def embedding_scale(self) -> float:

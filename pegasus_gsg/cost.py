@@ -15,16 +15,18 @@ if TYPE_CHECKING:
 def estimate(system: "PegasusSystem", vocab_size: int, source: int, target: int) -> Cost:
     model, gaps = system.model, system.gaps
     dim, inner, heads = model.dim, model.feedforward_dim, model.heads
+    width, expansions = heads * model.head_size, 1 + model.gated_feedforward
     decoders = 0 if gaps and gaps.strategy == "none" else model.decoder_layers
     outputs = (target if decoders else 0) + (gaps.mlm_ratio * source if gaps else 0)
 
     def attention(queries: int, keys: int) -> tuple[int, int]:
         """Multiply-adds and kept numbers: four projections, and the weights twice for dropout."""
-        products = 2 * (queries + keys) * dim * dim + 2 * queries * keys * dim
-        return products, (4 * queries + 2 * keys) * dim + 2 * heads * queries * keys
+        products = 2 * (queries + keys) * dim * width + 2 * queries * keys * width
+        vectors = 2 * queries * dim + 2 * (queries + keys) * width
+        return products, vectors + 2 * heads * queries * keys
 
     def feedforward(length: int) -> tuple[int, int]:
-        return 2 * length * dim * inner, 2 * length * (dim + inner)
+        return (expansions + 1) * length * dim * inner, 2 * length * (dim + expansions * inner)
 
     encoder = [attention(source, source), feedforward(source)]
     decoder = [attention(target, target), attention(target, source), feedforward(target)]
@@ -38,7 +40,7 @@ def estimate(system: "PegasusSystem", vocab_size: int, source: int, target: int)
     else:
         kept = model.encoder_layers * encoder_kept + decoders * decoder_kept
     beams = system.search.beam_size
-    keys_and_values = 2 * model.decoder_layers * (source + beams * target) * dim
+    keys_and_values = 2 * model.decoder_layers * (source + beams * target) * width
     return Cost(
         parameters=_parameters(model, vocab_size),
         flops=2 * (products + outputs * dim * vocab_size),
@@ -48,13 +50,18 @@ def estimate(system: "PegasusSystem", vocab_size: int, source: int, target: int)
 
 
 def _parameters(model: TransformerConfig, vocab_size: int) -> int:
-    dim, norm = model.dim, 2 * model.dim
-    attention = norm + 4 * dim * (dim + model.attention_bias)
-    feedforward = norm + (2 * dim + 1) * model.feedforward_dim + dim
+    dim, width = model.dim, model.heads * model.head_size
+    norm = dim if model.norm_kind == "rms" else 2 * dim
+    attention = norm + 4 * dim * width + model.attention_bias * (3 * width + dim)
+    expanded = (1 + model.gated_feedforward) * model.feedforward_dim
+    feedforward = norm + dim * (expanded + model.feedforward_dim)
+    feedforward += model.feedforward_bias * (expanded + dim)
     positions = model.learned_positions + model.position_offset if model.learned_positions else 0
     stack = positions * dim + norm * (model.embedding_norm + (model.norm == "pre"))
+    stack += (model.relative_buckets or 0) * model.heads
+    tables = 1 if model.tied_output else 2
     return (
-        vocab_size * (dim + model.logits_bias)
+        vocab_size * (tables * dim + model.logits_bias)
         + 2 * stack
         + model.encoder_layers * (attention + feedforward)
         + model.decoder_layers * (2 * attention + feedforward)

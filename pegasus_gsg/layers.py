@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 
 import jax
+import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
@@ -22,19 +23,37 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def layer_norm(config: TransformerConfig, rngs: nnx.Rngs) -> nnx.LayerNorm:
-    return nnx.LayerNorm(
-        config.dim, epsilon=config.layer_norm_epsilon, use_fast_variance=False, rngs=rngs
-    )
+class Norm(nnx.LayerNorm):
+    """Layer normalization, or by the config its root-mean-square form. Both sum in float32."""
+
+    def __init__(self, config: TransformerConfig, *, rngs: nnx.Rngs) -> None:
+        centred = config.norm_kind == "layer"
+        super().__init__(
+            config.dim,
+            epsilon=config.layer_norm_epsilon,
+            use_bias=centred,
+            use_fast_variance=False,
+            rngs=rngs,
+        )
+
+    def __call__(self, x: Array, *, mask: Array | None = None) -> Array:
+        if self.use_bias:
+            return super().__call__(x, mask=mask)
+        assert self.scale is not None
+        wide = x.astype(jnp.float32)
+        mean_square = jnp.square(wide).mean(-1, keepdims=True, where=mask)
+        return (wide * jax.lax.rsqrt(mean_square + self.epsilon) * self.scale[...]).astype(x.dtype)
 
 
-class BlockNorm(nnx.LayerNorm):
+def layer_norm(config: TransformerConfig, rngs: nnx.Rngs) -> Norm:
+    return Norm(config, rngs=rngs)
+
+
+class BlockNorm(Norm):
     """A residual block's norm, which acts either on entering the block or on leaving it."""
 
     def __init__(self, config: TransformerConfig, *, rngs: nnx.Rngs) -> None:
-        super().__init__(
-            config.dim, epsilon=config.layer_norm_epsilon, use_fast_variance=False, rngs=rngs
-        )
+        super().__init__(config, rngs=rngs)
         self.first = config.norm == "pre"
 
     def enter(self, x: Array) -> Array:
@@ -49,6 +68,8 @@ def _attention(config: TransformerConfig, rngs: nnx.Rngs) -> MultiHeadAttention:
     return MultiHeadAttention(
         config.dim,
         config.heads,
+        head_size=config.head_size,
+        scaled=config.scale_attention,
         bias=config.attention_bias,
         dropout_rate=config.attention_dropout,
         rngs=rngs,
@@ -59,14 +80,24 @@ class FeedForward(nnx.Module):
     """The whole residual block, its norm included."""
 
     def __init__(self, config: TransformerConfig, *, rngs: nnx.Rngs) -> None:
-        glorot = nnx.initializers.glorot_uniform()
+        linear = functools.partial(
+            nnx.Linear,
+            use_bias=config.feedforward_bias,
+            kernel_init=nnx.initializers.glorot_uniform(),
+            rngs=rngs,
+        )
         self.config = config
         self.norm = BlockNorm(config, rngs=rngs)
-        self.expand = nnx.Linear(config.dim, config.feedforward_dim, kernel_init=glorot, rngs=rngs)
-        self.shrink = nnx.Linear(config.feedforward_dim, config.dim, kernel_init=glorot, rngs=rngs)
+        self.expand = linear(config.dim, config.feedforward_dim)
+        if config.gated_feedforward:
+            self.gated = linear(config.dim, config.feedforward_dim)
+        self.shrink = linear(config.feedforward_dim, config.dim)
 
     def __call__(self, x: Array, dropout: Dropout) -> Array:
-        hidden = _ACTIVATIONS[self.config.activation](self.expand(self.norm.enter(x)))
+        entered = self.norm.enter(x)
+        hidden = _ACTIVATIONS[self.config.activation](self.expand(entered))
+        if self.config.gated_feedforward:
+            hidden *= self.gated(entered)
         hidden = dropout(hidden, shared_axes=ALL_POSITIONS, rate=self.config.activation_dropout)
         return self.norm.leave(x, self.shrink(hidden), dropout)
 
@@ -77,10 +108,13 @@ class EncoderLayer(nnx.Module):
         self.self_attention = _attention(config, rngs)
         self.feedforward = FeedForward(config, rngs=rngs)
 
-    def __call__(self, x_BSD: Array, length_B: Array, dropout: Dropout) -> Array:
+    def __call__(
+        self, x_BSD: Array, length_B: Array, dropout: Dropout, bias: Array | None = None
+    ) -> Array:
+        """`bias` is that of self-attention, [heads, S, S]."""
         input_BSD = self.self_norm.enter(x_BSD)
         own = self.self_attention.project(input_BSD)
-        attended_BSD = self.self_attention(input_BSD, own, length_B, dropout)
+        attended_BSD = self.self_attention(input_BSD, own, length_B, dropout, bias)
         return self.feedforward(self.self_norm.leave(x_BSD, attended_BSD, dropout), dropout)
 
 
@@ -93,12 +127,18 @@ class DecoderLayer(nnx.Module):
         self.feedforward = FeedForward(config, rngs=rngs)
 
     def __call__(
-        self, x_BTD: Array, encoded_BSD: Array, length_B: Array, dropout: Dropout
+        self,
+        x_BTD: Array,
+        encoded_BSD: Array,
+        length_B: Array,
+        dropout: Dropout,
+        bias: Array | None = None,
     ) -> Array:
+        """`bias` is that of self-attention, [heads, T, T]."""
         input_BTD = self.self_norm.enter(x_BTD)
         own = self.self_attention.project(input_BTD)
         x_BTD = self.self_norm.leave(
-            x_BTD, self.self_attention(input_BTD, own, None, dropout), dropout
+            x_BTD, self.self_attention(input_BTD, own, None, dropout, bias), dropout
         )
         source = self.cross_attention.project(encoded_BSD)
         read_BTD = self.cross_attention(self.cross_norm.enter(x_BTD), source, length_B, dropout)
@@ -112,12 +152,13 @@ class DecoderLayer(nnx.Module):
         own: Blocks,
         mask_BNC: Array,
         first: Array,
+        bias_H1C: Array | None,
     ) -> tuple[Array, Blocks]:
         """One position of N hypotheses, which write their entries from `first` on."""
         input_BND, off = self.self_norm.enter(x_BND), Dropout()
         own = write(own, self.self_attention.project(input_BND), first)
         x_BND = self.self_norm.leave(
-            x_BND, read(self.self_attention, input_BND, own, mask_BNC, first), off
+            x_BND, read(self.self_attention, input_BND, own, mask_BNC, first, bias_H1C), off
         )
         read_BND = read(self.cross_attention, self.cross_norm.enter(x_BND), source, mask_B1S)
         return self.feedforward(self.cross_norm.leave(x_BND, read_BND, off), off), own

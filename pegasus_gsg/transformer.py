@@ -1,5 +1,6 @@
-"""The encoder-decoder Transformer of PEGASUS, and by its settings of BART. It is a StepDecoder."""
+"""The encoder-decoder Transformer of PEGASUS, and by its settings of BART and T5: a StepDecoder."""
 
+import dataclasses
 from typing import NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ from jax import Array
 from pegasus_gsg.cache import Blocks, Cache, split, with_own_entries
 from pegasus_gsg.config import TransformerConfig
 from pegasus_gsg.layers import ALL_POSITIONS, DecoderLayer, EncoderLayer, layer_norm
+from pegasus_gsg.relative_positions import RelativePositions
 from sumlab.nn.attention import KeyValues
 from sumlab.nn.dropout import Dropout
 from sumlab.nn.masks import length_mask
@@ -21,6 +23,22 @@ from sumlab.training.batch import Batch
 class Memory(NamedTuple):
     layers: list[Blocks]  # The source, as each decoder layer reads it.
     mask_B1S: Array
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class ScaledOutputLayer(OutputLayer):
+    """Divides its input by the root of its width, which costs less than dividing the table."""
+
+    def __call__(self, hidden: Array) -> Array:
+        return self._plain(hidden * hidden.shape[-1] ** -0.5)
+
+    def of_few(self, hidden: Array) -> Array:
+        return self._plain.of_few(hidden * hidden.shape[-1] ** -0.5)
+
+    @property
+    def _plain(self) -> OutputLayer:
+        return OutputLayer(self.kernel, self.bias_V, self.transposed)
 
 
 class StackInput(nnx.Module):
@@ -37,7 +55,7 @@ class StackInput(nnx.Module):
     def __call__(self, x: Array, position: Array, limit: int, dropout: Dropout) -> Array:
         if self.config.learned_positions:
             x += jnp.asarray(self.positions[...])[position + self.config.position_offset]
-        else:
+        elif not self.config.relative_buckets:
             x += jnp.asarray(sinusoids(limit, self.config), jnp.result_type(x))[position]
         return dropout(self.norm(x) if self.config.embedding_norm else x, shared_axes=ALL_POSITIONS)
 
@@ -47,7 +65,7 @@ class Transformer(nnx.Module):
         config.require(config.start_id < vocab_size, "start_id", f"be below {vocab_size}")
         self.config = config
         normal = nnx.initializers.normal(config.dim**-0.5)
-        # One table serves both inputs and the logits.
+        # One table serves both inputs, and the logits if they are tied.
         self.embedding = nnx.Embed(vocab_size, config.dim, embedding_init=normal, rngs=rngs)
         self.encoder_input = StackInput(config, rngs=rngs)
         self.encoder = nnx.List(
@@ -63,6 +81,11 @@ class Transformer(nnx.Module):
             self.decoder_norm = layer_norm(config, rngs)
         if config.logits_bias:
             self.logits_bias = nnx.Param(jnp.zeros(vocab_size))
+        if not config.tied_output:
+            self.output_embedding = nnx.Param(normal(rngs.params(), (vocab_size, config.dim)))
+        if config.relative_buckets:
+            self.encoder_relative = RelativePositions(config, causal=False, rngs=rngs)
+            self.decoder_relative = RelativePositions(config, causal=True, rngs=rngs)
 
     def __call__(
         self, source_BS: Array, source_length_B: Array, target_BT: Array, key: Array | None = None
@@ -83,8 +106,10 @@ class Transformer(nnx.Module):
         width, dropout = source_BS.shape[1], self._dropout(key)
         self.config.check_length("training.source_length or search.source_length", width)
         x_BSD = self.encoder_input(self._embed(source_BS), jnp.arange(width), width, dropout)
-        x_BSD = _through(self.encoder, x_BSD, (length_B,), dropout, rematerialize)
-        return self.encoder_norm(x_BSD) if self.config.norm == "pre" else x_BSD
+        bias = self.encoder_relative(width) if self.config.relative_buckets else None
+        x_BSD = _through(self.encoder, x_BSD, (length_B,), bias, dropout, rematerialize)
+        x_BSD = self.encoder_norm(x_BSD) if self.config.norm == "pre" else x_BSD
+        return dropout(x_BSD, shared_axes=ALL_POSITIONS) if self.config.final_dropout else x_BSD
 
     def decode(
         self, encoded_BSD: Array, length_B: Array, target_BT: Array, key: Array | None = None
@@ -104,11 +129,14 @@ class Transformer(nnx.Module):
         """`decode` short of the output layer: [B, T, D]."""
         width, dropout = target_BT.shape[1], self._dropout(key)
         self.config.check_length("training.target_length", width)
-        dropout.skip(1 + 4 * self.config.encoder_layers)  # The most that the encoder draws.
+        # The most that the encoder draws.
+        dropout.skip(1 + 4 * self.config.encoder_layers + self.config.final_dropout)
         input_BT = jnp.roll(target_BT, 1, axis=1).at[:, 0].set(self.config.start_id)
         x_BTD = self._embed_target(input_BT, jnp.arange(width), width, dropout)
-        x_BTD = _through(self.decoder, x_BTD, (encoded_BSD, length_B), dropout, rematerialize)
-        return self.decoder_norm(x_BTD) if self.config.norm == "pre" else x_BTD
+        bias = self.decoder_relative(width) if self.config.relative_buckets else None
+        x_BTD = _through(self.decoder, x_BTD, (encoded_BSD, length_B), bias, dropout, rematerialize)
+        x_BTD = self.decoder_norm(x_BTD) if self.config.norm == "pre" else x_BTD
+        return dropout(x_BTD, shared_axes=ALL_POSITIONS) if self.config.final_dropout else x_BTD
 
     def logits(self, x: Array) -> Array:
         """[..., V] from either stack's output, [..., D]."""
@@ -117,7 +145,9 @@ class Transformer(nnx.Module):
     @property
     def output_layer(self) -> OutputLayer:
         bias_V = jax.lax.stop_gradient(self.logits_bias[...]) if self.config.logits_bias else None
-        return OutputLayer(self.embedding.embedding[...], bias_V, transposed=True)
+        table_VD = self.embedding.embedding if self.config.tied_output else self.output_embedding
+        layer = ScaledOutputLayer if self.config.scale_output else OutputLayer
+        return layer(table_VD[...], bias_V, transposed=True)
 
     def start(self, batch: Batch, hypotheses: int, max_length: int) -> tuple[Memory, Cache]:
         length_B = batch["source_length"]
@@ -136,7 +166,7 @@ class Transformer(nnx.Module):
         heads = self.config.heads
         sources = [split(layer.cross_attention.project(encoded_BSD)) for layer in self.decoder]
         rows, entries = len(length_B), max_length * hypotheses
-        empty = jnp.zeros((rows, heads, entries, self.config.dim // heads), encoded_BSD.dtype)
+        empty = jnp.zeros((rows, heads, entries, self.config.head_size), encoded_BSD.dtype)
         own = [split(KeyValues(empty, empty), unit=hypotheses) for _ in self.decoder]
         memory = Memory(sources, length_mask(length_B, encoded_BSD.shape[1])[:, None])
         return memory, Cache(own, jnp.zeros((rows, hypotheses, entries), bool))
@@ -146,11 +176,14 @@ class Transformer(nnx.Module):
     ) -> tuple[Array, Cache]:
         """`step` short of the output layer."""
         hypotheses, entries = state.mask_BNC.shape[1:]
-        x_BND = self._embed_target(token_BN, position, entries // hypotheses, Dropout())
-        first, layers = position * hypotheses, []
+        limit, first, layers = entries // hypotheses, position * hypotheses, []
+        x_BND = self._embed_target(token_BN, position, limit, Dropout())
+        bias = None
+        if self.config.relative_buckets:
+            bias = self.decoder_relative.behind(position - jnp.arange(entries) // hypotheses, limit)
         mask_BNC = with_own_entries(state.mask_BNC, first)
         for layer, source, own in zip(self.decoder, memory.layers, state.layers, strict=True):
-            x_BND, own = layer.step(x_BND, source, memory.mask_B1S, own, mask_BNC, first)
+            x_BND, own = layer.step(x_BND, source, memory.mask_B1S, own, mask_BNC, first, bias)
             layers.append(own)
         x_BND = self.decoder_norm(x_BND) if self.config.norm == "pre" else x_BND
         return x_BND, Cache(layers, mask_BNC)
@@ -173,14 +206,17 @@ class Transformer(nnx.Module):
 
 
 def _through(
-    layers: nnx.List, x: Array, context: tuple[Array, ...], dropout: Dropout, rematerialize: bool
+    layers: nnx.List,
+    x: Array,
+    context: tuple[Array, ...],
+    bias: Array | None,
+    dropout: Dropout,
+    rematerialize: bool,
 ) -> Array:
     for layer in layers:
-        x = (
-            dropout.rematerialized(layer, x, *context)
-            if rematerialize
-            else layer(x, *context, dropout)
-        )
+        # A tree of the weights and the bias, as rematerializing needs.
+        run = jax.tree_util.Partial(type(layer).__call__, layer, bias=bias)
+        x = dropout.rematerialized(run, x, *context) if rematerialize else run(x, *context, dropout)
     return x
 
 

@@ -1,6 +1,5 @@
 """Multi-head attention, with keys and values projected apart so that they can be cached."""
 
-import functools
 from typing import Literal, NamedTuple
 
 import jax
@@ -23,67 +22,86 @@ class MultiHeadAttention(nnx.Module):
         dim: int,
         heads: int,
         *,
+        head_size: int | None = None,  # By default, dim / heads.
+        scaled: bool = True,  # Whether logits are divided by the root of that.
         bias: bool = False,
         dropout_rate: float | None = None,  # By default, that of the `Dropout` given to a call.
         rngs: nnx.Rngs,
     ) -> None:
         # Kernels are D × D, not D × heads × size: Adafactor factors the two differently.
-        projection = functools.partial(
-            nnx.Linear, dim, dim, use_bias=bias, kernel_init=nnx.initializers.glorot_uniform()
-        )
+        def projection(inputs: int, outputs: int, variance: float = 1.0) -> nnx.Linear:
+            glorot = nnx.initializers.variance_scaling(variance, "fan_avg", "uniform")
+            return nnx.Linear(inputs, outputs, use_bias=bias, kernel_init=glorot, rngs=rngs)
+
+        size = head_size or dim // heads
         self.heads = heads
+        self.scale = size**-0.5 if scaled else 1.0
         self.dropout_rate = dropout_rate
-        self.query = projection(rngs=rngs)
-        self.key = projection(rngs=rngs)
-        self.value = projection(rngs=rngs)
-        self.output = projection(rngs=rngs)
+        # Unscaled logits start as small as scaled ones, as in T5.
+        self.query = projection(dim, heads * size, 1.0 if scaled else 1 / size)
+        self.key = projection(dim, heads * size)
+        self.value = projection(dim, heads * size)
+        self.output = projection(heads * size, dim)
 
     def project(self, x_BSD: Array) -> KeyValues:
         return KeyValues(self._split_heads(self.key(x_BSD)), self._split_heads(self.value(x_BSD)))
 
     def __call__(
-        self, x_BTD: Array, memory: KeyValues, length_B: Array | None, dropout: Dropout
+        self,
+        x_BTD: Array,
+        memory: KeyValues,
+        length_B: Array | None,
+        dropout: Dropout,
+        bias_HTS: Array | None = None,
     ) -> Array:
-        """Reads the first `length_B` positions of the memory or, given None, causally."""
+        """Reads the first `length_B` positions of the memory or, given None, causally.
+
+        The bias, one matrix for each head, is added to every row's logits.
+        """
         # The fused form has no dropout, and on a CPU it is the slower.
         if jax.default_backend() != "cpu" and not dropout.is_on(self.dropout_rate):
-            return self._fused(x_BTD, memory, length_B)
+            return self._fused(x_BTD, memory, length_B, bias_HTS)
         if length_B is None:
             mask_BTS = jnp.tri(x_BTD.shape[1], dtype=bool)[None]
         else:
             mask_BTS = length_mask(length_B, memory.keys.shape[2])[:, None]
         form, queries = "bhtd,bhsd->bhts", self.queries(x_BTD)
         logits = jnp.einsum(form, queries, memory.keys, preferred_element_type=jnp.float32)
-        weights = attention_weights(logits, mask_BTS).astype(x_BTD.dtype)
+        weights = attention_weights(logits, mask_BTS, bias_HTS).astype(x_BTD.dtype)
         # One mask for the batch and all heads.
         weights = dropout(weights, shared_axes=(0, 1), rate=self.dropout_rate)
         return self.merge(weights @ memory.values)
 
     def queries(self, x_BTD: Array) -> Array:
         """[B, heads, T, head size], already scaled."""
-        queries = self._split_heads(self.query(x_BTD))
-        return queries * queries.shape[-1] ** -0.5
+        return self._split_heads(self.query(x_BTD)) * self.scale
 
     def merge(self, heads: Array) -> Array:
         """The output, from what each head has read."""
         return self.output(heads.swapaxes(1, 2).reshape(len(heads), heads.shape[2], -1))
 
-    def _fused(self, x_BTD: Array, memory: KeyValues, length_B: Array | None) -> Array:
+    def _fused(
+        self, x_BTD: Array, memory: KeyValues, length_B: Array | None, bias_HTS: Array | None
+    ) -> Array:
         queries = self._split_heads(self.query(x_BTD))
         read = jax.nn.dot_product_attention(
             *(x.swapaxes(1, 2) for x in (queries, *memory)),
+            bias=None if bias_HTS is None else bias_HTS[None],
+            scale=self.scale,
             is_causal=length_B is None,
             # A row that only fills the batch must still have something to attend to.
             key_value_seq_lengths=None if length_B is None else jnp.maximum(jnp.int32(length_B), 1),
-            implementation=_implementation(queries),
+            # cuDNN would round a bias to half precision, and not every card gives its gradient.
+            implementation=_implementation(queries) if bias_HTS is None else "xla",
         )
-        return self.output(read.reshape(x_BTD.shape))
+        return self.output(read.reshape(*x_BTD.shape[:2], -1))
 
     def _split_heads(self, x_BTD: Array) -> Array:
         return x_BTD.reshape(*x_BTD.shape[:2], self.heads, -1).swapaxes(1, 2)
 
 
-def attention_weights(logits: Array, mask_BTS: Array) -> Array:
+def attention_weights(logits: Array, mask_BTS: Array, bias_HTS: Array | None = None) -> Array:
+    logits = logits if bias_HTS is None else logits + bias_HTS
     return jax.nn.softmax(jnp.where(mask_BTS[:, None], logits, LOG_ZERO))
 
 
