@@ -35,8 +35,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string("data", None, text, flag_values=values)
     shared_flags.define_reading(values)
     flags.DEFINE_string("output", None, "A new folder, as a path or URL.", flag_values=values)
-    text = "The scale of pegasus_pretrain that will read it."
-    flags.DEFINE_enum("scale", "demo", SCALES, text, flag_values=values)
+    shared_flags.define_scale(values, SCALES, "The scale of pegasus_pretrain that will read it.")
     shared_flags.define_settings(values, "gaps.preset=mixed")
     flags.DEFINE_string("init", None, "A model whose tokenizer to use.", flag_values=values)
     text = "Data to learn the vocabulary from, on this machine. Default: --data."
@@ -54,7 +53,8 @@ def run(values: flags.FlagValues) -> None:
     output = output if "://" in output else str(user_path(output).resolve())
     settings = shared_flags.read_settings(values)
     init = shared_flags.read_init(values)
-    stage = pegasus.pretrain(values.scale, shared_flags.required(values, "data"), init)
+    data = shared_flags.required(values, "data")
+    stage = pegasus.pretrain(shared_flags.read_scale(values, data), data, init)
     stage = configure(stage, settings)
     check_stages([stage], settings)
     if not importlib.util.find_spec("apache_beam"):

@@ -1,6 +1,7 @@
 """sumlab run"""
 
 import contextlib
+import dataclasses
 import functools
 import logging
 from collections.abc import Iterator, Sequence
@@ -12,12 +13,15 @@ from sumlab.data.seeded_split import PREFIX
 from sumlab.errors import InputError, TrainingError
 from sumlab.results import stored
 from sumlab.results.gather import gather
-from sumlab.stages.cells import Cell, Setup
-from sumlab.stages.held_out import hold_out
+from sumlab.stages.cells import Cell, Setup, Study
+from sumlab.stages.held_out import hold_out, seeded_splits, with_data
 from sumlab.stages.plans import describe_plan
 from sumlab.stages.results import run_cells
 from sumlab.stages.score import Score
+from sumlab.stages.sizing import Sizer, announce
+from sumlab.stages.stage import lineage
 from sumlab.stages.study import plan
+from sumlab.stages.workspace import Workspace
 
 from .. import published
 from ..launch import jobs, processes, slurm
@@ -65,7 +69,14 @@ def run(values: flags.FlagValues) -> None:
     resources = launch_flags.read_resources(values)
     specs = values.data or ([values.corpus] if values.corpus else [])
     given = shared_flags.read_options(values).given()
+    workspace = shared_flags.open_workspace(values, specs)
+    if resources and not values.dry_run:
+        slurm.check_cluster(workspace.root)
+    if any(stage.rule for cell in cells for stage in lineage(cell.result)):
+        cells = _plan_with_data(study, setup, cells, workspace, values.dry_run)
     if values.dry_run:
+        cells = [dataclasses.replace(cell, result=setup.sized(cell.result)) for cell in cells]
+        announce(cell.result for cell in cells)
         stages = [*(cell.result for cell in cells), *_rescored(cells, given)]
         devices = resources.nodes * max(1, resources.gpus) if resources else 1
         print(*describe_plan(stages, devices), sep="\n")
@@ -73,10 +84,9 @@ def run(values: flags.FlagValues) -> None:
             print("", *slurm.describe_jobs(cells, resources), sep="\n")
         return
 
-    workspace = shared_flags.open_workspace(values, specs)
-    if resources:
-        slurm.check_cluster(workspace.root)
-    cells = hold_out(cells, workspace)
+    cells = hold_out(cells, workspace, setup.sized)
+    if not values.job:
+        announce(cell.result for cell in cells)
     if values.job not in (None, jobs.TABLES):
         jobs.run_job(values.job, cells, workspace)
         return
@@ -128,7 +138,7 @@ def _read_setup(values: flags.FlagValues) -> Setup:
         )
     grid = shared_flags.read_settings(values, "grid")
     return Setup(
-        scale=values.scale,
+        scale=shared_flags.read_scale(values, *values.data, values.corpus),
         datasets=values.data,
         corpus=values.corpus,
         init=shared_flags.read_init(values),
@@ -137,6 +147,24 @@ def _read_setup(values: flags.FlagValues) -> Setup:
         seeds=[int(seed) for seed in values.seeds],
         repeat=values.repeat,
     )
+
+
+def _plan_with_data(
+    study: Study, setup: Setup, cells: Sequence[Cell], workspace: Workspace, dry: bool
+) -> list[Cell]:
+    """Plans again, so that what a study derives, such as a budget, comes from the fitted sizes.
+
+    These are measured on the rows that will be trained on, and never on those that are held out.
+    """
+    sizer = Sizer(workspace, dry=dry)
+    readable = [
+        cell
+        for cell in cells
+        if not cell.optional and all(sizer.can_read(stage.data) for stage in lineage(cell.result))
+    ]
+    splits = seeded_splits(readable, workspace)
+    setup.sized = lambda stage: sizer(with_data(stage, splits))
+    return plan(study, setup)
 
 
 def _rescored(cells: Sequence[Cell], options: dict[str, str]) -> Iterator[Score]:

@@ -1,5 +1,7 @@
 """Flags that several commands have."""
 
+import logging
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,7 +14,10 @@ from sumlab.data.options import ReadOptions
 from sumlab.data.sources import open_dataset
 from sumlab.errors import InputError
 from sumlab.files import user_path
+from sumlab.stages.specs import is_generated
 from sumlab.stages.workspace import Workspace
+
+logger = logging.getLogger("sumlab.flags")
 
 DATA_HELP = "A file, folder or glob, tfds:NAME, hf:REPO, `synthetic`, or a name such as xsum."
 _READING = {
@@ -57,11 +62,17 @@ def define_output(values: flags.FlagValues, text: str = "Default: standard outpu
     flags.DEFINE_string("output", None, f"A JSON Lines file to write. {text}", flag_values=values)
 
 
+def define_scale(values: flags.FlagValues, scales: Sequence[str], text: str) -> None:
+    text += " Default: cpu if real data is given, and otherwise demo."
+    flags.DEFINE_enum("scale", None, scales, text, flag_values=values)
+
+
 def define_workspace(values: flags.FlagValues, scales: Sequence[str]) -> None:
-    flags.DEFINE_enum("scale", "demo", scales, "The size of models and runs.", flag_values=values)
+    define_scale(values, scales, "The size of models and runs.")
     flags.DEFINE_string("workdir", None, "Where stages are kept and reused.", flag_values=values)
     define_reading(values)
-    flags.DEFINE_bool("dry_run", False, "List the stages; read no data.", flag_values=values)
+    text = "List the stages. Measures local data, and downloads none."
+    flags.DEFINE_bool("dry_run", False, text, flag_values=values)
     flags.DEFINE_bool("force", False, "Redo every stage, finished or not.", flag_values=values)
 
 
@@ -73,6 +84,14 @@ def required(values: flags.FlagValues, name: str) -> str:
 
 def required_path(values: flags.FlagValues, name: str) -> Path:
     return user_path(required(values, name))
+
+
+def read_scale(values: flags.FlagValues, *specs: str | None) -> str:
+    """A choice of `cpu` counts as a flag from here on, so that the recorded command has it."""
+    if values.scale is None and not all(map(is_generated, filter(None, specs))):
+        logger.info("Using --scale=cpu, since the data is real. --scale=demo is a quick trial.")
+        values["scale"].parse("cpu")
+    return values.scale or "demo"
 
 
 def read_init(values: flags.FlagValues) -> Path | None:
@@ -123,7 +142,13 @@ def read_output(values: flags.FlagValues) -> Path | None:
 
 
 def open_workspace(values: flags.FlagValues, specs: Sequence[str]) -> Workspace:
-    """Flags such as --document_column apply to the datasets in `specs`, and to no others."""
+    """Flags such as --document_column apply to the datasets in `specs`, and to no others.
+
+    A dry run needs no --workdir, and must not write to this one.
+    """
+    options = dict.fromkeys(specs, read_options(values))
+    if values.dry_run:
+        return Workspace(Path(os.devnull), values.data_dir, options=options)
     root = required_path(values, "workdir")
     if root.exists() and not root.is_dir():
         raise InputError(f"--workdir={root} is a file. Give a folder.")
@@ -134,5 +159,4 @@ def open_workspace(values: flags.FlagValues, specs: Sequence[str]) -> Workspace:
         )
     if (given := read_options(values).given()) and not specs:
         raise InputError(f"--{next(iter(given))} describes --data, which is not given.")
-    options = dict.fromkeys(specs, read_options(values))
     return Workspace(root, values.data_dir, options=options, force=values.force)

@@ -1,17 +1,22 @@
 """Cho et al.'s DPP and its capsule network. docs/dpp.md lists how each scale departs."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sumlab.config import override
+from sumlab.stages.profile import Profile
 from sumlab.stages.train import Train, sized_like
 from sumlab.stages.vocab import Vocab
+from sumlab.systems import Trainable
 from sumlab.text.vocab import VocabConfig
 from sumlab.training.config import OptimizerConfig, TrainingConfig
 from sumlab_zoo.dpp.config import CapsuleConfig, CapsuleSystem, CapsuleTrain, DppSystem, DppTrain
 from sumlab_zoo.word_vectors import WordVectors, WordVectorsConfig
 
+from . import rules
+
 COMBINED = 0.2  # The paper's λ on DUC-2004.
+_TUNED_ON = ("multi_news", "cnn_dailymail")
 
 
 class Scale(NamedTuple):
@@ -133,8 +138,8 @@ def dpp(scale: str, data: str, init: Path | None = None) -> Train:
     """A DPP for several documents, after the capsule network that joins its cosine similarity."""
     config = override(SCALES[scale].dpp, {"model.capsule_weight": COMBINED})
     if init:  # It brings its capsule network.
-        return DppTrain(name="dpp", config=sized_like(config, init), data=data, init=init)
-    return DppTrain(name="dpp", config=config, data=data, capsule=_capsule(scale, data))
+        return _stage(sized_like(config, init), scale, data, init=init)
+    return _stage(config, scale, data, capsule=_capsule(scale, data))
 
 
 def dpp_cosine(scale: str, data: str, init: Path | None = None) -> Train:
@@ -142,17 +147,28 @@ def dpp_cosine(scale: str, data: str, init: Path | None = None) -> Train:
     config = SCALES[scale].dpp
     if init:
         sized_like(config, init)  # Refuses another kind of model.
-        return DppTrain(name="dpp", config=config, data=data, init=init)
+        return _stage(config, scale, data, init=init)
     # Every model's folder holds a tokenizer, though this one reads none.
     vocab = Vocab(config=VocabConfig(size=5, max_examples=1), data=data)
-    return DppTrain(name="dpp", config=config, data=data, vocab=vocab)
+    return _stage(config, scale, data, vocab=vocab)
+
+
+def _stage(config: Trainable, scale: str, data: str, **start: Any) -> Train:
+    rule = rules.where_untuned(_summary_length, scale, data, _TUNED_ON)
+    return DppTrain(name="dpp", config=config, data=data, rule=rule, **start)
+
+
+def _summary_length(stage: Train, profile: Profile) -> dict[str, int]:
+    words = profile.summary_words.quantile(0.5)
+    return {"search.max_words": words} if words else {}
 
 
 def _capsule(scale: str, data: str) -> Train:
     sizes = SCALES[scale]
     data, config = sizes.pairs or data, sizes.capsule
     if isinstance(sizes.words, VocabConfig):
-        vocab = Vocab(config=sizes.words, data=data)
+        rule = rules.where_untuned(rules.vocabulary, scale, data, _TUNED_ON)
+        vocab = Vocab(config=sizes.words, data=data, rule=rule)
         return CapsuleTrain(name="capsule", config=config, data=data, vocab=vocab)
     words = WordVectors(config=sizes.words, data=data)
     return CapsuleTrain(name="capsule", config=config, data=data, words=words)

@@ -7,6 +7,7 @@ from sumlab.config import override
 from sumlab.data import catalog
 from sumlab.errors import InputError
 from sumlab.model_files import CONFIG, part_folders
+from sumlab.stages.profile import Profile
 from sumlab.stages.train import Train, sized_like
 from sumlab.systems import SelectionConfig, Trainable
 from sumlab.training.config import OptimizerConfig, TrainingConfig
@@ -16,9 +17,11 @@ from sumlab_zoo.extractive.config import SentenceTrain
 from sumlab_zoo.matchsum.config import CandidateConfig, MatcherConfig, MatchSumSystem, MatchSumTrain
 from sumlab_zoo.strass.config import StrassSearch, StrassSystem
 
+from . import rules
 from .encoders import encoder_stage
 
 _PRETRAINED_DIM = 128  # An encoder this wide is not one of the small scales' random ones.
+_MOST_SENTENCES = 9
 
 
 class Budget(NamedTuple):
@@ -26,7 +29,7 @@ class Budget(NamedTuple):
     candidates: CandidateConfig
 
 
-# The datasets of Zhong et al. (2020). Any other gets CNN/DailyMail's sizes.
+# The datasets of Zhong et al. (2020). Any other is measured, or else gets CNN/DailyMail's sizes.
 BUDGETS = {
     "reddit_tifu": Budget(2, CandidateConfig(keep=5, fewest=1, most=2)),
     "xsum": Budget(2, CandidateConfig(keep=5, fewest=1, most=2)),
@@ -164,19 +167,18 @@ def budget(data: str) -> Budget:
 
 def bertext(scale: str, data: str, init: Path | None = None) -> Train:
     """BertExt: an encoder scores each sentence, and the best are taken with trigram blocking."""
-    sentences = budget(data).sentences
-    sizes = {"search.sentences": sentences, "oracle_sentences": sentences}
-    system = override(SCALES[scale].bertext, sizes)
-    return SentenceTrain(name="bertext", data=data, **_start(system, scale, data, init))
+    system = override(SCALES[scale].bertext, _extracting(budget(data)))
+    rule = rules.where_untuned(lambda _, found: _extracting(_measured(found)), scale, data, BUDGETS)
+    return SentenceTrain(name="bertext", data=data, rule=rule, **_start(system, scale, data, init))
 
 
 def matchsum(scale: str, data: str, init: Path | None = None) -> Train:
     """MatchSum: BertExt, then a matcher that chooses among summaries made of its best sentences."""
-    sizes = {f"candidates.{name}": size for name, size in vars(budget(data).candidates).items()}
-    system = override(SCALES[scale].matchsum, sizes)
+    system = override(SCALES[scale].matchsum, _matching(budget(data)))
+    rule = rules.where_untuned(_candidates, scale, data, BUDGETS)
     extractor = None if init else bertext(scale, data)
     start = _start(system, scale, data, init)
-    return MatchSumTrain(name="matchsum", data=data, extractor=extractor, **start)
+    return MatchSumTrain(name="matchsum", data=data, extractor=extractor, rule=rule, **start)
 
 
 def strass(scale: str, data: str, init: Path | None = None) -> Train:
@@ -184,6 +186,31 @@ def strass(scale: str, data: str, init: Path | None = None) -> Train:
     return SentenceTrain(
         name="strass", data=data, **_start(SCALES[scale].strass, scale, data, init)
     )
+
+
+def _measured(profile: Profile) -> Budget:
+    """As many sentences as make up a usual summary. Candidates may have one fewer."""
+    if not profile.summary_words:
+        return BUDGETS["cnn_dailymail"]
+    count = round(profile.summary_words.quantile(0.5) / max(1, profile.sentence_words))
+    count = min(max(1, count), _MOST_SENTENCES)
+    if count > 3:  # Fewer to choose from, since the candidates multiply.
+        return Budget(count, CandidateConfig(keep=count + 1, fewest=count - 1, most=count))
+    return Budget(count, CandidateConfig(keep=5, fewest=max(1, count - 1), most=max(2, count)))
+
+
+def _extracting(sizes: Budget) -> dict[str, int]:
+    return {"search.sentences": sizes.sentences, "oracle_sentences": sizes.sentences}
+
+
+def _matching(sizes: Budget) -> dict[str, int]:
+    return {f"candidates.{name}": size for name, size in vars(sizes.candidates).items()}
+
+
+def _candidates(stage: Train, profile: Profile) -> dict[str, int]:
+    """They limit each other, so if one is given, all stand."""
+    settings = _matching(_measured(profile))
+    return {} if stage.given & settings.keys() else settings
 
 
 def _start(system: Trainable, scale: str, data: str, init: Path | None) -> dict[str, Any]:

@@ -10,13 +10,20 @@ from pegasus_gsg.system import PegasusSystem
 from sumlab.config import override
 from sumlab.data import catalog
 from sumlab.decoding.config import SearchConfig
+from sumlab.stages.profile import Profile
+from sumlab.stages.sizing import adjusted
+from sumlab.stages.stage import Rule
 from sumlab.stages.train import Train, sized_like
 from sumlab.stages.vocab import Vocab
 from sumlab.systems import Trainable
 from sumlab.text.vocab import VocabConfig
 from sumlab.training.config import OptimizerConfig, TrainingConfig
 
+from . import rules
+
 _LARGE_DIM = 512
+_MOST_EPOCHS = 30
+_FEWEST_STEPS = 100
 
 
 class Scale(NamedTuple):
@@ -127,17 +134,17 @@ SCALES = {"test": _TEST, "demo": _DEMO, "cpu": _CPU, "paper": _PAPER}
 
 
 def vocab(scale: str, corpus: str) -> Vocab:
-    return Vocab(config=SCALES[scale].vocab, data=corpus)
+    rule = rules.where_untuned(rules.vocabulary, scale, corpus)
+    return Vocab(config=SCALES[scale].vocab, data=corpus, rule=rule)
 
 
 def pretrain(scale: str, data: str, init: Path | None = None) -> Train:
     """PEGASUS's gap-sentence pretraining, on documents alone."""
-    system = SCALES[scale].pretrain
+    system, rule = SCALES[scale].pretrain, _rule(scale, data)
     if init:
-        return Train(
-            name="pretrain", config=_careful(sized_like(system, init), scale), data=data, init=init
-        )
-    return Train(name="pretrain", config=system, data=data, vocab=vocab(scale, data))
+        config = _careful(sized_like(system, init), scale)
+        return Train(name="pretrain", config=config, data=data, init=init, rule=rule)
+    return Train(name="pretrain", config=system, data=data, vocab=vocab(scale, data), rule=rule)
 
 
 def finetune(scale: str, data: str, init: Train | Vocab | Path | None = None) -> Train:
@@ -145,10 +152,11 @@ def finetune(scale: str, data: str, init: Train | Vocab | Path | None = None) ->
     sizes = SCALES[scale]
     changes = {"gaps": False, "label_smoothing": 0.1, **sizes.finetune, **_fitted(scale, data)}
     system = sized_like(sizes.pretrain, init) if isinstance(init, Path) else sizes.pretrain
-    config = _careful(override(system, changes), scale)
+    config, rule = _careful(override(system, changes), scale), _rule(scale, data)
     if isinstance(init, Vocab):  # From random weights.
-        return Train(name="finetune", config=config, data=data, vocab=init)
-    return Train(name="finetune", config=config, data=data, init=init or pretrain(scale, data))
+        return Train(name="finetune", config=config, data=data, vocab=init, rule=rule)
+    init = init or pretrain(scale, data)
+    return Train(name="finetune", config=config, data=data, init=init, rule=rule)
 
 
 def _careful(system: Trainable, scale: str) -> Trainable:
@@ -160,17 +168,30 @@ def _careful(system: Trainable, scale: str) -> Trainable:
 
 
 def _fitted(scale: str, data: str) -> dict[str, Any]:
-    """The paper's settings for a dataset that it used, as far as the scale affords them."""
+    """The paper's settings for a dataset that it used."""
     paper = DOWNSTREAM.get(catalog.identify(data) or "")
-    if paper is None or scale not in ("cpu", "paper"):
-        return {}
-    if scale == "paper":
-        return paper.settings()
-    limits = SCALES[scale].pretrain.training
-    target_length = min(paper.target_length, limits.target_length)
-    return {
-        "training.source_length": min(paper.source_length, limits.source_length),
-        "training.target_length": target_length,
-        "search.max_length": target_length,
-        "search.alpha": paper.alpha,
-    }
+    return paper.settings() if paper and scale == "paper" else {}
+
+
+def _rule(scale: str, data: str) -> Rule | None:
+    return _cpu_rule if scale == "cpu" else rules.where_untuned(_lengths, scale, data)
+
+
+def _lengths(stage: Train, profile: Profile) -> dict[str, Any]:
+    assert isinstance(stage.config, PegasusSystem)
+    return (rules.source_length if stage.config.gaps else rules.lengths)(stage, profile)
+
+
+def _cpu_rule(stage: Train, profile: Profile) -> dict[str, Any]:
+    """Lengths from the data, and the steps that the recipe's FLOPs then buy, up to some epochs."""
+
+    def flops(stage: Train) -> float:
+        config = stage.config.training
+        cost = stage.cost(profile.vocab_size, config.source_length, config.target_length)
+        assert cost is not None
+        return cost.flops
+
+    settings, own = _lengths(stage, profile), stage.config.training
+    affordable = int(own.steps * flops(stage) / flops(adjusted(stage, settings)))
+    enough = max(_FEWEST_STEPS, _MOST_EPOCHS * profile.examples // own.batch_size)
+    return settings | {"training.steps": min(affordable, enough)}

@@ -14,6 +14,10 @@ from sumlab.stages.vocab import Vocab
 from sumlab.text.vocab import VocabConfig
 from sumlab.training.config import OptimizerConfig, TrainingConfig
 
+from . import rules
+
+TUNED_ON = ("cnn_dailymail",)
+
 
 class Scale(NamedTuple):
     vocab: VocabConfig
@@ -160,10 +164,16 @@ def pointer_coverage(scale: str, data: str, init: Path | None = None) -> Train:
     )
 
 
+def vocab(scale: str, data: str) -> Vocab:
+    rule = rules.where_untuned(rules.vocabulary, scale, data, TUNED_ON)
+    return Vocab(config=SCALES[scale].vocab, data=data, rule=rule)
+
+
 def _stage(
     name: str, scale: str, data: str, init: Train | Path | None, changes: dict[str, Any]
 ) -> Train:
     system = SCALES[scale].pointer
     config = override(sized_like(system, init) if isinstance(init, Path) else system, changes)
-    vocab = None if init else Vocab(config=SCALES[scale].vocab, data=data)
-    return Train(name=name, config=config, data=data, vocab=vocab, init=init)
+    words = None if init else vocab(scale, data)
+    rule = rules.where_untuned(rules.lengths, scale, data, TUNED_ON)
+    return Train(name=name, config=config, data=data, vocab=words, init=init, rule=rule)

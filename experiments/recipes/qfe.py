@@ -4,14 +4,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sumlab.config import override
+from sumlab.stages.profile import Profile
 from sumlab.stages.stage import configure
 from sumlab.stages.train import Train, sized_like
 from sumlab.stages.vocab import Vocab
+from sumlab.systems import Trainable
 from sumlab.text.vocab import VocabConfig
 from sumlab.training.config import OptimizerConfig, TrainingConfig
 from sumlab_zoo.qfe.config import QfeConfig, QfeSearchConfig, QfeSystem, QfeTrain
 from sumlab_zoo.word_vectors import WordVectors, WordVectorsConfig
 
+from . import rules
 from .encoders import encoder_stage
 
 _ENCODER_LAYERS = 3
@@ -114,7 +117,7 @@ def qfe(scale: str, data: str, init: Path | None = None) -> Train:
     """A reader that answers a query, and extracts the evidence one sentence after another."""
     system = SCALES[scale].system
     if init:
-        return QfeTrain(name="qfe", config=sized_like(system, init), data=data, init=init)
+        return _stage(sized_like(system, init), scale, data, init=init)
     return _from_scratch(scale, data, system)
 
 
@@ -127,9 +130,21 @@ def baseline(scale: str, data: str) -> Train:
 def _from_scratch(scale: str, data: str, system: QfeSystem) -> Train:
     parent: dict[str, Any]
     if vocab := SCALES[scale].vocab:
-        parent = {"vocab": Vocab(config=vocab, data=data)}
+        rule = rules.where_untuned(rules.vocabulary, scale, data)
+        parent = {"vocab": Vocab(config=vocab, data=data, rule=rule)}
     elif system.model.vectors == "words":
         parent = {"words": WordVectors(config=_GLOVE, data=data)}
     else:
         parent = {"encoder": configure(encoder_stage(scale, data), {"layers": _ENCODER_LAYERS})}
-    return QfeTrain(name="qfe", config=system, data=data, **parent)
+    return _stage(system, scale, data, **parent)
+
+
+def _stage(system: Trainable, scale: str, data: str, **start: Any) -> Train:
+    rule = rules.where_untuned(_passage_length, scale, data)
+    return QfeTrain(name="qfe", config=system, data=data, rule=rule, **start)
+
+
+def _passage_length(stage: Train, profile: Profile) -> dict[str, int]:
+    """Evidence may be anywhere, and titles come on top, so there is room beyond the longest."""
+    needed = rules.rounded(1.5 * profile.source.quantile(1), 64)
+    return {"training.source_length": min(stage.config.training.source_length, needed)}

@@ -8,6 +8,7 @@ from sumlab.config import flatten, override
 from sumlab.data import catalog
 from sumlab.errors import InputError
 from sumlab.models import open_model
+from sumlab.stages.profile import Profile
 from sumlab.stages.train import Train, sized_like
 from sumlab.stages.vocab import Vocab
 from sumlab.systems import Trainable, name_of
@@ -20,11 +21,14 @@ from sumlab_zoo.templates.config import (
     RerankerSystem,
     RewriterConfig,
     RewriterSearch,
+    TemplateSystem,
     TemplateTrain,
 )
 from sumlab_zoo.templates.library import LibraryConfig, LibraryStage
 
-from . import pointer_generator
+from . import pointer_generator, rules
+
+_TUNED_ON = ("gigaword", "cnn_dailymail")
 
 
 class Scale(NamedTuple):
@@ -164,6 +168,13 @@ def _sized(scale: str, data: str) -> Re3SumSystem:
     return override(system, limits | _FOR_ARTICLES.get(scale, {}))
 
 
+def _lengths(stage: Train, profile: Profile) -> dict[str, Any]:
+    """A template is a summary, so it needs no more room than a target does."""
+    assert isinstance(stage.config, TemplateSystem)
+    settings, own = rules.lengths(stage, profile), stage.config.template_length
+    return settings | {"template_length": min(own, settings.get("training.target_length", own))}
+
+
 def _library(scale: str, data: str) -> LibraryStage:
     return LibraryStage(config=SCALES[scale].library, data=data)
 
@@ -171,9 +182,12 @@ def _library(scale: str, data: str) -> LibraryStage:
 def _stage(
     name: str, system: Trainable, scale: str, data: str, init: Path | None, **parts: Any
 ) -> Train:
+    rule = rules.where_untuned(_lengths, scale, data, _TUNED_ON)
     if init:
         if type(stored := open_model(init).system()) is not type(system):  # Their sizes are alike.
             raise InputError(f"{init} is a {name_of(stored)} model, and this recipe trains {name}.")
-        return TemplateTrain(name=name, config=sized_like(system, init), data=data, init=init)
-    vocab = Vocab(config=SCALES[scale].vocab, data=data)
-    return TemplateTrain(name=name, config=system, data=data, vocab=vocab, **parts)
+        system = sized_like(system, init)
+        return TemplateTrain(name=name, config=system, data=data, init=init, rule=rule)
+    words = rules.where_untuned(rules.vocabulary, scale, data, _TUNED_ON)
+    vocab = Vocab(config=SCALES[scale].vocab, data=data, rule=words)
+    return TemplateTrain(name=name, config=system, data=data, vocab=vocab, rule=rule, **parts)

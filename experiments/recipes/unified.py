@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from sumlab.config import override
 from sumlab.stages.train import Train, sized_like
-from sumlab.stages.vocab import Vocab
 from sumlab.systems import Trainable
 from sumlab_zoo.unified.config import (
     ExtractorConfig,
@@ -14,7 +13,7 @@ from sumlab_zoo.unified.config import (
     UnifiedSystem,
 )
 
-from . import pointer_generator
+from . import pointer_generator, rules
 
 
 class Scale(NamedTuple):
@@ -63,7 +62,7 @@ def unified(scale: str, data: str, init: Path | None = None) -> Train:
     system: Trainable = _system(scale, "both", "end_to_end", SCALES[scale].joint, coverage=True)
     if init:
         system = override(sized_like(system, init), {"model.coverage": True})
-    return Train(name="unified", config=system, data=data, init=init or two_stage(scale, data))
+    return _stage("unified", system, scale, data, init=init or two_stage(scale, data))
 
 
 def two_stage(scale: str, data: str) -> Train:
@@ -71,14 +70,18 @@ def two_stage(scale: str, data: str) -> Train:
     sizes = SCALES[scale]
     plain = _system(scale, "abstracter", "two_stage", sizes.abstracter)
     covering = _system(scale, "abstracter", "two_stage", sizes.coverage, coverage=True)
-    first = Train(name="abstracter", config=plain, data=data, init=extractor(scale, data))
-    return Train(name="coverage", config=covering, data=data, init=first)
+    first = _stage("abstracter", plain, scale, data, init=extractor(scale, data))
+    return _stage("coverage", covering, scale, data, init=first)
 
 
 def extractor(scale: str, data: str) -> Train:
     system = _system(scale, "extractor", "extractor", SCALES[scale].extractor)
-    vocab = Vocab(config=pointer_generator.SCALES[scale].vocab, data=data)
-    return Train(name="extractor", config=system, data=data, vocab=vocab)
+    return _stage("extractor", system, scale, data, vocab=pointer_generator.vocab(scale, data))
+
+
+def _stage(name: str, system: Trainable, scale: str, data: str, **start: Any) -> Train:
+    rule = rules.where_untuned(rules.lengths, scale, data, pointer_generator.TUNED_ON)
+    return Train(name=name, config=system, data=data, rule=rule, **start)
 
 
 def _system(

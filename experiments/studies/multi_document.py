@@ -3,10 +3,12 @@
 import dataclasses
 from collections.abc import Iterator
 
+from sumlab.config import flatten
 from sumlab.metrics.rouge import RougeConfig
 from sumlab.stages.cells import Cell, Setup, evaluate
 from sumlab.stages.released import Released, ReleasedOutputs
 from sumlab.stages.score import Score
+from sumlab.stages.stage import configure
 from sumlab.stages.train import Train
 from sumlab.systems import Baseline
 from sumlab_zoo.dpp.config import DppSearchConfig
@@ -16,6 +18,7 @@ from sumlab_zoo.textrank import TextRank
 from ..recipes.dpp import COMBINED, dpp, dpp_cosine
 from .data import datasets, held_out
 
+_WORDS = "search.max_words"
 _DUC = "duc2004_task2"
 # What to train on for it. DUC-2003 is given out only under an agreement with NIST.
 _TRAINING = {"cpu": "validation:multi_news", "paper": "duc2003_task2"}
@@ -32,6 +35,9 @@ def multi_document(setup: Setup) -> Iterator[Cell]:
 def _systems(setup: Setup, data: str) -> Iterator[Cell]:
     training = _TRAINING.get(setup.scale, _TRAINING["cpu"]) if data == _DUC else data
     cosine, with_capsule = dpp_cosine(setup.scale, training), dpp(setup.scale, training)
+    if data == _DUC:  # Its word limit must not follow the summaries of the data that is trained on.
+        limit = {_WORDS: flatten(cosine.config)[_WORDS]}
+        cosine, with_capsule = configure(cosine, limit), configure(with_capsule, limit)
     search = setup.configured(cosine).config.search
     assert isinstance(search, DppSearchConfig)
     rouge = RougeConfig(rouge="perl", max_words=search.max_words, su4=True)

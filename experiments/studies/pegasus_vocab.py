@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterator
 
 from sumlab.stages.cells import Cell, Setup, evaluate
+from sumlab.stages.stage import lineage
+from sumlab.stages.train import Train
 
 from ..recipes import pegasus
 from .budgets import for_sweep, sampled
@@ -34,7 +36,18 @@ def pegasus_vocab(setup: Setup) -> Iterator[Cell]:
                 system=f"{kind} {size}",
                 result=evaluate(model, data, sampled(setup, "validation")),
                 swept={"vocab.kind": kind, "vocab.size": size, "finetune.gaps": False},
+                derived=_limits(setup.configured(model)),
                 x=("Vocabulary size", size),
                 series=kind,
                 notes=(_NOTE,),
             )
+
+
+def _limits(model: Train) -> dict[str, int]:
+    """Those of the recipe's own vocabulary. Each row's would otherwise be fitted to its tokens."""
+    return {
+        f"{stage.name}.training.{name}": getattr(stage.config.training, name)
+        for stage in lineage(model)
+        if isinstance(stage, Train)
+        for name in ("steps", "source_length", "target_length")
+    }

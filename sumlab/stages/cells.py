@@ -51,6 +51,10 @@ class Setup:
     repeat: Sequence[str] = ()  # If any, the only rows to get more seeds than the first.
     swept_paths: set[str] = dataclasses.field(default_factory=set, init=False)
     applied: Mapping[str, str] = dataclasses.field(default_factory=dict, init=False)
+    # Fits a stage to its data. Until the command has opened that, it changes nothing.
+    sized: Callable[[Any], Any] = dataclasses.field(
+        default_factory=lambda: lambda stage: stage, init=False
+    )
 
     def sweep(self, path: str, values: Sequence[Any]) -> Sequence[Any]:
         """The study's values for `path`, unless --grid or --set replaces them."""
@@ -59,8 +63,8 @@ class Setup:
         return values if given is None else [_parse_like(values, path, text) for text in given]
 
     def configured(self, stage: StageT) -> StageT:
-        """The stage as --set and this point of --grid will make it, the swept paths apart."""
-        return configure(stage, self.applied)
+        """The stage as --set, this point of --grid and the data will make it, swept paths apart."""
+        return self.sized(configure(stage, self.applied))
 
 
 Study = Callable[[Setup], Iterator[Cell]]

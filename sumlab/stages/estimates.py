@@ -46,7 +46,7 @@ def estimate(stage: Stage) -> Estimate | None:
     model = stage.model if isinstance(stage, Predict) else stage
     if not isinstance(model, Train | Given) or isinstance(stage, Given):
         return None
-    size = _vocab_size(model)
+    size = vocab_size(model)
     if isinstance(stage, Train):
         found = _training(stage, size or 0)
     else:
@@ -56,7 +56,7 @@ def estimate(stage: Stage) -> Estimate | None:
 
 def affordable_steps(stage: Train, limits: Mapping[str, Any]) -> int:
     """The most steps that cost no more than the stage's own, if `training` has these settings."""
-    size = _vocab_size(stage) or 0
+    size = vocab_size(stage) or 0
     budget = _training(stage, size)
     assert budget is not None
     # Any schedule ends before so many steps, so only a fault in `limits` raises here.
@@ -82,11 +82,11 @@ def affordable_steps(stage: Train, limits: Mapping[str, Any]) -> int:
     return steps
 
 
-def _training(stage: Train, vocab_size: int) -> Estimate | None:
+def _training(stage: Train, ids: int) -> Estimate | None:
     config, flops = stage.config.training, 0.0
     passes = 4 if config.rematerialize else 3  # The backward pass counts as two.
     for phase in config.phases():
-        if not (cost := stage.cost(vocab_size, phase.source_length, phase.target_length)):
+        if not (cost := stage.cost(ids, phase.source_length, phase.target_length)):
             return None
         flops += passes * cost.flops * config.batch_size * (phase.stop - phase.start)
 
@@ -106,11 +106,11 @@ def _training(stage: Train, vocab_size: int) -> Estimate | None:
     return Estimate(cost.parameters, parts, flops, sharded, frozen_parameters=frozen.parameters)
 
 
-def _decoding(system: Trainable, vocab_size: int) -> Estimate | None:
+def _decoding(system: Trainable, ids: int) -> Estimate | None:
     if not isinstance(search := system.search, SearchConfig):
         return None
     source = search.source_length or system.training.source_length
-    cost, encoding = (system.cost(vocab_size, source, steps) for steps in (search.max_length, 0))
+    cost, encoding = (system.cost(ids, source, steps) for steps in (search.max_length, 0))
     if not cost or not encoding:
         return None
     width = _BYTES[search.precision]
@@ -122,13 +122,14 @@ def _decoding(system: Trainable, vocab_size: int) -> Estimate | None:
     return Estimate(cost.parameters, parts, flops, search.layout == "fully_sharded")
 
 
-def _vocab_size(stage: Train | Given) -> int | None:
+def vocab_size(stage: Train | Given) -> int | None:
+    """The number of ids, if the plan tells it."""
     if isinstance(stage, Train) and stage.vocab:
         config = stage.vocab.config
         return config.size + (0 if config.kind == "word" else SHIFT)
     if isinstance(stage.init, Path):
         return models.vocab_size(stage.init)
-    return None if stage.init is None else _vocab_size(stage.init)
+    return None if stage.init is None else vocab_size(stage.init)
 
 
 def _has_parts(stage: Train | Given) -> bool:

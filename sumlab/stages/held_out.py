@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,32 +14,41 @@ from sumlab.errors import InputError
 from sumlab.files import hash_files
 from sumlab.stages.at_hand import with_data_at_hand, with_enough_examples, with_models_at_hand
 from sumlab.stages.score import Score
+from sumlab.stages.specs import MEMBER, members
 from sumlab.stages.splits import training_split
 from sumlab.stages.stage import StageT, lineage
 from sumlab.stages.study import Cell
 from sumlab.stages.workspace import Workspace
 
-_MEMBER = re.compile(r"(?:(?<=^mix:)|(?<=,))\s*([^,]+?)(?=(?:=\d+)?\s*(?:,|$))")
 
-
-def hold_out(cells: Sequence[Cell], workspace: Workspace) -> list[Cell]:
+def hold_out(
+    cells: Sequence[Cell],
+    workspace: Workspace,
+    sized: Callable[[Score], Score] = lambda result: result,
+) -> list[Cell]:
     """The cells, with `split:SPEC` for data that is trained on and lacks the split to be scored.
 
     Every cell on such data changes, so that systems which train nothing get the same rows.
-    Cells that the data cannot serve are left out, and a note on the last one says so.
+    Cells that the data cannot serve are left out, and a note on the last one says so. The others
+    are `sized` once it is known which rows they train on.
     """
     cells = with_data_at_hand(cells, workspace)
-    lacking = [cell.result.data for cell in cells if _needs_split(cell.result, workspace)]
-    specs = {spec: PREFIX + spec for spec in lacking}
+    specs = seeded_splits(cells, workspace)
 
     def held(result: Score) -> Score:
-        return _keep_unseen(_with_data(result, specs), workspace)
+        return sized(_keep_unseen(with_data(result, specs), workspace))
 
     cells = [
         dataclasses.replace(c, result=held(c.result), reusable=c.reusable and held(c.reusable))
         for c in cells
     ]
     return with_enough_examples(with_models_at_hand(cells, workspace), workspace)
+
+
+def seeded_splits(cells: Sequence[Cell], workspace: Workspace) -> dict[str, str]:
+    """The data that has to be split, and its name once it is."""
+    lacking = [cell.result.data for cell in cells if _needs_split(cell.result, workspace)]
+    return {spec: PREFIX + spec for spec in lacking}
 
 
 def _needs_split(result: Score, workspace: Workspace) -> bool:
@@ -75,7 +83,7 @@ def _keep_unseen(result: Score, workspace: Workspace) -> Score:
                 f"{spec} holds {split} rows of {dataset.name}, so a model would be scored on its "
                 "training data. Give a --corpus without them."
             )
-    return _with_data(result, specs)
+    return with_data(result, specs)
 
 
 def _prepared_from(corpus: Dataset, dataset: Dataset, split: str) -> bool:
@@ -90,11 +98,7 @@ def _prepared_from(corpus: Dataset, dataset: Dataset, split: str) -> bool:
 def _learnt_from(result: Score) -> list[str]:
     stages = list(lineage(result.predictions))[:-1]
     specs = dict.fromkeys(stage.data for stage in stages)
-    return [part for spec in specs for part in ([spec] if spec == result.data else _members(spec))]
-
-
-def _members(spec: str) -> list[str]:
-    return _MEMBER.findall(spec) if spec.startswith(mixture.PREFIX) else [spec]
+    return [part for spec in specs for part in ([spec] if spec == result.data else members(spec))]
 
 
 def _same_rows(one: Dataset, other: Dataset) -> bool:
@@ -121,9 +125,9 @@ def _files(dataset: Dataset) -> set[Path]:
     return {path.resolve() for path in dataset.files()}
 
 
-def _with_data(stage: StageT, specs: Mapping[str, str]) -> StageT:
-    parents = {role: _with_data(parent, specs) for role, parent in stage.parents.items()}
+def with_data(stage: StageT, specs: Mapping[str, str]) -> StageT:
+    parents = {role: with_data(parent, specs) for role, parent in stage.parents.items()}
     data = specs.get(stage.data, stage.data)
     if data.startswith(mixture.PREFIX):
-        data = _MEMBER.sub(lambda member: specs.get(member[1], member[0]), data)
+        data = MEMBER.sub(lambda member: specs.get(member[1], member[0]), data)
     return dataclasses.replace(stage, data=data, **parents)  # type: ignore[arg-type]

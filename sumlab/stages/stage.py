@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -12,9 +13,13 @@ from sumlab.config import Config, flatten, keyed_values, override_known, within
 from sumlab.errors import InputError, unknown
 
 if TYPE_CHECKING:
+    from sumlab.stages.profile import Profile
     from sumlab.stages.workspace import Workspace
 
 SEED = "training.seed"  # The path by which --seeds reaches the stages.
+
+# From a stage and the profile of its data to its settings. See sizing.py.
+Rule = Callable[[Any, "Profile"], Mapping[str, Any]]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -27,6 +32,10 @@ class Stage(abc.ABC):
     name: str  # For messages and for narrowing settings; not part of the key.
     config: Config
     data: str  # A dataset, as --data names it.
+    rule: Rule | None = dataclasses.field(default=None, compare=False)
+    # The paths that `configure` has set, which the rule cannot change.
+    given: frozenset[str] = dataclasses.field(default=frozenset(), compare=False)
+    sizes: str = dataclasses.field(default="", compare=False)  # What the rule chose, in words.
 
     @property
     def parents(self) -> dict[str, "Stage"]:
@@ -47,7 +56,9 @@ class Stage(abc.ABC):
 
     def with_settings(self, settings: Mapping[str, Any]) -> Self:
         """Passes over the paths that it lacks, and leaves its parents alone."""
-        return dataclasses.replace(self, config=override_known(self.config, settings))
+        config = override_known(self.config, settings)
+        given = self.given.union(_set_by(settings, config)) if self.rule else self.given
+        return dataclasses.replace(self, config=config, given=given)
 
     def check(self) -> None:  # noqa: B027 (most stages have nothing to check)
         """Refuses a config that does not suit the parents', once all settings are applied."""
@@ -62,6 +73,16 @@ class Stage(abc.ABC):
 
 
 StageT = TypeVar("StageT", bound=Stage)
+
+
+def _set_by(settings: Mapping[str, Any], config: Config) -> Iterator[str]:
+    """The config's paths that the settings name, or that a preset among them does."""
+    for path in settings.keys() & flatten(config).keys():
+        yield path
+        *sections, name = path.split(".")
+        if name == "preset":
+            preset = functools.reduce(getattr, sections, config).presets.get(settings[path], {})
+            yield from (".".join([*sections, inner]) for inner in preset)
 
 
 def digest(value: Any) -> str:

@@ -1,6 +1,7 @@
 """The stage that learns a tokenizer."""
 
 import dataclasses
+import logging
 from pathlib import Path
 from typing import ClassVar
 
@@ -9,7 +10,10 @@ from sumlab.files import hash_files, user_path
 from sumlab.stages.documents import Reading
 from sumlab.stages.splits import training_split
 from sumlab.stages.workspace import Workspace
+from sumlab.text.subwords import SHIFT
 from sumlab.text.vocab import VocabConfig, build_tokenizer, load_tokenizer, save_tokenizer
+
+logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -18,12 +22,17 @@ class Vocab(Reading):
 
     name: str = "vocab"
     config: VocabConfig
+    also: str | None = None  # A second dataset, which gives half of `max_examples`.
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.data, self.also) if self.also else (self.data,)
 
     def fingerprints(self, workspace: Workspace) -> dict[str, str]:
         if self.config.file is not None:
             return {"file": hash_files([user_path(self.config.file)])}
-        dataset = workspace.dataset(self.data)
-        return {"train": dataset.fingerprint(training_split(dataset))}
+        datasets = zip(("train", "also"), map(workspace.dataset, self.sources), strict=False)
+        return {role: dataset.fingerprint(training_split(dataset)) for role, dataset in datasets}
 
     def run(self, folder: Path, workspace: Workspace) -> None:
         dataset = self.dataset(workspace)
@@ -31,5 +40,12 @@ class Vocab(Reading):
             dataset.check_vocab(self.config)
             tokenizer = load_tokenizer(dataset.folder)
         else:
-            tokenizer = build_tokenizer(self.config, dataset.examples(training_split(dataset)))
+            datasets = [dataset, *map(workspace.dataset, self.sources[1:])]
+            rows = (member.examples(training_split(member)) for member in datasets)
+            tokenizer = build_tokenizer(self.config, *rows)
+            if (
+                self.config.kind != "word"
+                and (pieces := tokenizer.size - SHIFT) != self.config.size
+            ):
+                logger.info("This text takes %d pieces, and not %d.", pieces, self.config.size)
         save_tokenizer(tokenizer, folder)

@@ -4,7 +4,7 @@ import functools
 import io
 import re
 from collections.abc import Iterable, Sequence
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import sentencepiece
@@ -17,6 +17,7 @@ from sumlab.text.tokenizer import UNKNOWN
 SHIFT = 103
 NEWLINE = "<n>"
 SPACE = "▁"
+_TOO_FEW = re.compile(r"required_chars\. \d+ vs (\d+)")
 
 
 class SubwordTokenizer:
@@ -35,10 +36,21 @@ class SubwordTokenizer:
         self._pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
 
     @classmethod
-    def train(cls, texts: Iterable[str], size: int, *, algorithm: str, lowercase: bool) -> Self:
-        """Learns exactly `size` pieces by `algorithm`, "unigram" or "bpe"."""
+    def train(
+        cls,
+        texts: Iterable[str],
+        size: int,
+        *,
+        algorithm: str,
+        lowercase: bool,
+        flexible: bool = False,
+    ) -> Self:
+        """Learns `size` pieces by `algorithm`, "unigram" or "bpe": exactly so many, or if
+        `flexible` as near as the text allows."""
         sentences = [sentence for text in texts for sentence in split_sentences(text)]
         model = io.BytesIO()
+        # Even at its default, an option that is given changes the stored bytes.
+        limit: dict[str, Any] = {"hard_vocab_limit": False} if flexible else {}
         try:
             sentencepiece.SentencePieceTrainer.train(
                 sentence_iterator=iter(sentences),
@@ -56,8 +68,14 @@ class SubwordTokenizer:
                 unk_surface=UNKNOWN,
                 num_threads=4,  # Fixed, because the order of summation can change the pieces.
                 minloglevel=2,
+                **limit,
             )
         except (RuntimeError, ValueError) as error:
+            if flexible and (least := _TOO_FEW.search(str(error))):
+                size = int(least[1]) * 5 // 4  # Some room for pieces of several characters.
+                return cls.train(
+                    sentences, size, algorithm=algorithm, lowercase=lowercase, flexible=True
+                )
             raise _explain(str(error), size, algorithm) from error
         return cls(model.getvalue())
 
@@ -105,7 +123,7 @@ class SubwordTokenizer:
 def _explain(message: str, size: int, algorithm: str) -> InputError:
     if most := re.search(r"<= (\d+)", message):
         cure = f"it fills at most {most[1]}. Lower vocab.size or add text"
-    elif least := re.search(r"required_chars\. \d+ vs (\d+)", message):
+    elif least := _TOO_FEW.search(message):
         cure = f"its characters alone need {least[1]}. Raise vocab.size"
     else:
         cure = message.splitlines()[0]

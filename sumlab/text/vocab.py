@@ -3,6 +3,8 @@
 import dataclasses
 import hashlib
 import heapq
+import itertools
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
@@ -30,6 +32,8 @@ _TOKENIZERS: dict[str, type[Tokenizer]] = {
 class VocabConfig(Config):
     kind: Literal["word", "unigram", "bpe"] = "word"
     size: int = 50_000  # Words: at most this many ids. Subwords: pieces, plus 103 reserved ids.
+    # Subwords: fewer if the text cannot fill `size`, and more if its characters alone need more.
+    flexible: bool = False
     lowercase: bool = True
     max_examples: int | None = None  # Learn from a fixed sample of this many.
     # Take the words from a `vocab` file of See et al. instead. Keys hold its content, not its path.
@@ -42,20 +46,27 @@ class VocabConfig(Config):
         self.require(self.file is None or self.kind == "word", "kind", "be word with a file")
 
 
-def build_tokenizer(config: VocabConfig, examples: Iterable[Example]) -> Tokenizer:
-    """Learns from documents and references alike."""
+def build_tokenizer(config: VocabConfig, *sources: Iterable[Example]) -> Tokenizer:
+    """Learns from documents and references alike. The sources share `max_examples` equally."""
     if config.file is not None:
         return read_vocab_file(user_path(config.file), config.size)
     if config.max_examples is not None:
         # By hash, since corpora are often sorted by source or date.
-        examples = heapq.nsmallest(
-            config.max_examples, examples, key=lambda e: hashlib.sha256(e.id.encode()).digest()
+        share = math.ceil(config.max_examples / len(sources))
+        sources = tuple(
+            heapq.nsmallest(share, rows, key=lambda e: hashlib.sha256(e.id.encode()).digest())
+            for rows in sources
         )
+    examples = itertools.chain(*sources)
     texts = (text for example in examples for text in (*example.documents, *example.references))
     if config.kind == "word":
         return WordTokenizer.train(texts, config.size)
     return SubwordTokenizer.train(
-        texts, config.size, algorithm=config.kind, lowercase=config.lowercase
+        texts,
+        config.size,
+        algorithm=config.kind,
+        lowercase=config.lowercase,
+        flexible=config.flexible,
     )
 
 

@@ -1,0 +1,74 @@
+"""The usual rules by which data sizes a recipe. sumlab/stages/sizing.py applies them."""
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+from sumlab.data import catalog
+from sumlab.decoding.config import SearchConfig
+from sumlab.stages.profile import Profile
+from sumlab.stages.sizing import adjusted
+from sumlab.stages.specs import is_generated
+from sumlab.stages.stage import Rule
+from sumlab.stages.train import Train
+from sumlab.stages.vocab import Vocab
+
+_COVERED = 0.95  # The share of texts that a limit should leave whole.
+_FEWEST_IDS = 300
+
+
+def where_untuned(rule: Rule, scale: str, data: str, tuned_on: Collection[str] = ()) -> Rule | None:
+    """`rule`, unless the recipe's sizes stand: `paper`'s, `test`'s, `demo`'s on generated text,
+    and `cpu`'s on the public sets that they were `tuned_on`."""
+    if scale == "cpu":
+        return None if catalog.identify(data) in tuned_on else rule
+    return rule if scale == "demo" and not is_generated(data) else None
+
+
+def rounded(length: float, multiple: int = 8) -> int:
+    """Up, so that similar data gets the same shapes."""
+    return multiple * max(1, math.ceil(length / multiple))
+
+
+def lengths(stage: Train, profile: Profile) -> dict[str, Any]:
+    """Limits that leave most texts whole, within the recipe's own.
+
+    What the target does not need goes to the source, whose tokens cost less. The model's cost plays
+    no part, so that the rows of a sweep over models read the same text.
+    """
+    if not profile.target:
+        return source_length(stage, profile)
+    own = stage.config.training
+    target = min(own.target_length, rounded(profile.target.quantile(_COVERED)))
+    target = adjusted(stage, {"training.target_length": target}).config.training.target_length
+    room = own.source_length + own.target_length - target
+    return {
+        "training.source_length": min(room, rounded(profile.source.quantile(_COVERED))),
+        "training.target_length": target,
+        **search_lengths(stage, profile, target),
+    }
+
+
+def source_length(stage: Train, profile: Profile) -> dict[str, Any]:
+    """For a training whose targets are not the references."""
+    needed = rounded(profile.source.quantile(_COVERED))
+    return {"training.source_length": min(stage.config.training.source_length, needed)}
+
+
+def search_lengths(stage: Train, profile: Profile, target_length: int) -> dict[str, Any]:
+    """Summaries no shorter than the shortest tenth of the references, and as long as most."""
+    if not isinstance(search := stage.config.search, SearchConfig):
+        return {}
+    longest = min(search.max_length, rounded(profile.target.quantile(0.99)))
+    return {
+        "search.min_length": max(0, min(profile.target.quantile(0.1) - 1, target_length // 2)),
+        "search.max_length": max(longest, target_length),
+    }
+
+
+def vocabulary(stage: Vocab, profile: Profile) -> dict[str, Any]:
+    """Up to the recipe's size, it grows as the root of the text, as the text's common words do."""
+    size = max(_FEWEST_IDS, rounded(4 * math.sqrt(profile.words), 100))
+    if stage.config.kind == "word":
+        size = min(size, rounded(profile.distinct_words))
+    return {"size": min(size, stage.config.size)}
