@@ -1,19 +1,34 @@
 """sumlab train"""
 
 import dataclasses
+import logging
+import shlex
+from pathlib import Path
 
 from absl import flags
 
+from sumlab import hosts
 from sumlab.corpus.prepared import MANIFEST
-from sumlab.errors import InputError, unknown
+from sumlab.decoding.config import SearchConfig
+from sumlab.errors import InputError, outcome, unknown
 from sumlab.files import user_path
 from sumlab.stages.plans import describe_plan
 from sumlab.stages.sizing import Sizer, announce
+from sumlab.stages.specs import is_generated
+from sumlab.stages.splits import training_split
 from sumlab.stages.stage import check_stages, configure, lineage
 from sumlab.stages.train import Train, trained_model
+from sumlab.stages.workspace import Workspace
 
+from ..preview import affordable_rows, preview
 from ..recipes import RECIPES, SCALES
 from . import shared_flags
+
+logger = logging.getLogger("sumlab.train")
+
+# With fewer examples, a model that starts from random weights learns to write no useful summary.
+FEWEST_EXAMPLES = 5000
+CHECKPOINT = "facebook/bart-base"  # What to start from instead.
 
 
 def define(values: flags.FlagValues) -> None:
@@ -25,6 +40,11 @@ def define(values: flags.FlagValues) -> None:
     text = "A model to start from: a trained one's path, or a Hugging Face name or folder."
     flags.DEFINE_string("init", None, text, flag_values=values)
     shared_flags.define_settings(values, "training.steps=500")
+    text = (
+        "Validation examples to summarize and score at the end; 0 for none. "
+        "Default: up to 200, and fewer for a large model."
+    )
+    flags.DEFINE_integer("preview", None, text, lower_bound=0, flag_values=values)
 
 
 def run(values: flags.FlagValues) -> None:
@@ -50,12 +70,53 @@ def run(values: flags.FlagValues) -> None:
     workspace = shared_flags.open_workspace(values, [data])
     if not values.dry_run:
         workspace.key(stage)  # Finds missing data before any work is done.
-    stage = Sizer(workspace, dry=values.dry_run)(stage)
+    sizer = Sizer(workspace, dry=values.dry_run)
+    stage = sizer(stage)
     announce([stage])
+    if not init and scale != "test" and not is_generated(data) and sizer.can_read(data):
+        _warn_if_too_small(stage, workspace, values)
     if values.dry_run:
         print(*describe_plan([stage]), sep="\n")
         return
-    print(trained_model(stage, workspace))
+    model = trained_model(stage, workspace)
+    print(model, flush=True)  # First, so that nothing which follows can lose it.
+    if values.preview != 0:
+        _show_preview(stage, workspace, values.preview, model)
+
+
+def _show_preview(stage: Train, workspace: Workspace, count: int | None, model: Path) -> None:
+    try:
+        for line in preview(stage, workspace, count or affordable_rows(stage)):
+            logger.info("%s", line)
+    except KeyboardInterrupt as interrupt:
+        raise type(interrupt)(f"The model is complete: {model}") from None
+    except Exception as error:
+        cause = expected[1] if (expected := outcome(error)) else repr(error)
+        logger.warning("The model is complete, but trying it out failed: %s", cause)
+
+
+def _warn_if_too_small(stage: Train, workspace: Workspace, values: flags.FlagValues) -> None:
+    """For a model that has to learn to write. One that picks sentences needs far less."""
+    if stage.name == "pretrain" or not isinstance(stage.config.search, SearchConfig):
+        return
+    dataset = workspace.source(stage.data)
+    count = dataset.count_examples(training_split(dataset), FEWEST_EXAMPLES)
+    if count == FEWEST_EXAMPLES or not hosts.is_leader():
+        return
+    given = {
+        "recipe": "pegasus_finetune",
+        "init": CHECKPOINT,
+        "data": stage.data,
+        "data_dir": values.data_dir,
+        **shared_flags.read_options(values).given(),
+        "workdir": values.workdir or "runs",
+    }
+    command = [f"--{name}={shlex.quote(value)}" for name, value in given.items() if value]
+    logger.warning(
+        "%s has %s examples, and learning to write from random weights takes %s or more. "
+        "For English text, start from a pretrained model instead:\n  sumlab train %s",
+        *(dataset.name, f"{count:,}", f"{FEWEST_EXAMPLES:,}", " ".join(command)),
+    )
 
 
 def _pretrained_on(corpus: str, stage: Train, recipe: str, scale: str) -> Train:

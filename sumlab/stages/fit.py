@@ -20,7 +20,7 @@ from sumlab.nn.weights import Weights
 from sumlab.stages.samples import draw
 from sumlab.stages.splits import training_split, validation_split
 from sumlab.stages.stage import digest
-from sumlab.stages.train import RESULT, Train
+from sumlab.stages.train import HELD_OUT, RESULT, Train, held_out_ids
 from sumlab.stages.workspace import Workspace
 from sumlab.systems import name_of
 from sumlab.text.vocab import load_tokenizer, tokenizer_files
@@ -49,7 +49,7 @@ def _train(stage: Train, folder: Path, workspace: Workspace) -> dict[str, Any]:
     tokenizer = load_tokenizer(source)
     parts, tuned = stage.part_folders(workspace), stage.config.tuned_parts
     task = stage.config.task(tokenizer, **parts)
-    train, validation = _training_data(stage, task, workspace)
+    train, validation = _training_data(stage, task, folder, workspace)
     hosts.from_leader(lambda: copy_parts(parts, folder, tuned))
     samples = _samples(stage, workspace)
 
@@ -106,7 +106,7 @@ def _train(stage: Train, folder: Path, workspace: Workspace) -> dict[str, Any]:
 
 
 def _training_data(
-    stage: Train, task: Task, workspace: Workspace
+    stage: Train, task: Task, folder: Path, workspace: Workspace
 ) -> tuple[FeatureStore, FeatureStore]:
     dataset, config = stage.dataset(workspace), stage.config.training
     train = _features(stage, task, workspace, training_split(dataset), config.max_examples)
@@ -117,7 +117,16 @@ def _training_data(
     count = min(config.validation_examples, max(1, int(len(train) * _HELD_OUT_SHARE)))
     logger.info("No validation split: holding out %d of %d examples.", count, len(train))
     order = np.random.default_rng(0).permutation(len(train))  # The same for every seed.
-    return train.subset(np.sort(order[count:])), train.subset(np.sort(order[:count]))
+    fingerprint = dataset.fingerprint(training_split(dataset))
+    # An earlier stage may have dropped other rows, and so drawn others. It has learnt all the rest.
+    earlier = [workspace.folder(p) for p in stage.parents.values() if isinstance(p, Train)]
+    earlier += [stage.init] if isinstance(stage.init, Path) else []
+    if unseen := set().union(*(held_out_ids(model, fingerprint) for model in earlier)):
+        order = np.array(sorted(order, key=lambda index: train.id(index) not in unseen))
+    held_out = np.sort(order[:count])
+    record = {"data": fingerprint, "ids": [train.id(index) for index in held_out]}
+    hosts.from_leader(lambda: write_record(folder / HELD_OUT, record))
+    return train.subset(np.sort(order[count:])), train.subset(held_out)
 
 
 def _features(

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from sumlab.config import flatten, override
 from sumlab.decoding.config import SearchConfig
 from sumlab.errors import InputError
+from sumlab.formats import read_record
 from sumlab.model_files import copy_parts, part_folders
 from sumlab.models import OwnModel, open_model, read_system, read_weights, save_model
 from sumlab.stages.documents import Reading
@@ -18,6 +19,7 @@ from sumlab.systems import Cost, Trainable, name_of
 from sumlab.text.vocab import load_tokenizer
 
 RESULT = "training.json"
+HELD_OUT = "held_out.json"  # The rows that stood in for a validation split, if any did.
 # What a model has been trained to expect, as against a taste in summaries such as their length.
 _INHERITED = ("keep_source_end", "search.keep_source_end", "search.first_token")
 
@@ -76,6 +78,8 @@ class Train(Reading):
         found = {"train": dataset.fingerprint(training_split(dataset))}
         if split := validation_split(dataset):
             found["validation"] = dataset.fingerprint(split)
+        elif any(isinstance(p, Train) and p.data == self.data for p in self.parents.values()):
+            found["validation"] = "the rows that its parent held out"
         if isinstance(self.init, Path):
             found["init"] = open_model(self.init).fingerprint()
         return found
@@ -125,6 +129,12 @@ def sized_like(system: Trainable, init: Path) -> Trainable:
     if isinstance(system.search, SearchConfig) and not system.search.no_repeat_ngram:
         inherited["search.no_repeat_ngram"] = stored.search.no_repeat_ngram
     return override(dataclasses.replace(system, model=stored.model), inherited)
+
+
+def held_out_ids(model: Path, fingerprint: str) -> set[str]:
+    """The rows of the training split with this fingerprint that the model was validated on."""
+    record = read_record(model / HELD_OUT) if (model / HELD_OUT).is_file() else {}
+    return set(record["ids"]) if record.get("data") == fingerprint else set()
 
 
 def trained_model(stage: Train, workspace: Workspace) -> Path:
