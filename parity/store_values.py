@@ -11,13 +11,22 @@ import safetensors.numpy
 import transformers
 
 from parity.theirs import AWKWARD, SEARCHES, TEXTS, Theirs, make_checkpoint
-from tests.pegasus_gsg.hugging_face.ours import CHECKPOINTS
+from tests.pegasus_gsg.hugging_face.ours import CHECKPOINTS, FAMILIES
+
+# Few are quicker to compile. T5 needs two to show that its layers share one position bias.
+_LAYERS = {
+    "pegasus": {"encoder_layers": 1, "decoder_layers": 1},
+    "bart": {"encoder_layers": 1, "decoder_layers": 1},
+    "t5": {"num_layers": 2},
+    "t5_v1_1": {"num_layers": 2, "num_decoder_layers": 1},
+    "mt5": {"num_layers": 1},
+}
 
 
 def main() -> None:
     shutil.rmtree(CHECKPOINTS, ignore_errors=True)
-    for family in ("pegasus", "bart"):
-        layers = {"encoder_layers": 1, "decoder_layers": 1}  # Quicker to compile.
+    for family in FAMILIES:
+        layers = _LAYERS[family]
         folder = make_checkpoint(family, CHECKPOINTS / family, full_normalization=False, **layers)
         theirs = Theirs(folder)
         sources, targets = theirs.pairs()

@@ -6,20 +6,22 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from transformers.models.t5.modeling_t5 import T5Attention
 
 from parity.theirs import AWKWARD, CORPUS, SEARCHES, TEXTS, Theirs, make_checkpoint
 from pegasus_gsg.config import TransformerConfig
 from pegasus_gsg.hugging_face.export import export
+from pegasus_gsg.relative_positions import buckets
 from pegasus_gsg.system import PegasusSystem
 from sumlab.config import override
 from sumlab.errors import InputError
 from sumlab.models import save_model
 from sumlab.text.subwords import SubwordTokenizer
-from tests.pegasus_gsg.hugging_face.ours import Ours
+from tests.pegasus_gsg.hugging_face.ours import FAMILIES, Ours
 from tests.sumlab.nn.random_weights import random_model
 
 
-@pytest.fixture(scope="module", params=["pegasus", "bart"])
+@pytest.fixture(scope="module", params=FAMILIES)
 def checkpoint(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param) / "model"
     return make_checkpoint(request.param, folder, seed=1, d_model=16)
@@ -28,6 +30,10 @@ def checkpoint(request, tmp_path_factory):
 @pytest.fixture
 def copy(checkpoint, tmp_path):
     return shutil.copytree(checkpoint, tmp_path / "copy")
+
+
+# The search is the same for every model, and the stored values try it on each T5.
+SOME = pytest.mark.parametrize("checkpoint", ["pegasus", "bart"], indirect=True)
 
 
 def assert_same(ours, theirs):
@@ -60,6 +66,22 @@ def test_other_activations(tmp_path, activation):
     assert_same(Ours(folder), Theirs(folder))
 
 
+@pytest.mark.parametrize("activation", ["gelu", "gated-silu"])
+def test_other_activations_of_t5(tmp_path, activation):
+    folder = make_checkpoint("t5", tmp_path / "model", feed_forward_proj=activation)
+    export(folder, tmp_path / "out")
+    assert_same(Ours(folder), Theirs(tmp_path / "out"))
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(("count", "max_distance"), [(32, 128), (32, 256), (64, 512), (8, 12)])
+def test_relative_buckets(count, max_distance, causal):
+    offsets = np.arange(-600, 600)
+    bucket = T5Attention._relative_position_bucket
+    expected = bucket(torch.tensor(offsets), not causal, count, max_distance)
+    np.testing.assert_array_equal(buckets(offsets, count, max_distance, causal=causal), expected)
+
+
 _STOPPING = itertools.product([True, False, "never"], [-1.0, 0.6])
 
 
@@ -75,12 +97,14 @@ _STOPPING = itertools.product([True, False, "never"], [-1.0, 0.6])
     ],
     ids=str,
 )
+@SOME
 def test_generation_settings(copy, settings):
     path = copy / "generation_config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | settings))
     assert Ours(copy).generate(TEXTS)[0] == Theirs(copy).generate(TEXTS)
 
 
+@SOME
 def test_generation_settings_in_config_json(copy):
     config, generation = copy / "config.json", copy / "generation_config.json"
     settings = json.loads(generation.read_text())
@@ -93,7 +117,11 @@ def test_a_tokenizer_as_transformers_saves_it_with_added_tokens(copy):
     theirs = Theirs(copy)
     theirs.tokenizer.add_tokens(["<speaker>"], special_tokens=True)
     theirs.tokenizer.add_tokens(["MiXeD"])
+    tied = theirs.model.lm_head.weight is theirs.model.get_input_embeddings().weight
     theirs.model.resize_token_embeddings(len(theirs.tokenizer) + 3, mean_resizing=False)
+    if not tied:  # Resizing has tied them.
+        assert theirs.model.lm_head.weight is theirs.model.shared.weight
+        theirs.model.lm_head.weight = torch.nn.Parameter(theirs.model.shared.weight.detach() / 2)
     theirs.tokenizer.save_pretrained(copy)
     theirs.model.save_pretrained(copy)
     assert_same(Ours(copy), Theirs(copy))
@@ -101,6 +129,7 @@ def test_a_tokenizer_as_transformers_saves_it_with_added_tokens(copy):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("form", ["pickle", "shards"])
+@pytest.mark.parametrize("checkpoint", ["pegasus", "bart", "t5_v1_1"], indirect=True)
 def test_other_files_of_weights(copy, dtype, form):
     model = Theirs(copy).model.to(dtype)
     (copy / "model.safetensors").unlink()
@@ -110,12 +139,12 @@ def test_other_files_of_weights(copy, dtype, form):
         model.save_pretrained(copy, max_shard_size="10KB")
         assert (copy / "model.safetensors.index.json").exists()
     theirs = Theirs(copy)
-    for stack in (theirs.model.model.encoder, theirs.model.model.decoder):
-        if hasattr(stack.embed_positions, "create_weight"):  # Ours are not rounded.
-            stack.embed_positions.weight.data = stack.embed_positions.create_weight()
+    for table in theirs.sinusoids:  # Ours are not rounded.
+        table.weight.data = table.create_weight()
     assert_same(Ours(copy), theirs)
 
 
+@SOME
 def test_a_pickle_of_more_than_tensors_is_refused(copy):
     (copy / "model.safetensors").unlink()
     torch.save({"config": TransformerConfig()}, copy / "pytorch_model.bin")

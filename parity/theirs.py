@@ -10,6 +10,7 @@ import torch
 import transformers
 
 from sumlab.data import synthetic
+from tests.pegasus_gsg.hugging_face.ours import T5_FAMILIES
 
 torch.set_num_threads(1)  # On a busy machine, its threads spend their time waiting for each other.
 
@@ -43,6 +44,17 @@ _SIZES = {
     "decoder_attention_heads": 2,
     "max_position_embeddings": 40,
 }
+# Heads that do not add up to the width, and so few buckets that the texts reach the last.
+_T5_SIZES = {
+    "d_model": 8,
+    "d_kv": 3,
+    "d_ff": 12,
+    "num_heads": 2,
+    "num_layers": 2,
+    "relative_attention_num_buckets": 8,
+    "relative_attention_max_distance": 12,
+}
+_SENTINELS = 4
 _GENERATION = {
     "num_beams": 3,
     "min_length": 4,
@@ -56,19 +68,17 @@ _GENERATION = {
 def make_checkpoint(family, folder, seed=0, *, full_normalization=True, **sizes):
     """Every weight is random: at their usual values, biases and norms would go unexercised."""
     folder.mkdir(parents=True)
+    if family in T5_FAMILIES:
+        return _make_t5(family, folder, seed, full_normalization, sizes)
     if family == "pegasus":
-        size = _write_pieces(folder, full_normalization)
+        size = _write_pieces(folder, full_normalization, ["<n>"]) + 103
         settings = {"vocab_size": size, "scale_embedding": True, "activation_function": "relu"}
     else:
         settings = {"vocab_size": _write_merges(folder)}
     config = transformers.AutoConfig.for_model(family, **(_SIZES | settings | sizes))
     model = transformers.AutoModelForSeq2SeqLM.from_config(config)
-    torch.manual_seed(seed)
     with torch.no_grad():
-        for name, weight in model.named_parameters():
-            if weight.requires_grad:
-                is_scale = "norm" in name and name.endswith("weight")
-                weight.normal_(float(is_scale), 0.2 if weight.ndim == 1 else 0.6)
+        _randomize(model, seed)
         model.final_logits_bias.normal_(0, 0.3)
         _make_ending_likely(model)
     first = config.bos_token_id if family == "bart" else None
@@ -77,15 +87,63 @@ def make_checkpoint(family, folder, seed=0, *, full_normalization=True, **sizes)
     return folder
 
 
+def _make_t5(family, folder, seed, full_normalization, sizes):
+    """Each has the kind of files that its published checkpoints have."""
+    if family == "mt5":  # Its sentinels are pieces, and it states no source length.
+        sentinels = [f"▁<extra_id_{n}>" for n in reversed(range(_SENTINELS))]
+        size, tokenizer = _write_pieces(folder, full_normalization, sentinels), {"extra_ids": 0}
+    else:
+        size = _write_pieces(folder, full_normalization, []) + _SENTINELS
+        tokenizer = {"extra_ids": _SENTINELS, "model_max_length": 40}
+    (folder / "tokenizer_config.json").write_text(json.dumps(tokenizer) + "\n")
+    settings = {"vocab_size": size + 2, "decoder_start_token_id": 0}  # Two rows have no token.
+    if family == "t5":
+        task = _GENERATION | {"prefix": "the news: "}
+        settings["task_specific_params"] = {"summarization": task}
+    else:
+        settings |= {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
+    kind = "mt5" if family == "mt5" else "t5"
+    config = transformers.AutoConfig.for_model(kind, **(_T5_SIZES | settings | sizes))
+    model = transformers.AutoModelForSeq2SeqLM.from_config(config)
+    if family != "t5":  # transformers 5 ties every model that it makes.
+        model.lm_head.weight = torch.nn.Parameter(model.shared.weight.detach().clone())
+        model.generation_config.update(**_GENERATION)
+    with torch.no_grad():
+        _randomize(model, seed)
+        # Unscaled attention and gates would magnify float32's rounding past the tolerance.
+        for name, weight in model.named_parameters():
+            if name.endswith((".q.weight", ".wi_1.weight")):
+                weight *= config.d_model**-0.5
+        _make_ending_likely(model)
+    model.save_pretrained(folder)
+    if family == "t5_v1_1":  # As transformers 4 wrote it.
+        stored = json.loads((folder / "config.json").read_text()) | {"tie_word_embeddings": False}
+        del stored["scale_decoder_outputs"]
+        (folder / "config.json").write_text(json.dumps(stored, indent=2) + "\n")
+    return folder
+
+
+def _randomize(model, seed):
+    torch.manual_seed(seed)
+    for name, weight in model.named_parameters():
+        if weight.requires_grad:
+            is_scale = "norm" in name and name.endswith("weight")
+            weight.normal_(float(is_scale), 0.2 if weight.ndim == 1 else 0.6)
+
+
 def _make_ending_likely(model):
     """So that searches end at many lengths, and the stopping rules come to differ."""
     source, target = torch.randint(5, model.config.vocab_size, (2, 32, 10))
     logits = model.eval()(source, decoder_input_ids=target).logits
     end = model.config.eos_token_id
-    model.final_logits_bias[0, end] += (logits.max(-1).values - logits[..., end]).quantile(0.15)
+    if hasattr(model, "final_logits_bias"):
+        model.final_logits_bias[0, end] += (logits.max(-1).values - logits[..., end]).quantile(0.15)
+    else:  # T5 has no bias, so the end takes after the token that most often wins.
+        favourite = logits.argmax(-1).flatten().mode().values
+        model.lm_head.weight[end] = 0.9 * model.lm_head.weight[favourite]
 
 
-def _write_pieces(folder, full_normalization):
+def _write_pieces(folder, full_normalization, symbols):
     with tempfile.TemporaryDirectory() as scratch, (folder / "spiece.model").open("wb") as file:
         rules = Path(scratch, "rules.tsv")  # The full rules take 240 kB.
         rules.write_text("9\t20\nA\t20\nD\t20\nFB01\t66 69\n")
@@ -93,7 +151,7 @@ def _write_pieces(folder, full_normalization):
             sentence_iterator=iter(_SENTENCES),
             model_writer=file,
             vocab_size=150,
-            user_defined_symbols=["<n>"],
+            user_defined_symbols=symbols,
             pad_id=0,
             eos_id=1,
             unk_id=2,
@@ -109,7 +167,7 @@ def _write_pieces(folder, full_normalization):
         )
         model.normalizer_spec.ClearField("normalization_rule_tsv")
         (folder / "spiece.model").write_bytes(model.SerializeToString())
-    return 150 + 103
+    return 150
 
 
 def _write_merges(folder):
@@ -129,33 +187,50 @@ class Theirs:
             folder, dtype=torch.float32, output_loading_info=True
         )
         assert not any(report.values()), report
-        for stack in (self.model.model.encoder, self.model.model.decoder):
-            if hasattr(stack.embed_positions, "create_weight"):
-                # Sinusoids are built frozen, but loading thaws them. Ours are constants.
-                stack.embed_positions.requires_grad_(False)
-        self.limit = min(self.tokenizer.model_max_length, self.model.config.max_position_embeddings)
+        self.sinusoids = [part for part in self.model.modules() if hasattr(part, "create_weight")]
+        for table in self.sinusoids:  # Built frozen, but loading thaws them. Ours are constants.
+            table.requires_grad_(False)
+        config, generation = self.model.config, self.model.generation_config
+        positions = getattr(config, "max_position_embeddings", 512)
+        self.limit = min(self.tokenizer.model_max_length, positions)
+        # `generate` reads none of these. They are applied as the summarization pipeline of
+        # transformers 4 did.
+        task = dict((getattr(config, "task_specific_params", None) or {}).get("summarization", {}))
+        self.prefix = task.pop("prefix", "")
+        generation.update(**task)
+        if generation.max_length is None and generation.max_new_tokens is None:
+            generation.max_length = min(129, positions)  # sumlab's limit, in place of 20.
 
     def ids(self, text, cut=False):
         return self.tokenizer(
             text, truncation=cut, max_length=self.limit if cut else None
         ).input_ids
 
-    def logits_and_gradients(self, sources, targets):
-        """Logits of the targets' tokens, end to end, and gradients of their mean loss."""
+    def _force(self, sources, targets):
         labels = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, targets)), True, -100)
         batch = self.tokenizer.pad({"input_ids": sources}, return_tensors="pt")
-        self.model.zero_grad()
         output = self.model(**batch, labels=labels)
-        output.loss.backward()
+        return output.logits[labels != -100].detach().numpy(), output.loss
+
+    @torch.no_grad()
+    def logits(self, sources, targets):
+        """Of the targets' tokens, end to end."""
+        return self._force(sources, targets)[0]
+
+    def logits_and_gradients(self, sources, targets):
+        """The gradients are those of the tokens' mean loss."""
+        self.model.zero_grad()
+        logits, loss = self._force(sources, targets)
+        loss.backward()
         named = self.model.named_parameters()
         gradients = {name: weight.grad.numpy() for name, weight in named if weight.requires_grad}
-        return output.logits[labels != -100].detach().numpy(), gradients
+        return logits, gradients
 
     def generate(self, texts, **settings):
         """For each text, the tokens between the start and the end."""
         found = []
         for text in texts:
-            source = torch.tensor([self.ids(text, cut=True)])
+            source = torch.tensor([self.ids(self.prefix + text, cut=True)])
             output = self.model.generate(source, attention_mask=torch.ones_like(source), **settings)
             tokens = output[0, 1:].tolist()
             found.append(tokens[:-1] if tokens[-1] == self.tokenizer.eos_token_id else tokens)

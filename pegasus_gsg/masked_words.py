@@ -19,10 +19,13 @@ class WordMasker:
         self._starts_V = tokenizer.starts_word | (not config.mlm_whole_words)
 
     def mask(
-        self, source_S: np.ndarray, random: np.random.Generator
+        self, source_S: np.ndarray, random: np.random.Generator, start: int = 0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Corrupts max(1, floor(ratio × n)) of n words; returns the source and their positions."""
-        positions = np.flatnonzero(self._ordinary_V[source_S])
+        """Corrupts max(1, floor(ratio × n)) of n words; returns the source and their positions.
+
+        What comes before `start` is left alone.
+        """
+        positions = start + np.flatnonzero(self._ordinary_V[source_S[start:]])
         if not len(positions):
             return source_S, positions
         # Whatever follows a special token starts a word too.

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from pegasus_gsg import gaps
+from pegasus_gsg.framing import Framing
 from pegasus_gsg.gap_config import GapConfig
 from pegasus_gsg.masked_words import WordMasker
 from sumlab.text.tokenizer import Subwords
@@ -12,7 +13,10 @@ from sumlab.training.batch import Features
 
 
 class Objective:
-    def __init__(self, config: GapConfig, tokenizer: Subwords, source_length: int) -> None:
+    def __init__(
+        self, config: GapConfig, tokenizer: Subwords, framing: Framing, source_length: int
+    ) -> None:
+        self._framing = framing
         self._config = config
         self._tokenizer = tokenizer
         self._source_length = source_length
@@ -22,7 +26,7 @@ class Objective:
         """Splits, scores and tokenizes. With nothing left to chance, it selects too."""
         config = self._config
         sentences = gaps.read_sentences(text, config)
-        pieces = self._tokenizer.encode_sentences(sentences)
+        pieces = self._framing.encode_source(sentences)
         # With one sentence as the gap, nothing would be left to read.
         if len(sentences) < (1 if config.strategy == "none" else 2) or not any(pieces):
             return None
@@ -36,10 +40,10 @@ class Objective:
         if not config.is_random:
             return self.draw(stored, seed=0, epoch=0)
         count = gaps.count_gaps(len(stored["priorities"]), config.ratio, config)
-        frame = len(self._tokenizer.prefix_ids) + 1
+        source_frame, target_frame = len(self._framing.source([])), len(self._framing.target([]))
         return stored | {
-            "source_length": [frame + sum(max(1, length) for length in lengths)],
-            "target_length": [frame + sum(sorted(lengths, reverse=True)[:count])],
+            "source_length": [source_frame + sum(max(1, length) for length in lengths)],
+            "target_length": [target_frame + sum(sorted(lengths, reverse=True)[:count])],
         }
 
     def draw(self, stored: Features, seed: int, epoch: int) -> Features:
@@ -49,20 +53,17 @@ class Objective:
         ends = itertools.accumulate(stored["sentence_lengths"].tolist(), initial=0)
         pieces = [tokens[start:end] for start, end in itertools.pairwise(ends)]
         mask = [self._tokenizer.sentence_mask_id]
-        source = self._frame([mask if i in hidden else ids for i, ids in enumerate(pieces)])
-        target = self._frame([pieces[index] for index in selected]) if selected else []
+        source = self._framing.source(mask if i in hidden else x for i, x in enumerate(pieces))
+        target = self._framing.target(pieces[index] for index in selected) if selected else []
         if self._masker is None:
             return {"source": source, "target": target}
 
         # Only among the tokens that will be read, or a long document might show no mask at all.
         read_S = np.array(source[: self._source_length])
-        corrupted_S, positions = self._masker.mask(read_S, random)
+        corrupted_S, positions = self._masker.mask(read_S, random, self._framing.source_start)
         return {
             "source": corrupted_S.tolist() + source[self._source_length :],
             "target": target,
             "masked_position": positions,
             "masked": read_S[positions],
         }
-
-    def _frame(self, pieces: list[list[int]]) -> list[int]:
-        return list(itertools.chain(self._tokenizer.prefix_ids, *pieces, [self._tokenizer.end_id]))

@@ -20,7 +20,10 @@ class PegasusSystem(Trainable):
     """A Transformer, with gap-sentence pretraining (Zhang et al. 2020)."""
 
     vocab_kinds: ClassVar[tuple[str, ...]] = ("unigram", "bpe")
-    may_change: ClassVar[tuple[str, ...]] = ("dropout", "attention_dropout", "activation_dropout")
+    may_change: ClassVar[tuple[str, ...]] = (
+        *("dropout", "attention_dropout", "activation_dropout"),
+        "source_prefix",
+    )
 
     model: TransformerConfig = BASE
     gaps: GapConfig | None = None  # With it, targets are gap sentences; without it, references.

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
+from pegasus_gsg.framing import Framing
 from pegasus_gsg.objective import Objective
 from pegasus_gsg.system import PegasusSystem
 from pegasus_gsg.transformer import Transformer
@@ -35,8 +36,11 @@ class PegasusTask(Task):
     def __init__(self, system: PegasusSystem, tokenizer: Subwords) -> None:
         self._system = system
         self._tokenizer = tokenizer
-        gaps = system.gaps
-        self._objective = gaps and Objective(gaps, tokenizer, system.training.source_length)
+        gaps, source_length = system.gaps, system.training.source_length
+        self._framing = Framing(tokenizer, system.model.source_prefix)
+        self._framing.check_length("training.source_length", source_length)
+        self._framing.check_length("search.source_length", system.search.source_length)
+        self._objective = gaps and Objective(gaps, tokenizer, self._framing, source_length)
         self._mlm_ratio = gaps.mlm_ratio if gaps else 0
         self._encoder_only = bool(gaps and gaps.strategy == "none")
         if gaps:
@@ -47,14 +51,15 @@ class PegasusTask(Task):
         return Transformer(self._system.model, self._tokenizer.size, rngs=rngs)
 
     def feature_settings(self) -> dict[str, Any]:
-        return {"gaps": keyed_values(self._system.gaps)} if self._system.gaps else {}
+        gaps, prefix = self._system.gaps, self._system.model.source_prefix
+        settings: dict[str, Any] = {"gaps": keyed_values(gaps)} if gaps else {}
+        return settings | ({"source_prefix": prefix} if prefix else {})
 
     def featurize(self, example: Example) -> Features | None:
         if self._objective:
             return self._objective.featurize(example.text)
-        source = self._encode(example.text)
-        target = self._encode(example.reference)
-        return {"source": source, "target": target} if source and target else None
+        source, ids = self._source(example), self._tokenizer.encode(example.reference)
+        return {"source": source, "target": self._framing.target([ids])} if source and ids else None
 
     def draw(self, features: Features, seed: int, epoch: int) -> Features:
         if self._objective and self.is_random:
@@ -96,7 +101,8 @@ class PegasusTask(Task):
         """Masked words alone train no decoder, so it starts as the encoder, as in the paper."""
         if not self._encoder_only:
             return weights
-        twins = {name: re.sub("^decoder", "encoder", name) for name in weights}
+        # The stacks' relative positions have different buckets.
+        twins = {name: re.sub("^decoder(?!_relative)", "encoder", name) for name in weights}
         return {name: weights.get(twins[name], value) for name, value in weights.items()}
 
     def summarizer(self, model: Transformer) -> Summarizer:
@@ -116,14 +122,14 @@ class PegasusTask(Task):
             self._tokenizer,
             self._system.search,
             trained_source_length=self._system.training.source_length,
-            encode=lambda example: self._encode(example.text),
+            encode=self._source,
             render=lambda example, ids: "\n".join(split_sentences(self._tokenizer.decode(ids))),
             **more,
         )
 
-    def _encode(self, text: str) -> list[int]:
-        ids = self._tokenizer.encode(text)
-        return [*self._tokenizer.prefix_ids, *ids, self._tokenizer.end_id] if ids else []
+    def _source(self, example: Example) -> list[int]:
+        [ids] = self._framing.encode_source([example.text])
+        return self._framing.source([ids]) if ids else []
 
     def _target_losses(self, model: Any, x_BTD: Array, encoded_BSD: Array, batch: Batch) -> Losses:
         return self._cross_entropy(model, x_BTD, batch["target"], batch["target_length"])

@@ -4,12 +4,25 @@ import dataclasses
 from typing import Any
 
 from pegasus_gsg.config import TransformerConfig
+from pegasus_gsg.hugging_face import t5
 from sumlab.errors import InputError
 
-_CLASSES = {"pegasus": "PegasusForConditionalGeneration", "bart": "BartForConditionalGeneration"}
+_CLASSES = {
+    "pegasus": "PegasusForConditionalGeneration",
+    "bart": "BartForConditionalGeneration",
+    "t5": "T5ForConditionalGeneration",
+}
 _FORMS: dict[str, dict[str, Any]] = {
     "pegasus": {"norm": "pre", "embedding_norm": False, "position_offset": 0},
     "bart": {"norm": "post", "embedding_norm": True, "position_offset": 2},
+}
+# Where Pegasus and BART agree, and T5 does not.
+_NOT_T5 = {
+    "norm_kind": "layer",
+    "scale_attention": True,
+    "gated_feedforward": False,
+    "tied_output": True,
+    "scale_output": False,
 }
 _FIELDS = {
     "encoder_layers": "encoder_layers",
@@ -35,7 +48,7 @@ _ACTIVATIONS = {
     "swish": "silu",
 }
 # What `transformers` assumes where config.json is silent.
-_DEFAULTS = {
+_SHARED_DEFAULTS = {
     "vocab_size": 50265,
     "max_position_embeddings": 1024,
     "encoder_layers": 12,
@@ -55,71 +68,117 @@ _DEFAULT_IDS = {
     "pegasus": {"pad_token_id": 0, "eos_token_id": 1, "decoder_start_token_id": 0},
     "bart": {"pad_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 2},
 }
+_DEFAULTS = {family: _SHARED_DEFAULTS | ids for family, ids in _DEFAULT_IDS.items()} | t5.DEFAULTS
 # Exported position tables can hold these two. `transformers` carries the entry along unread.
 _IN_TABLES = "sumlab_position_tables"
-LAYER_NORM_EPSILON = 1e-5  # PyTorch's, which config.json cannot change.
+_LAYER_NORM_EPSILON = 1e-5  # PyTorch's, which only T5's config.json can change.
 
 
 def complete(stored: dict[str, Any], name: str) -> dict[str, Any]:
     """config.json with its defaults filled in."""
-    if (family := stored.get("model_type")) not in tuple(_CLASSES):
+    if (family := stored.get("model_type")) not in tuple(_DEFAULTS):
         raise InputError(
-            f"{name} has model_type {family!r}, and sumlab imports only {' and '.join(_CLASSES)}."
+            f"{name} has model_type {family!r}, and sumlab imports only {', '.join(_DEFAULTS)}."
         )
-    config = _DEFAULTS | _DEFAULT_IDS[family] | stored
+    config = _DEFAULTS[family] | stored
     for key in ("vocab_size", "max_position_embeddings", "pad_token_id"):
-        if not isinstance(config[key], int):
+        if key in _DEFAULTS[family] and not isinstance(config[key], int):
             raise InputError(f"{name} has {key}={config[key]!r}, which must be a whole number.")
     return config
 
 
-def import_model(config: dict[str, Any], start_id: int) -> TransformerConfig:
+def family_of(config: dict[str, Any]) -> str:
+    return "t5" if config["model_type"] in t5.DEFAULTS else config["model_type"]
+
+
+def position_limit(config: dict[str, Any]) -> int | None:
+    """Relative positions have none."""
+    return None if family_of(config) == "t5" else config["max_position_embeddings"]
+
+
+def import_model(config: dict[str, Any], start_id: int, prefix: str) -> TransformerConfig:
+    if family_of(config) == "t5":
+        activation = _activation("feed_forward_proj", t5.activation_name(config))
+        settings = t5.import_settings(config)
+    else:
+        activation = _activation("activation_function", config["activation_function"])
+        settings = _import_settings(config, start_id)
+    return TransformerConfig(
+        **settings,
+        activation=activation,
+        start_id=start_id,
+        share_dropout_masks=False,
+        source_prefix=prefix,
+    )
+
+
+def export_model(model: TransformerConfig, positions: int) -> tuple[dict[str, Any], list[str]]:
+    """The config, and where it departs from the model. `positions` sizes the table of sinusoids."""
+    activation = "gelu_new" if model.activation == "gelu_tanh" else model.activation
+    departures = []
+    if model.relative_buckets:
+        family = "t5"
+        _require_form(model, family, t5.FORM | {"scale_output": model.tied_output})
+        config = t5.export_settings(model, activation)
+    else:
+        family = "bart" if model.learned_positions else "pegasus"
+        _require_form(model, family, _FORMS[family] | _NOT_T5)
+        if model.heads * model.head_size != model.dim:
+            _require_form(model, family, {"head_dim": None})
+        config = _export_settings(model, positions) | {"activation_function": activation}
+        if (epsilon := model.layer_norm_epsilon) != _LAYER_NORM_EPSILON:
+            departures.append(f"model.layer_norm_epsilon={epsilon} becomes {_LAYER_NORM_EPSILON}")
+    if model.source_prefix:
+        config["task_specific_params"] = {"summarization": {"prefix": f"{model.source_prefix} "}}
+    kind = {"architectures": [_CLASSES[family]], "model_type": family, "is_encoder_decoder": True}
+    return kind | config, departures
+
+
+def _activation(key: str, name: Any) -> Any:
+    if name not in tuple(_ACTIVATIONS):
+        raise InputError(f"{key} is {name!r}, and sumlab has only {', '.join(_ACTIVATIONS)}.")
+    return _ACTIVATIONS[name]
+
+
+def _require_form(model: TransformerConfig, family: str, form: dict[str, Any]) -> None:
+    for field, needed in form.items():
+        if getattr(model, field) != needed:
+            raise InputError(
+                f"transformers has no model like this one: the nearest, {family}, needs "
+                f"model.{field}={needed}."
+            )
+
+
+def _import_settings(config: dict[str, Any], start_id: int) -> dict[str, Any]:
+    """Of a Pegasus or BART."""
     for key, twin in _TWINS.items():
         if config[key] != config[twin]:
             raise InputError(
                 f"{key} is {config[key]} and {twin} is {config[twin]}, but sumlab's Transformer "
                 "needs them equal."
             )
-    if (activation := config["activation_function"]) not in tuple(_ACTIVATIONS):
-        raise InputError(
-            f"activation_function is {activation!r}, and sumlab has only {', '.join(_ACTIVATIONS)}."
-        )
     family = config["model_type"]
     settings = _FORMS[family] | {field: config[key] for key, field in _FIELDS.items()}
     settings |= {
-        "activation": _ACTIVATIONS[activation],
         "learned_positions": config["max_position_embeddings"] if family == "bart" else None,
-        "start_id": start_id,
         "start_vector": "pad_embedding"
         if start_id == config["pad_token_id"]
         else "token_embedding",
     }
     in_tables = config.get(_IN_TABLES, {})
     settings |= {key: in_tables[key] for key in ("sinusoids", "start_vector") if key in in_tables}
-    return TransformerConfig(
-        **settings, attention_bias=True, logits_bias=True, share_dropout_masks=False
-    )
+    return settings | {"attention_bias": True, "logits_bias": True}
 
 
-def export_model(model: TransformerConfig, positions: int) -> dict[str, Any]:
-    """`positions` sizes the table of sinusoids."""
-    family = "bart" if model.learned_positions else "pegasus"
-    for field, needed in _FORMS[family].items():
-        if getattr(model, field) != needed:
-            raise InputError(
-                f"transformers has no model like this one: the nearest, {family}, needs "
-                f"model.{field}={needed}."
-            )
+def _export_settings(model: TransformerConfig, positions: int) -> dict[str, Any]:
+    """Of a Pegasus or BART."""
     settings = dataclasses.asdict(model)
     for field in ("attention_dropout", "activation_dropout"):
         settings[field] = model.dropout if settings[field] is None else settings[field]
-    config = {"architectures": [_CLASSES[family]], "model_type": family, "is_encoder_decoder": True}
-    config |= {key: settings[field] for key, field in _FIELDS.items()}
+    config = {key: settings[field] for key, field in _FIELDS.items()}
     config |= {key: config[twin] for key, twin in _TWINS.items()}
-    config |= {
-        "activation_function": "gelu_new" if model.activation == "gelu_tanh" else model.activation,
-        "max_position_embeddings": model.learned_positions or positions,
-    }
-    if family == "pegasus" and (model.sinusoids == "original" or model.start_vector == "zero"):
+    config["max_position_embeddings"] = model.learned_positions or positions
+    folded = model.sinusoids == "original" or model.start_vector == "zero"
+    if folded and not model.learned_positions:
         config[_IN_TABLES] = {"sinusoids": model.sinusoids, "start_vector": model.start_vector}
     return config

@@ -1,4 +1,4 @@
-"""A Pegasus or BART checkpoint as a `StoredModel`. Until its weights are read, it loads no JAX."""
+"""A Pegasus, BART or T5 checkpoint as a `StoredModel`. Only reading its weights loads JAX."""
 
 import contextlib
 import functools
@@ -21,7 +21,9 @@ from sumlab.training.config import TrainingConfig
 logger = logging.getLogger("sumlab.hugging_face")
 
 GENERATION = "generation_config.json"
-_VERSION = 1  # Part of fingerprints. Raise it when the same files come to give another model.
+_VERSION = 2  # Part of fingerprints. Raise it when the same files come to give another model.
+_USUAL_SOURCE_LENGTH = 512  # T5's in pretraining, for a checkpoint that states no limit.
+_NO_LIMIT = 10**6  # `transformers` writes 1e30 for a tokenizer that has none.
 _HUB_NAME = re.compile(r"(hf:)?(\w[\w.-]*/\w[\w.-]*)", re.ASCII)
 
 
@@ -43,6 +45,9 @@ class Checkpoint:
         self._config = architecture.complete(stored, files.name)
         older = generation.older_settings(stored)
         settings = files.json(GENERATION) if files.has(GENERATION) else older
+        with self._naming_errors():
+            for_summaries, self._prefix = generation.summarization_settings(stored)
+        settings |= for_summaries
         self._settings = {key: value for key, value in settings.items() if value is not None}
         ids = self._config | self._settings
         self._start_id = ids["decoder_start_token_id"]
@@ -52,13 +57,11 @@ class Checkpoint:
 
     def system(self) -> PegasusSystem:
         with self._naming_errors():
-            positions = self._config["max_position_embeddings"]
-            longest = self._files.json(vocabulary.SETTINGS).get("model_max_length") or positions
             search, _ = self._search()
             return PegasusSystem(
-                model=architecture.import_model(self._config, self._start_id),
+                model=architecture.import_model(self._config, self._start_id, self._prefix),
                 training=TrainingConfig(
-                    source_length=int(min(longest, positions)), target_length=search.max_length
+                    source_length=self._source_length(), target_length=search.max_length
                 ),
                 search=search,
                 keep_source_end=True,
@@ -92,7 +95,7 @@ class Checkpoint:
         try:
             return vocabulary.import_tokenizer(
                 self._files,
-                self._config["model_type"],
+                architecture.family_of(self._config),
                 size=self._config["vocab_size"],
                 pad_id=self._config["pad_token_id"],
                 start_id=self._start_id,
@@ -111,8 +114,13 @@ class Checkpoint:
             self._settings,
             end_id=self._end_id,
             unknown_id=self._tokenizer.unknown_id if suppresses else None,
-            positions=self._config["max_position_embeddings"],
+            positions=architecture.position_limit(self._config),
         )
+
+    def _source_length(self) -> int:
+        stated = self._files.json(vocabulary.SETTINGS).get("model_max_length")
+        limits = (stated, architecture.position_limit(self._config))
+        return int(min((n for n in limits if n and n < _NO_LIMIT), default=_USUAL_SOURCE_LENGTH))
 
     @contextlib.contextmanager
     def _naming_errors(self) -> Iterator[None]:

@@ -28,7 +28,7 @@ def export(model: Path, output: Path, settings: Mapping[str, Any] | None = None)
     """`settings` change the search that is written with the model."""
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         raise InputError(f"{output} exists and is not an empty folder. Choose a new one.")
-    only = "and only PEGASUS and BART models can be exported"
+    only = "and only PEGASUS, BART and T5 models can be exported"
     if str(model) in system_names() and not model.exists():
         raise InputError(f"{model} is no trained model, {only}.")
     stored = open_model(model)
@@ -40,7 +40,7 @@ def export(model: Path, output: Path, settings: Mapping[str, Any] | None = None)
     system.model.check_length("search.max_length", system.search.max_length)
     lengths = (source_length, system.training.target_length, system.search.max_length)
     positions = max(_LEAST_POSITIONS, *lengths)
-    config = architecture.export_model(system.model, positions)
+    config, departures = architecture.export_model(system.model, positions)
 
     tokenizer, weights = stored.read()
     assert isinstance(tokenizer, Subwords)
@@ -50,11 +50,8 @@ def export(model: Path, output: Path, settings: Mapping[str, Any] | None = None)
         "eos_token_id": tokenizer.end_id,
         "decoder_start_token_id": system.model.start_id,
     }
-    search, departures = generation.export_search(system.search, tokenizer)
-    if (epsilon := system.model.layer_norm_epsilon) != architecture.LAYER_NORM_EPSILON:
-        departures.append(
-            f"model.layer_norm_epsilon={epsilon} becomes {architecture.LAYER_NORM_EPSILON}"
-        )
+    search, search_departures = generation.export_search(system.search, tokenizer)
+    departures += search_departures
     records = vocabulary.export_tokenizer(tokenizer, source_length) | {
         GENERATION: ids | search,
         # Last, since a folder without it is no model. Left out, the forced end would default to on.

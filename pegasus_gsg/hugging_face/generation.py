@@ -52,7 +52,8 @@ _HARMLESS = (
     *("assistant_", "num_assistant_", "is_assistant", "target_lookbehind"),
     *("temperature", "top_", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff"),
 )
-_DEFAULT_NEW_TOKENS = 20
+# For a checkpoint with no limit of its own. The 20 of `transformers` would cut most summaries.
+_DEFAULT_NEW_TOKENS = 128
 
 
 def older_settings(config: dict[str, Any]) -> dict[str, Any]:
@@ -60,12 +61,24 @@ def older_settings(config: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in config.items() if key in _MAPPED or key in _LACKING}
 
 
+def summarization_settings(config: dict[str, Any]) -> tuple[dict[str, Any], str]:
+    """Those that config.json gives for this task, which win over the general ones; its prefix."""
+    tasks = config.get("task_specific_params") or {}
+    settings = (tasks.get("summarization") or {}) if isinstance(tasks, dict) else None
+    if not isinstance(settings, dict) or not isinstance(settings.get("prefix") or "", str):
+        raise InputError(
+            "task_specific_params.summarization must be an object, and its prefix a string."
+        )
+    search = {key: value for key, value in settings.items() if key != "prefix"}
+    return search, (settings.get("prefix") or "").strip()
+
+
 def as_ids(value: int | list[int]) -> list[int]:
     return value if isinstance(value, list) else [value]
 
 
 def import_search(
-    settings: dict[str, Any], *, end_id: int, unknown_id: int | None, positions: int
+    settings: dict[str, Any], *, end_id: int, unknown_id: int | None, positions: int | None
 ) -> tuple[SearchConfig, list[str]]:
     """The search, and the settings that it does not follow. None of `settings` is None."""
     unfollowed = [
@@ -80,7 +93,8 @@ def import_search(
     for key in ("min_length", "max_length", "min_new_tokens", "max_new_tokens"):
         if not isinstance(settings.get(key, 0), int):
             raise InputError(f"{key} must be a whole number, got {settings[key]!r}.")
-    total = settings.get("max_length", min(1 + _DEFAULT_NEW_TOKENS, positions))
+    usual = 1 + _DEFAULT_NEW_TOKENS
+    total = settings.get("max_length", min(usual, positions or usual))
     longest = settings.get("max_new_tokens", total - 1)
     shortest = settings.get("min_new_tokens", max(settings.get("min_length", 0) - 1, 0))
     force_end = ids["forced_eos_token_id"] == [end_id]

@@ -1,6 +1,7 @@
-"""SentencePiece models as tokenizer.json, with the reserved ids of PEGASUS."""
+"""SentencePiece models as tokenizer.json, with the reserved ids of PEGASUS or T5's sentinels."""
 
 import base64
+import re
 from typing import Any
 
 import sentencepiece
@@ -12,6 +13,8 @@ Spec = dict[str, Any]  # The content of a tokenizer.json.
 
 RESERVED = ("<pad>", "</s>", "<mask_1>", "<mask_2>", *(f"<unk_{n}>" for n in range(2, SHIFT)))
 UNKNOWN_PIECE = "<unk>"
+# mT5's are pieces of its SentencePiece model, and so start with a space. T5's are added after it.
+_SENTINEL = re.compile(rf"{SPACE}?<extra_id_\d+>")
 _METASPACE = {"type": "Metaspace", "replacement": SPACE, "prepend_scheme": "always", "split": True}
 _LINE_BREAK = r"[\n\x0b\x0c\r\x1c-\x1e\u0085\u2028\u2029]"  # Those of `str.splitlines`.
 _BLANK = r"[\s\x1c-\x1f]"
@@ -21,15 +24,26 @@ def read_pieces(stored: bytes) -> tuple[list[list[Any]], str, bool]:
     """The pieces by id with their scores, the normalization rules, and whether it is BPE."""
     try:
         model = sentencepiece.SentencePieceProcessor(model_proto=stored)
-        ids = range(2, model.vocab_size())
+        ids = range(model.vocab_size())
     except (RuntimeError, ValueError) as error:
         raise InputError("spiece.model is damaged. Fetch it again.") from error
-    # The scores are those of `transformers`. The lowest sets the cost of an unknown character.
-    vocab: list[list[Any]] = [[name, 0.0 if n < 4 else -100.0] for n, name in enumerate(RESERVED)]
-    vocab += [[model.id_to_piece(id_), model.get_score(id_)] for id_ in ids]
+    vocab: list[list[Any]] = [[model.id_to_piece(id_), model.get_score(id_)] for id_ in ids]
     rules = _field(stored, 3, 2) or b""  # normalizer_spec.precompiled_charsmap
     is_bpe = _field(stored, 2, 3) == 2  # trainer_spec.model_type
     return vocab, base64.b64encode(rules).decode(), is_bpe
+
+
+def with_reserved(vocab: list[list[Any]]) -> list[list[Any]]:
+    """PEGASUS's ids, which replace the first two pieces."""
+    # The scores are those of `transformers`. The lowest sets the cost of an unknown character.
+    return [[name, 0.0 if n < 4 else -100.0] for n, name in enumerate(RESERVED)] + vocab[2:]
+
+
+def with_sentinels(vocab: list[list[Any]], count: int) -> list[list[Any]]:
+    """T5's ids: unless the pieces hold the sentinels already, these follow, the first one last."""
+    if any(_SENTINEL.fullmatch(piece) for piece, _ in vocab):
+        return vocab
+    return vocab + [[f"<extra_id_{n}>", 0.0] for n in reversed(range(count))]
 
 
 def _field(message: Any, *numbers: int) -> Any:
@@ -42,17 +56,24 @@ def _field(message: Any, *numbers: int) -> Any:
     return message
 
 
-def transformers_spec(vocab: list[list[Any]], rules: str | None) -> Spec:
+def pegasus_spec(vocab: list[list[Any]], rules: str | None) -> Spec:
     """What the PegasusTokenizer of `transformers` does: a line break is a space."""
     first = _normalize(rules) if rules else _replace(r"\n", " ")
     return _spec(_unigram(vocab), [first, _replace(" {2,}", " ")], vocab)
+
+
+def t5_spec(vocab: list[list[Any]], rules: str | None) -> Spec:
+    """What the T5Tokenizer of `transformers` does: any run of white space is one space."""
+    spec = _spec(_unigram(vocab), [_normalize(rules)] if rules else [], vocab)
+    steps = [{"type": "WhitespaceSplit"}, _METASPACE]
+    return spec | {"pre_tokenizer": {"type": "Sequence", "pretokenizers": steps}}
 
 
 def own_spec(stored: bytes) -> Spec:
     """What a SubwordTokenizer does. Its <n> is renamed to the line break that it stands for,
     which BPE needs no merges to find, and which `transformers` then decodes as one."""
     vocab, rules, is_bpe = read_pieces(stored)
-    vocab = [["\n" if piece == NEWLINE else piece, score] for piece, score in vocab]
+    vocab = [["\n" if piece == NEWLINE else piece, score] for piece, score in with_reserved(vocab)]
     normalizers = [
         _replace(rf"\A{_BLANK}+|{_BLANK}+\z", ""),
         _replace(f"{_BLANK}*{_LINE_BREAK}{_BLANK}*", NEWLINE),
@@ -76,7 +97,7 @@ def _spec(model: Spec, normalizers: list[Spec], vocab: list[list[Any]]) -> Spec:
         "added_tokens": [
             added_token(id_, piece, special=True)
             for id_, (piece, _) in enumerate(vocab)
-            if piece in special
+            if piece in special or _SENTINEL.fullmatch(piece)
         ],
         "normalizer": {"type": "Sequence", "normalizers": normalizers},
         "pre_tokenizer": _METASPACE,
@@ -88,7 +109,9 @@ def _spec(model: Spec, normalizers: list[Spec], vocab: list[list[Any]]) -> Spec:
 def _unigram(vocab: list[list[Any]]) -> Spec:
     pieces = [piece for piece, _ in vocab]
     if UNKNOWN_PIECE not in pieces:
-        raise InputError(f"The tokenizer has no {UNKNOWN_PIECE}, so it is not one of PEGASUS.")
+        raise InputError(
+            f"The tokenizer has no {UNKNOWN_PIECE}. Use the one that the model was trained with."
+        )
     return {"type": "Unigram", "unk_id": pieces.index(UNKNOWN_PIECE), "vocab": vocab}
 
 

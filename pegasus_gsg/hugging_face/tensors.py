@@ -31,9 +31,32 @@ _RENAMES = {
     r"feedforward\.shrink": "fc2",
     r"(kernel|scale)$": "weight",
 }
+_T5_RENAMES = {
+    r"^embedding\.embedding": "shared.weight",
+    r"^output_embedding": "lm_head.weight",
+    r"_relative\.table": ".0.self_attention.relative_attention_bias.weight",
+    r"coder_norm": "coder.final_layer_norm",
+    r"^encoder\.(\d+)\.feedforward": r"encoder.\1.layer.1.DenseReluDense",
+    r"^decoder\.(\d+)\.feedforward": r"decoder.\1.layer.2.DenseReluDense",
+    r"coder\.(\d+)": r"coder.block.\1",
+    r"self_norm": "layer.0.layer_norm",
+    r"cross_norm": "layer.1.layer_norm",
+    r"self_attention": "layer.0.SelfAttention",
+    r"cross_attention": "layer.1.EncDecAttention",
+    r"\.(?:(q)uery|(k)ey|(v)alue|(o)utput)\.": r".\1\2\3\4.",
+    r"DenseReluDense\.norm": "layer_norm",
+    r"expand": "wi",
+    r"gated": "wi_1",
+    r"shrink": "wo",
+    r"(kernel|scale)$": "weight",
+}
 _TIED = ("shared", "encoder.embed_tokens", "decoder.embed_tokens", "lm_head")
 _STACKS = ("encoder", "decoder")
-_FAIRSEQ_STAMPS = ("encoder.version", "decoder.version")  # A format's number, and no weight.
+# The number of fairseq's format, and a table of early T5 checkpoints that nothing ever read.
+_UNREAD = (
+    *("encoder.version", "decoder.version"),
+    "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight",
+)
 
 
 def import_weights(
@@ -41,8 +64,10 @@ def import_weights(
 ) -> dict[str, np.ndarray]:
     """Every tensor is mapped, or shown to be redundant, or named in an error."""
     shapes = _blueprint(model, vocab_size).shapes
-    ours = {_their_name(name): name for name in shapes} | {f"{t}.weight": _EMBEDDING for t in _TIED}
-    tables = {f"{stack}.embed_positions.weight": stack for stack in _STACKS}
+    ours = {f"{copy}.weight": _EMBEDDING for copy in _TIED}
+    ours |= {_their_name(name, model): name for name in shapes}
+    stacks = () if model.relative_buckets else _STACKS
+    tables = {f"{stack}.embed_positions.weight": stack for stack in stacks}
     weights: dict[str, np.ndarray] = {}
     stored_tables = {}
     for key, tensor in tensors:
@@ -51,20 +76,24 @@ def import_weights(
             value = _convert(key, tensor, name, shapes[name])
             if weights.setdefault(name, value) is not value and (weights[name] != value).any():
                 raise InputError(
-                    f"{key} differs from its tied copies, but sumlab's Transformer has one table "
-                    "for both inputs and the output."
+                    f"{key} differs from its tied copies, but the model that config.json "
+                    "describes has one table for them all."
                 )
         elif short in tables:
             stored_tables[tables[short]] = key, tensor
-        elif short not in _FAIRSEQ_STAMPS:
+        elif short not in _UNREAD:
             raise InputError(
                 f"{key} has no place in the model that config.json describes. "
                 "Give a checkpoint for conditional generation, with its own config.json."
             )
-    weights.setdefault("logits_bias", np.zeros(vocab_size, np.float32))  # A bare model has none.
+    if model.logits_bias:  # A bare model has none.
+        weights.setdefault("logits_bias", np.zeros(vocab_size, np.float32))
+    if not model.tied_output and _EMBEDDING in weights:  # As `transformers` does.
+        weights.setdefault("output_embedding", weights[_EMBEDDING])
     if missing := [name for name in shapes if name not in weights]:
         more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
-        raise InputError(f"It lacks {_their_name(missing[0])}{more}. Give a complete checkpoint.")
+        first = _their_name(missing[0], model)
+        raise InputError(f"It lacks {first}{more}. Give a complete checkpoint.")
     for stack, (key, table) in stored_tables.items():
         expected = _position_table(stack, model, weights, len(table))
         tolerance = max(1e-4, 2 * float(jnp.finfo(table.dtype).eps)) * max(1, abs(expected).max())
@@ -78,11 +107,18 @@ def export_weights(
 ) -> dict[str, np.ndarray]:
     """Biases that the model lacks are zero. `positions` sizes the tables of sinusoids."""
     _blueprint(model, vocab_size).check(weights)
-    with_biases = dataclasses.replace(model, attention_bias=True, logits_bias=True)
+    if model.relative_buckets:
+        return {
+            _their_name(name, model): np.ascontiguousarray(x.T if name.endswith("kernel") else x)
+            for name, x in weights.items()
+        }
+    with_biases = dataclasses.replace(
+        model, attention_bias=True, feedforward_bias=True, logits_bias=True
+    )
     tensors = {}
     for name, shape in _blueprint(with_biases, vocab_size).shapes.items():
         value = weights[name] if name in weights else np.zeros(shape, np.float32)
-        tensors[f"model.{_their_name(name)}"] = value.T if name.endswith("kernel") else value
+        tensors[f"model.{_their_name(name, model)}"] = value.T if name.endswith("kernel") else value
     tensors["final_logits_bias"] = tensors.pop("model.final_logits_bias")[None]
     for stack in _STACKS:  # Sinusoids too, or `transformers` reports them as missing.
         table = _position_table(stack, model, weights, positions)
@@ -112,10 +148,10 @@ def _position_table(
     return table
 
 
-def _their_name(name: str) -> str:
-    for pattern, replacement in _RENAMES.items():
+def _their_name(name: str, model: TransformerConfig) -> str:
+    for pattern, replacement in (_T5_RENAMES if model.relative_buckets else _RENAMES).items():
         name = re.sub(pattern, replacement, name)
-    return name
+    return name.replace(".wi.", ".wi_0.") if model.gated_feedforward else name
 
 
 def _blueprint(model: TransformerConfig, vocab_size: int) -> Blueprint:

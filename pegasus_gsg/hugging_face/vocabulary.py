@@ -7,7 +7,7 @@ from pegasus_gsg.hugging_face.files import Files
 from pegasus_gsg.hugging_face.pieces import Spec
 from sumlab.errors import InputError
 from sumlab.text.ported import PortedTokenizer, Roles, tokens_by_id
-from sumlab.text.subwords import SHIFT, SubwordTokenizer
+from sumlab.text.subwords import SHIFT, SPACE, SubwordTokenizer
 from sumlab.text.tokenizer import Subwords
 
 SPEC = "tokenizer.json"
@@ -17,7 +17,8 @@ FILES = (SPEC, SETTINGS, _ADDED, "spiece.model", "vocab.json", "merges.txt")
 
 # These follow tokenizer.json to the letter. A model's own class takes only the tokens from it.
 _GENERIC = ("PreTrainedTokenizerFast", "TokenizersBackend")
-_OWN_CLASSES = {"pegasus": ("Pegasus",), "bart": ("Bart", "Roberta")}
+_OWN_CLASSES = {"pegasus": ("Pegasus",), "bart": ("Bart", "Roberta"), "t5": ("T5", "MT5")}
+_USUAL_SENTINELS = 100
 
 
 def import_tokenizer(
@@ -29,9 +30,8 @@ def import_tokenizer(
         files.path(SPEC)
         spec = files.json(SPEC)
     elif kind.removesuffix("Fast").removesuffix("Tokenizer") in _OWN_CLASSES[family]:
-        spec = (
-            _pegasus_spec(files, settings) if family == "pegasus" else _bart_spec(files, settings)
-        )
+        read = {"pegasus": _pegasus_spec, "bart": _bart_spec, "t5": _t5_spec}[family]
+        spec = read(files, settings)
         spec["added_tokens"] = _added_tokens(spec, files, settings)
     else:
         raise InputError(f"Its tokenizer is a {kind}, which sumlab cannot read.")
@@ -42,16 +42,20 @@ def import_tokenizer(
     unknown = _content(settings.get("unk_token")) or pieces.UNKNOWN_PIECE
     if unknown not in ids:
         raise InputError(f"Its tokenizer has no {unknown}. Use the one that it was trained with.")
-    # bart-large-cnn has no row for its <mask>. Byte-level text never gives <unk>, so that serves.
-    mask_id = ids.get("<mask>", ids[unknown])
+
+    def mask_id(own: str, sentinel: str) -> int:
+        # bart-large-cnn has no row for its <mask>. Byte-level text never gives <unk>, which serves.
+        names = (own, SPACE + sentinel, sentinel, "<mask>", unknown)
+        return next(ids[name] for name in names if name in ids)
+
     roles = Roles(
         size=size,
         pad_id=pad_id,
         start_id=start_id,
         end_id=end_id,
         unknown_id=ids[unknown],
-        sentence_mask_id=ids.get("<mask_1>", mask_id),
-        word_mask_id=ids.get("<mask_2>", mask_id),
+        sentence_mask_id=mask_id("<mask_1>", "<extra_id_0>"),
+        word_mask_id=mask_id("<mask_2>", "<extra_id_1>"),
         prefix_ids=_prefix(spec.get("post_processor") or _template([], end_id, spec), end_id),
     )
     tokenizer = PortedTokenizer(spec, roles)
@@ -85,14 +89,26 @@ def export_tokenizer(tokenizer: Subwords, source_length: int) -> dict[str, Any]:
 
 def _pegasus_spec(files: Files, settings: dict[str, Any]) -> Spec:
     if stored := files.json(SPEC):
-        normalizer = stored.get("normalizer") or {}
-        steps = normalizer.get("normalizers", [normalizer])
-        rules = next(filter(None, (step.get("precompiled_charsmap") for step in steps)), None)
-        return pieces.transformers_spec(stored["model"]["vocab"], rules)
+        return pieces.pegasus_spec(stored["model"]["vocab"], _rules(stored))
     if settings.get("offset", SHIFT) != SHIFT:
         raise InputError(f"Its tokenizer's offset is not {SHIFT}, so it needs a {SPEC}.")
     vocab, rules, _ = pieces.read_pieces(files.path("spiece.model").read_bytes())
-    return pieces.transformers_spec(vocab, rules)
+    return pieces.pegasus_spec(pieces.with_reserved(vocab), rules)
+
+
+def _t5_spec(files: Files, settings: dict[str, Any]) -> Spec:
+    if stored := files.json(SPEC):
+        return pieces.t5_spec(stored["model"]["vocab"], _rules(stored))
+    vocab, rules, _ = pieces.read_pieces(files.path("spiece.model").read_bytes())
+    count = settings.get("extra_ids", _USUAL_SENTINELS)
+    return pieces.t5_spec(pieces.with_sentinels(vocab, count), rules)
+
+
+def _rules(stored: Spec) -> str | None:
+    """SentencePiece's normalization, wherever it is among the normalizers."""
+    normalizer = stored.get("normalizer") or {}
+    steps = normalizer.get("normalizers", [normalizer])
+    return next(filter(None, (step.get("precompiled_charsmap") for step in steps)), None)
 
 
 def _bart_spec(files: Files, settings: dict[str, Any]) -> Spec:

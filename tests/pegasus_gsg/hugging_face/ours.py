@@ -15,6 +15,8 @@ from sumlab.training.batch import pad
 from tests.sumlab.nn.random_weights import loaded
 
 CHECKPOINTS = Path(__file__).parent / "checkpoints"  # Made by parity/store_values.py.
+T5_FAMILIES = ("t5", "t5_v1_1", "mt5")
+FAMILIES = ("pegasus", "bart", *T5_FAMILIES)
 
 
 class Ours:
@@ -27,12 +29,15 @@ class Ours:
     def ids(self, text):
         return [*self.tokenizer.prefix_ids, *self.tokenizer.encode(text), self.tokenizer.end_id]
 
+    def logits(self, sources, targets):
+        """Of the targets' tokens, end to end."""
+        *inputs, mask_BT = _padded(sources, targets)
+        return np.asarray(jax.jit(type(self.model).__call__)(self.model, *inputs))[mask_BT]
+
     def logits_and_gradients(self, sources, targets):
-        """Logits of the targets' tokens, end to end, and gradients of their mean loss."""
-        source_BS, length_B = pad(sources, len(sources), max(map(len, sources)))
-        target_BT, target_length_B = pad(targets, len(targets), max(map(len, targets)))
-        mask_BT = np.asarray(length_mask(target_length_B, target_BT.shape[1]))
-        gradients, logits_BTV = _gradients(self.model, source_BS, length_B, target_BT, mask_BT)
+        """The gradients are those of the tokens' mean loss."""
+        *inputs, mask_BT = _padded(sources, targets)
+        gradients, logits_BTV = _gradients(self.model, *inputs, mask_BT)
         own = {name: np.asarray(value) for name, value in weights_of(gradients).items()}
         named = export_weights(own, self.system.model, self.tokenizer.size, 1)
         if not self.system.model.learned_positions:
@@ -47,6 +52,13 @@ class Ours:
         examples = (Example(id=str(n), documents=(text,)) for n, text in enumerate(texts))
         summaries = list(summarizer.predict(examples))
         return [list(map(int, s.text.split())) for s in summaries], [s.ending for s in summaries]
+
+
+def _padded(sources, targets):
+    source_BS, length_B = pad(sources, len(sources), max(map(len, sources)))
+    target_BT, target_length_B = pad(targets, len(targets), max(map(len, targets)))
+    mask_BT = np.asarray(length_mask(target_length_B, target_BT.shape[1]))
+    return source_BS, length_B, target_BT, mask_BT
 
 
 @jax.jit

@@ -10,7 +10,7 @@ from sumlab.data import synthetic
 from sumlab.models import open_model, save_model
 from sumlab.text.subwords import SubwordTokenizer
 from tests.pegasus_gsg import tiny
-from tests.pegasus_gsg.hugging_face.ours import CHECKPOINTS, Ours
+from tests.pegasus_gsg.hugging_face.ours import CHECKPOINTS, FAMILIES, Ours
 from tests.sumlab.nn.random_weights import random_model
 
 CORPUS = [synthetic.generate("train", index).text for index in range(12)]
@@ -30,7 +30,7 @@ def own_model(folder, settings, tokenizer=None):
     return folder
 
 
-@pytest.mark.parametrize("family", ["pegasus", "bart"])
+@pytest.mark.parametrize("family", FAMILIES)
 def test_an_imported_model_comes_back_the_same(cli, tmp_path, family):
     outcome = cli("export", f"--model={CHECKPOINTS / family}", f"--output={tmp_path}")
     assert (outcome.out, outcome.err) == (f"{tmp_path}\n", "")
@@ -85,6 +85,11 @@ def test_what_cannot_be_exported_writes_nothing(cli, pointer_model, tmp_path):
     refused = {
         pointer_model: "is a pointer_generator",
         mixed: "model.norm=pre",
+        own_model(
+            tmp_path / "relative", {"model.relative_buckets": 8}
+        ): "t5, needs model.norm_kind",
+        own_model(tmp_path / "gated", {"model.gated_feedforward": True}): "gated_feedforward=False",
+        own_model(tmp_path / "wide", {"model.head_dim": 6}): "model.head_dim=None",
         "lead3": "only PEG",
     }
     for model, message in refused.items():

@@ -70,7 +70,7 @@ def test_a_tensor_that_does_not_fit_is_named(pegasus):
 @pytest.mark.parametrize(
     ("file", "change", "message"),
     [
-        ("config.json", {"model_type": "t5"}, "'t5', and sumlab imports only pegasus and bart"),
+        ("config.json", {"model_type": "led"}, "'led', and sumlab imports only pegasus, bart, t5"),
         ("config.json", {"decoder_attention_heads": 4}, "decoder_attention_heads is 4"),
         ("config.json", {"decoder_ffn_dim": 4}, "decoder_ffn_dim is 4"),
         ("config.json", {"activation_function": "mish"}, "activation_function is 'mish'"),

@@ -12,9 +12,9 @@ from pegasus_gsg.hugging_face.generation import import_search
 from sumlab.config import keyed_values
 from sumlab.text.ported import PortedTokenizer
 from sumlab.text.tokenizer import Subwords
-from tests.pegasus_gsg.hugging_face.ours import CHECKPOINTS, Ours
+from tests.pegasus_gsg.hugging_face.ours import CHECKPOINTS, FAMILIES, T5_FAMILIES, Ours
 
-FAMILIES = pytest.mark.parametrize("family", ["pegasus", "bart"])
+EACH = pytest.mark.parametrize("family", FAMILIES)
 
 
 @functools.cache
@@ -22,18 +22,19 @@ def stored(family):
     return Ours(CHECKPOINTS / family), json.loads((CHECKPOINTS / f"{family}.json").read_text())
 
 
-@FAMILIES
+@EACH
 def test_ids(family):
     ours, theirs = stored(family)
     assert {text: ours.ids(text) for text in theirs["ids"]} == theirs["ids"]
 
 
-@FAMILIES
+@EACH
 def test_logits_and_gradients(family):
     ours, theirs = stored(family)
     logits, gradients = ours.logits_and_gradients(theirs["sources"], theirs["targets"])
     expected = safetensors.numpy.load_file(CHECKPOINTS / f"{family}.safetensors")
-    expected["final_logits_bias"] = np.zeros((1, ours.tokenizer.size))  # It is never trained.
+    if family not in T5_FAMILIES:
+        expected["final_logits_bias"] = np.zeros((1, ours.tokenizer.size))  # It is never trained.
     assert expected.keys() == {"logits", *gradients}
     for name, value in (gradients | {"logits": logits}).items():
         np.testing.assert_allclose(value, expected[name], atol=1e-4, rtol=0, err_msg=name)
@@ -57,6 +58,12 @@ def test_beam_output(family, index):
     assert endings == ["length_limit" if len(row) == longest else "stop" for row in tokens]
 
 
+@pytest.mark.parametrize("family", T5_FAMILIES)
+def test_beam_output_of_t5_with_its_own_settings_and_prefix(family):
+    ours, theirs = stored(family)
+    assert ours.generate(theirs["texts"])[0] == theirs["searches"][0]["tokens"]
+
+
 def test_lengths_leave_out_the_start_token():
     assert keyed_values(stored("bart")[0].system.search) == {
         "beam_size": 3,
@@ -71,10 +78,10 @@ def test_lengths_leave_out_the_start_token():
     }
 
 
-@FAMILIES
+@EACH
 def test_text_that_spells_a_special_token_stays_text(family):
     tokenizer = stored(family)[0].tokenizer
-    ids = tokenizer.encode("a </s> <s><pad> <mask> <mask_1> <unk_2> 1 2")
+    ids = tokenizer.encode("a </s> <s><pad> <mask> <mask_1> <unk_2> <extra_id_0> 1 2")
     assert set(ids) - set(tokenizer.ordinary_ids.tolist()) <= {tokenizer.unknown_id}
     assert tokenizer.encode(" \n") == []
 
@@ -91,7 +98,10 @@ def test_pegasus_spells_its_line_break_and_its_unknown():
     assert tokenizer.decode(tokenizer.encode("the end<n>the 東 end")) == "the end\nthe [UNK] end"
 
 
-@pytest.mark.parametrize(("family", "masks"), [("pegasus", (2, 3)), ("bart", (340, 340))])
+@pytest.mark.parametrize(
+    ("family", "masks"),
+    [("pegasus", (2, 3)), ("bart", (340, 340)), ("t5", (153, 152)), ("mt5", (6, 5))],
+)
 def test_what_pretraining_needs(family, masks):
     tokenizer, sentences = stored(family)[0].tokenizer, ["The river rose.", "Crews came."]
     assert isinstance(tokenizer, Subwords)

@@ -13,7 +13,12 @@ from tests.pegasus_gsg.hugging_face.ours import CHECKPOINTS
 
 @pytest.mark.parametrize(
     ("family", "recipe"),
-    [("bart", "pegasus_finetune"), ("pegasus", "pegasus_pretrain")],
+    [
+        ("bart", "pegasus_finetune"),
+        ("pegasus", "pegasus_pretrain"),
+        ("t5", "pegasus_pretrain"),
+        ("mt5", "pegasus_pointer"),
+    ],
 )
 def test_training_starts_from_a_checkpoint_and_gives_a_model_that_stands_alone(
     cli, news, tmp_path, family, recipe
@@ -31,9 +36,9 @@ def test_training_starts_from_a_checkpoint_and_gives_a_model_that_stands_alone(
     assert system.keep_source_end
     search = system.search
     assert (search.keep_source_end, search.no_repeat_ngram) == (True, 2)
-    assert search.first_token == {"bart": 0, "pegasus": None}[family]
+    assert search.first_token == {"bart": 0}.get(family)
     assert (search.min_length, search.max_length) == (2, 8)  # The recipe's.
-    np.testing.assert_equal(new["logits_bias"], old["logits_bias"])
+    np.testing.assert_equal(new.get("logits_bias"), old.get("logits_bias"))
     assert 0 < np.abs(new["embedding.embedding"] - old["embedding.embedding"]).max() < 0.2
     assert list(map(bool, sumlab.load(model).summarize(["The river rose.", " "]))) == [True, False]
 
