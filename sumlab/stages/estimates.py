@@ -20,7 +20,8 @@ from sumlab.text.subwords import SHIFT
 
 _BYTES = {"float32": 4, "bfloat16": 2}
 # Numbers for each parameter. Adafactor keeps a row and a column of each matrix, which is nothing.
-_OPTIMIZER_STATE = {"adam": 2, "adagrad": 1, "adafactor": 0}
+# Muon keeps a second number only for embeddings and vectors, which is left out.
+_OPTIMIZER_STATE = {"adam": 2, "adagrad": 1, "adafactor": 0, "muon": 1}
 _MOST_STEPS = 2**31
 
 
