@@ -203,7 +203,7 @@ def test_runner_options_pass_through():
 
 def test_a_mistyped_runner_is_refused_before_any_work(cli, corpus, tmp_path):
     flags = [f"--data={corpus}", f"--output={tmp_path}/out", "--beam=runner=Flnk"]
-    outcome = cli("prepare", *flags, check=False)
+    outcome = cli("prepare", "--scale=demo", *flags, check=False)
     assert outcome.err.startswith("sumlab: Correct --beam. Unexpected pipeline runner: Flnk.")
     assert not (tmp_path / "out").exists()
 
