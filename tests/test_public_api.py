@@ -133,7 +133,8 @@ DEFAULTS = {
     "scale_embedding=True learned_positions=None position_offset=0 activation='relu' "
     "attention_bias=False logits_bias=False attention_dropout=None activation_dropout=None "
     "share_dropout_masks=True",
-    "VocabConfig": "kind='word' size=50000 flexible=False lowercase=True max_examples=None file=None",
+    "VocabConfig": "kind='word' size=50000 flexible=False lowercase=True max_examples=None "
+    "file=None",
 }
 
 
