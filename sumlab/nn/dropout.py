@@ -1,13 +1,15 @@
 """Dropout whose randomness is an argument, so that modules hold parameters only."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from sumlab.nn.bernoulli import bernoulli
+_LARGE = 2**16  # Elements of a mask.
 
 
 class Dropout:
@@ -27,7 +29,7 @@ class Dropout:
         self._key, key = jax.random.split(self._key)
         shared_axes = shared_axes if self._share else ()
         shape = [1 if axis in shared_axes else size for axis, size in enumerate(x.shape)]
-        return jnp.where(bernoulli(key, 1 - rate, shape), x / (1 - rate), 0)
+        return jnp.where(_kept(key, rate, shape), x / (1 - rate), 0)
 
     def is_on(self, rate: float | None = None) -> bool:
         return self._key is not None and (self._rate if rate is None else rate) > 0
@@ -48,3 +50,18 @@ class Dropout:
         if self._key is not None:
             for _ in range(draws):
                 self._key, _ = jax.random.split(self._key)
+
+
+def _kept(key: Array, rate: float, shape: list[int]) -> Array:
+    """On a CPU, JAX's cipher and XLA's Philox each take a seventh of a step to draw large masks.
+
+    A keyed hash of each element's index, after MurmurHash3's finalizer, costs next to nothing.
+    """
+    size = math.prod(shape)
+    if jax.default_backend() != "cpu" or size < _LARGE:
+        return jax.random.bernoulli(key, 1 - rate, shape)
+    bits = jnp.arange(size, dtype=jnp.uint32).reshape(shape) * np.uint32(0x9E3779B9)
+    for seed, factor in zip(jax.random.bits(key, (2,)), (0x85EBCA6B, 0xC2B2AE35), strict=True):
+        bits += seed
+        bits = (bits ^ bits >> 15) * np.uint32(factor)
+    return bits >= np.uint32(rate * 2**32)

@@ -24,3 +24,13 @@ def test_each_call_draws_a_rescaled_mask_that_shared_axes_repeat():
     assert (first == first[:, :1]).all()
     assert (first != first[:1]).any()
     assert (first != second).any()
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_a_large_mask_has_its_rate_and_no_pattern(rate):
+    draw = jax.jit(lambda key: Dropout(rate, key)(np.ones((3, 301, 293), np.float32)))
+    first, again, other = (np.asarray(draw(jax.random.key(s))).ravel() == 0 for s in (0, 0, 1))
+    assert first.mean() == pytest.approx(rate, abs=0.004)
+    np.testing.assert_array_equal(first, again)
+    for moved in (other, *(np.roll(first, by) for by in (1, 2, 64, 293, 512, 301 * 293))):
+        assert (first & moved).mean() == pytest.approx(rate**2, abs=0.004)
