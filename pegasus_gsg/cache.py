@@ -70,8 +70,9 @@ def read(
     last: Array | None = None,
     bias_H1C: Array | None = None,
 ) -> Array:
-    """Attends to the entries. Blocks that start after the entry `last` must be masked out."""
-    queries, starts = attention.queries(x_BND), _starts(blocks)
+    """Attends to the entries. `last` is the first of this step's own, and later ones are masked."""
+    position = None if last is None else last // x_BND.shape[1]
+    queries, starts = attention.queries(x_BND, position), _starts(blocks)
 
     def unless_unwritten(
         start: int, product: Callable[..., Array], x: Array, entries: Array

@@ -52,6 +52,10 @@ class TransformerConfig(Config):
     activation_dropout: float | None = None
     # PEGASUS draws one mask for all positions, and in attention one for all rows and heads.
     share_dropout_masks: bool = True
+    # With these three a small model learns to copy (see copying.py). The first two do not export.
+    rotary: bool = False  # In place of sinusoids, self-attention turns its queries and keys.
+    shifted_heads: int = 0  # Heads of each cross-attention that take the key one position back.
+    init: Literal["glorot", "copying"] = "glorot"
     # The rest are where T5 differs.
     norm_kind: Literal["layer", "rms"] = "layer"  # "rms" neither centres nor adds a bias.
     # In place of sinusoids, self-attention gets a trained bias for so many ranges of distance.
@@ -75,7 +79,12 @@ class TransformerConfig(Config):
         for name in ("dropout", "attention_dropout", "activation_dropout"):
             self.require(0 <= (getattr(self, name) or 0) < 1, name, "be at least 0 and below 1")
         self.require(self.layer_norm_epsilon > 0, "layer_norm_epsilon", "be positive")
-        self.require_at_least(0, "start_id", "position_offset")
+        self.require_at_least(0, "start_id", "position_offset", "shifted_heads")
+        rule = f"be at most heads ({self.heads})"
+        self.require(self.shifted_heads <= self.heads, "shifted_heads", rule)
+        self.require(
+            not self.rotary or self.head_size >= 4, "rotary", "have heads of size 4 or more"
+        )
         self.require_at_least(1, "learned_positions", "head_dim")
         self.require_at_least(4, "relative_buckets")
         if self.relative_buckets:

@@ -12,6 +12,7 @@ from pegasus_gsg.cache import Blocks, read, write
 from pegasus_gsg.config import TransformerConfig
 from sumlab.nn.attention import MultiHeadAttention
 from sumlab.nn.dropout import Dropout
+from sumlab.nn.linear import Linear
 
 ALL_POSITIONS = (1,)  # PEGASUS draws one dropout mask for all of an example's positions.
 
@@ -64,13 +65,17 @@ class BlockNorm(Norm):
         return x if self.first else self(x)
 
 
-def _attention(config: TransformerConfig, rngs: nnx.Rngs) -> MultiHeadAttention:
+def _attention(
+    config: TransformerConfig, rngs: nnx.Rngs, *, cross: bool = False
+) -> MultiHeadAttention:
     return MultiHeadAttention(
         config.dim,
         config.heads,
         head_size=config.head_size,
         scaled=config.scale_attention,
         bias=config.attention_bias,
+        rotary=config.rotary and not cross,
+        shifted_heads=config.shifted_heads if cross else 0,
         dropout_rate=config.attention_dropout,
         rngs=rngs,
     )
@@ -81,7 +86,7 @@ class FeedForward(nnx.Module):
 
     def __init__(self, config: TransformerConfig, *, rngs: nnx.Rngs) -> None:
         linear = functools.partial(
-            nnx.Linear,
+            Linear,
             use_bias=config.feedforward_bias,
             kernel_init=nnx.initializers.glorot_uniform(),
             rngs=rngs,
@@ -123,7 +128,7 @@ class DecoderLayer(nnx.Module):
         self.self_norm = BlockNorm(config, rngs=rngs)
         self.self_attention = _attention(config, rngs)
         self.cross_norm = BlockNorm(config, rngs=rngs)
-        self.cross_attention = _attention(config, rngs)
+        self.cross_attention = _attention(config, rngs, cross=True)
         self.feedforward = FeedForward(config, rngs=rngs)
 
     def __call__(
@@ -156,7 +161,7 @@ class DecoderLayer(nnx.Module):
     ) -> tuple[Array, Blocks]:
         """One position of N hypotheses, which write their entries from `first` on."""
         input_BND, off = self.self_norm.enter(x_BND), Dropout()
-        own = write(own, self.self_attention.project(input_BND), first)
+        own = write(own, self.self_attention.project(input_BND, first // x_BND.shape[1]), first)
         x_BND = self.self_norm.leave(
             x_BND, read(self.self_attention, input_BND, own, mask_BNC, first, bias_H1C), off
         )

@@ -11,6 +11,7 @@ from jax import Array
 
 from pegasus_gsg.cache import Blocks, Cache, split, with_own_entries
 from pegasus_gsg.config import TransformerConfig
+from pegasus_gsg.copying import start_copying
 from pegasus_gsg.layers import ALL_POSITIONS, DecoderLayer, EncoderLayer, layer_norm
 from pegasus_gsg.relative_positions import RelativePositions
 from sumlab.nn.attention import KeyValues
@@ -55,7 +56,7 @@ class StackInput(nnx.Module):
     def __call__(self, x: Array, position: Array, limit: int, dropout: Dropout) -> Array:
         if self.config.learned_positions:
             x += jnp.asarray(self.positions[...])[position + self.config.position_offset]
-        elif not self.config.relative_buckets:
+        elif not (self.config.relative_buckets or self.config.rotary):
             x += jnp.asarray(sinusoids(limit, self.config), jnp.result_type(x))[position]
         return dropout(self.norm(x) if self.config.embedding_norm else x, shared_axes=ALL_POSITIONS)
 
@@ -86,6 +87,8 @@ class Transformer(nnx.Module):
         if config.relative_buckets:
             self.encoder_relative = RelativePositions(config, causal=False, rngs=rngs)
             self.decoder_relative = RelativePositions(config, causal=True, rngs=rngs)
+        if config.init == "copying":
+            start_copying(self, rngs)
 
     def __call__(
         self, source_BS: Array, source_length_B: Array, target_BT: Array, key: Array | None = None

@@ -132,7 +132,10 @@ DEFAULTS = {
     "start_vector='pad_embedding' start_id=0 norm='pre' embedding_norm=False "
     "scale_embedding=True learned_positions=None position_offset=0 activation='relu' "
     "attention_bias=False logits_bias=False attention_dropout=None activation_dropout=None "
-    "share_dropout_masks=True",
+    "share_dropout_masks=True rotary=False shifted_heads=0 init='glorot' norm_kind='layer' "
+    "relative_buckets=None relative_max_distance=128 head_dim=None scale_attention=True "
+    "gated_feedforward=False feedforward_bias=True tied_output=True scale_output=False "
+    "final_dropout=False source_prefix=''",
     "VocabConfig": "kind='word' size=50000 flexible=False lowercase=True max_examples=None "
     "file=None",
 }

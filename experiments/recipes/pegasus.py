@@ -10,20 +10,24 @@ from pegasus_gsg.system import PegasusSystem
 from sumlab.config import override
 from sumlab.data import catalog
 from sumlab.decoding.config import SearchConfig
-from sumlab.stages.profile import Profile
-from sumlab.stages.sizing import adjusted
-from sumlab.stages.stage import Rule
+from sumlab.models import open_model
 from sumlab.stages.train import Train, sized_like
 from sumlab.stages.vocab import Vocab
 from sumlab.systems import Trainable
 from sumlab.text.vocab import VocabConfig
 from sumlab.training.config import OptimizerConfig, TrainingConfig
 
-from . import rules
+from . import pegasus_rules, rules
 
-_LARGE_DIM = 512
-_MOST_EPOCHS = 30
-_FEWEST_STEPS = 100
+# Adafactor's rate is relative to each weight's size, so one suits T5 and BART, whose sizes differ.
+_CHECKPOINT = {
+    "training.batch_size": 4,
+    "training.validation_examples": 32,
+    "training.optimizer.kind": "adafactor",
+    "training.optimizer.learning_rate": 0.002,
+    "search.beam_size": 4,
+    "search.batch_size": 4,
+}
 
 
 class Scale(NamedTuple):
@@ -32,9 +36,16 @@ class Scale(NamedTuple):
     finetune: dict[str, Any]  # How fine-tuning differs, besides its targets and label smoothing.
 
 
-def _adafactor(learning_rate: float, warmup_steps: int) -> OptimizerConfig:
+def _copying(**sizes: Any) -> TransformerConfig:
+    """PEGASUS's own architecture needs far more steps to learn to copy than two cores give."""
+    return TransformerConfig(
+        **sizes, decoder_layers=2, heads=2, dropout=0, rotary=True, shifted_heads=1, init="copying"
+    )
+
+
+def _muon(learning_rate: float) -> OptimizerConfig:
     return OptimizerConfig(
-        kind="adafactor", learning_rate=learning_rate, warmup_steps=warmup_steps, decay="linear"
+        kind="muon", learning_rate=learning_rate, warmup_steps=20, decay="linear", clip_norm=1
     )
 
 
@@ -65,42 +76,32 @@ _PAPER = Scale(
 _CPU = Scale(
     VocabConfig(kind="unigram", size=4000, max_examples=3000),
     PegasusSystem(
-        model=TransformerConfig(
-            encoder_layers=2, decoder_layers=2, dim=128, feedforward_dim=384, heads=2, dropout=0
-        ),
-        gaps=GapConfig(max_words=140),
+        model=_copying(encoder_layers=2, dim=128, feedforward_dim=384),
+        gaps=GapConfig(max_words=160, visible=0.5),
         training=TrainingConfig(
-            steps=3000,
+            steps=1500,
             batch_size=16,
-            source_length=160,
-            target_length=64,
-            optimizer=_adafactor(0.02, warmup_steps=100),
+            source_length=192,
+            target_length=96,
+            optimizer=_muon(0.02),
             validation_examples=256,
         ),
-        search=SearchConfig(max_length=64, length_penalty="gnmt", alpha=0.8, batch_size=32),
+        search=SearchConfig(beam_size=8, max_length=112, no_repeat_ngram=3),
     ),
-    finetune={
-        "model.dropout": 0.1,
-        "training.steps": 600,
-        "training.validate_every": 100,
-        "training.optimizer.learning_rate": 0.01,
-        "training.optimizer.warmup_steps": 20,
-    },
+    finetune={"training.steps": 3500, "training.optimizer.learning_rate": 0.015},
 )
 
 _DEMO = Scale(
     VocabConfig(kind="bpe", size=1600, lowercase=False, max_examples=1000),
     PegasusSystem(
-        model=TransformerConfig(
-            encoder_layers=1, decoder_layers=2, dim=64, feedforward_dim=128, heads=2, dropout=0
-        ),
+        model=_copying(encoder_layers=1, dim=64, feedforward_dim=128),
         gaps=GapConfig(),
         training=TrainingConfig(
             steps=1000,
             batch_size=16,
             source_length=128,
             target_length=64,
-            optimizer=_adafactor(0.03, warmup_steps=30),
+            optimizer=_muon(0.02),
             validate_every=500,
             validation_examples=128,
         ),
@@ -140,58 +141,42 @@ def vocab(scale: str, corpus: str) -> Vocab:
 
 def pretrain(scale: str, data: str, init: Path | None = None) -> Train:
     """PEGASUS's gap-sentence pretraining, on documents alone."""
-    system, rule = SCALES[scale].pretrain, _rule(scale, data)
+    system = SCALES[scale].pretrain
     if init:
-        config = _careful(sized_like(system, init), scale)
-        return Train(name="pretrain", config=config, data=data, init=init, rule=rule)
-    return Train(name="pretrain", config=system, data=data, vocab=vocab(scale, data), rule=rule)
+        return _stage("pretrain", scale, data, sized_like(system, init), init=init)
+    return _stage("pretrain", scale, data, system, vocab=vocab(scale, data))
 
 
 def finetune(scale: str, data: str, init: Train | Vocab | Path | None = None) -> Train:
     """Fine-tunes PEGASUS on summaries; with no --init, pretrains on the same documents first."""
     sizes = SCALES[scale]
-    changes = {"gaps": False, "label_smoothing": 0.1, **sizes.finetune, **_fitted(scale, data)}
+    changes = {"gaps": False, "label_smoothing": 0.1, **sizes.finetune, **_published(scale, data)}
     system = sized_like(sizes.pretrain, init) if isinstance(init, Path) else sizes.pretrain
-    config, rule = _careful(override(system, changes), scale), _rule(scale, data)
+    system = override(system, changes)
     if isinstance(init, Vocab):  # From random weights.
-        return Train(name="finetune", config=config, data=data, vocab=init, rule=rule)
-    init = init or pretrain(scale, data)
-    return Train(name="finetune", config=config, data=data, init=init, rule=rule)
+        return _stage("finetune", scale, data, system, vocab=init)
+    return _stage("finetune", scale, data, system, init=init or pretrain(scale, data))
 
 
-def _careful(system: Trainable, scale: str) -> Trainable:
-    """The smaller scales' rates suit their own tiny models, and would wreck a large --init."""
-    assert isinstance(system.model, TransformerConfig)
-    if scale == "paper" or system.model.dim < _LARGE_DIM:
-        return system
-    return override(system, {"training.optimizer.learning_rate": 1e-4})
+def _stage(name: str, scale: str, data: str, system: Trainable, **start: Any) -> Train:
+    rule = rules.where_untuned(pegasus_rules.lengths, scale, data)
+    if scale in ("demo", "cpu") and _is_checkpoint(system):
+        repeats = open_model(start["init"]).system().search.no_repeat_ngram or 3
+        system = override(system, _CHECKPOINT | {"search.no_repeat_ngram": repeats})
+        rule = pegasus_rules.checkpoint if scale == "cpu" else rule
+    elif scale == "cpu":
+        rule = pegasus_rules.small
+    return Train(name=name, config=system, data=data, rule=rule, **start)
 
 
-def _fitted(scale: str, data: str) -> dict[str, Any]:
+def _is_checkpoint(system: Trainable) -> bool:
+    """Whether --init is a larger model than these recipes train, which their rates would wreck."""
+    model, own = system.model, _CPU.pretrain.model
+    assert isinstance(model, TransformerConfig)
+    return model.dim > own.dim and model.init != own.init
+
+
+def _published(scale: str, data: str) -> dict[str, Any]:
     """The paper's settings for a dataset that it used."""
     paper = DOWNSTREAM.get(catalog.identify(data) or "")
     return paper.settings() if paper and scale == "paper" else {}
-
-
-def _rule(scale: str, data: str) -> Rule | None:
-    return _cpu_rule if scale == "cpu" else rules.where_untuned(_lengths, scale, data)
-
-
-def _lengths(stage: Train, profile: Profile) -> dict[str, Any]:
-    assert isinstance(stage.config, PegasusSystem)
-    return (rules.source_length if stage.config.gaps else rules.lengths)(stage, profile)
-
-
-def _cpu_rule(stage: Train, profile: Profile) -> dict[str, Any]:
-    """Lengths from the data, and the steps that the recipe's FLOPs then buy, up to some epochs."""
-
-    def flops(stage: Train) -> float:
-        config = stage.config.training
-        cost = stage.cost(profile.vocab_size, config.source_length, config.target_length)
-        assert cost is not None
-        return cost.flops
-
-    settings, own = _lengths(stage, profile), stage.config.training
-    affordable = int(own.steps * flops(stage) / flops(adjusted(stage, settings)))
-    enough = max(_FEWEST_STEPS, _MOST_EPOCHS * profile.examples // own.batch_size)
-    return settings | {"training.steps": min(affordable, enough)}

@@ -114,6 +114,12 @@ def import_model(config: dict[str, Any], start_id: int, prefix: str) -> Transfor
 
 def export_model(model: TransformerConfig, positions: int) -> tuple[dict[str, Any], list[str]]:
     """The config, and where it departs from the model. `positions` sizes the table of sinusoids."""
+    if model.rotary or model.shifted_heads:
+        raise InputError(
+            "transformers has no model with rotary positions or shifted keys (model.rotary, "
+            "model.shifted_heads), which is how the demo and cpu recipes learn to copy. For a "
+            "model that exports, fine-tune a checkpoint with --init, or train at --scale=paper."
+        )
     activation = "gelu_new" if model.activation == "gelu_tanh" else model.activation
     departures = []
     if model.relative_buckets:

@@ -70,6 +70,10 @@ class Checkpoint:
     def vocab_size(self) -> int:
         return self._config["vocab_size"]
 
+    def tokenizer(self) -> PortedTokenizer:
+        """Fetches no weights."""
+        return self._tokenizer
+
     def fingerprint(self) -> str:
         names = [CONFIG, GENERATION, *vocabulary.FILES, *weight_files(self._files)]
         return f"hugging_face@{_VERSION}:{self._files.fingerprint(names)}"

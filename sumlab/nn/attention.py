@@ -8,6 +8,7 @@ from flax import nnx
 from jax import Array
 
 from sumlab.nn.dropout import Dropout
+from sumlab.nn.linear import Linear
 from sumlab.nn.masks import LOG_ZERO, length_mask
 
 
@@ -25,26 +26,35 @@ class MultiHeadAttention(nnx.Module):
         head_size: int | None = None,  # By default, dim / heads.
         scaled: bool = True,  # Whether logits are divided by the root of that.
         bias: bool = False,
+        rotary: bool = False,  # Whether queries and keys are turned by their positions.
+        shifted_heads: int = 0,  # So many heads take each position's key from the one before.
         dropout_rate: float | None = None,  # By default, that of the `Dropout` given to a call.
         rngs: nnx.Rngs,
     ) -> None:
         # Kernels are D × D, not D × heads × size: Adafactor factors the two differently.
-        def projection(inputs: int, outputs: int, variance: float = 1.0) -> nnx.Linear:
+        def projection(inputs: int, outputs: int, variance: float = 1.0) -> Linear:
             glorot = nnx.initializers.variance_scaling(variance, "fan_avg", "uniform")
-            return nnx.Linear(inputs, outputs, use_bias=bias, kernel_init=glorot, rngs=rngs)
+            return Linear(inputs, outputs, use_bias=bias, kernel_init=glorot, rngs=rngs)
 
         size = head_size or dim // heads
         self.heads = heads
         self.scale = size**-0.5 if scaled else 1.0
         self.dropout_rate = dropout_rate
+        self.rotary = rotary
+        self.shifted_heads = shifted_heads
         # Unscaled logits start as small as scaled ones, as in T5.
         self.query = projection(dim, heads * size, 1.0 if scaled else 1 / size)
         self.key = projection(dim, heads * size)
         self.value = projection(dim, heads * size)
         self.output = projection(heads * size, dim)
 
-    def project(self, x_BSD: Array) -> KeyValues:
-        return KeyValues(self._split_heads(self.key(x_BSD)), self._split_heads(self.value(x_BSD)))
+    def project(self, x_BSD: Array, position: Array | None = None) -> KeyValues:
+        """With a `position`, the second axis holds hypotheses that all stand there."""
+        keys = self._placed(self._split_heads(self.key(x_BSD)), position)
+        if count := self.shifted_heads:
+            earlier = jnp.pad(keys[:, :count, :-1], ((0, 0), (0, 0), (1, 0), (0, 0)))
+            keys = jnp.concatenate([earlier, keys[:, count:]], axis=1)
+        return KeyValues(keys, self._split_heads(self.value(x_BSD)))
 
     def __call__(
         self,
@@ -67,14 +77,18 @@ class MultiHeadAttention(nnx.Module):
             mask_BTS = length_mask(length_B, memory.keys.shape[2])[:, None]
         form, queries = "bhtd,bhsd->bhts", self.queries(x_BTD)
         logits = jnp.einsum(form, queries, memory.keys, preferred_element_type=jnp.float32)
-        weights = attention_weights(logits, mask_BTS, bias_HTS).astype(x_BTD.dtype)
+        logits = _masked(logits, mask_BTS, bias_HTS)
+        # Softmax, with its division left until the values are summed. That spares both passes a
+        # sweep over every pair of positions.
+        weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(-1, keepdims=True)))
+        total = weights.sum(-1, keepdims=True)
         # One mask for the batch and all heads.
-        weights = dropout(weights, shared_axes=(0, 1), rate=self.dropout_rate)
-        return self.merge(weights @ memory.values)
+        weights = dropout(weights.astype(x_BTD.dtype), shared_axes=(0, 1), rate=self.dropout_rate)
+        return self.merge((weights @ memory.values / total).astype(x_BTD.dtype))
 
-    def queries(self, x_BTD: Array) -> Array:
+    def queries(self, x_BTD: Array, position: Array | None = None) -> Array:
         """[B, heads, T, head size], already scaled."""
-        return self._split_heads(self.query(x_BTD)) * self.scale
+        return self._placed(self._split_heads(self.query(x_BTD)), position) * self.scale
 
     def merge(self, heads: Array) -> Array:
         """The output, from what each head has read."""
@@ -83,9 +97,11 @@ class MultiHeadAttention(nnx.Module):
     def _fused(
         self, x_BTD: Array, memory: KeyValues, length_B: Array | None, bias_HTS: Array | None
     ) -> Array:
-        queries = self._split_heads(self.query(x_BTD))
+        queries = self._placed(self._split_heads(self.query(x_BTD)))
         read = jax.nn.dot_product_attention(
-            *(x.swapaxes(1, 2) for x in (queries, *memory)),
+            queries.swapaxes(1, 2),
+            memory.keys.swapaxes(1, 2),
+            memory.values.swapaxes(1, 2),
             bias=None if bias_HTS is None else bias_HTS[None],
             scale=self.scale,
             is_causal=length_B is None,
@@ -96,13 +112,30 @@ class MultiHeadAttention(nnx.Module):
         )
         return self.output(read.reshape(*x_BTD.shape[:2], -1))
 
+    def _placed(self, x: Array, position: Array | None = None) -> Array:
+        if not self.rotary:
+            return x
+        return _rotated(x, jnp.arange(x.shape[2]) if position is None else position)
+
     def _split_heads(self, x_BTD: Array) -> Array:
         return x_BTD.reshape(*x_BTD.shape[:2], self.heads, -1).swapaxes(1, 2)
 
 
 def attention_weights(logits: Array, mask_BTS: Array, bias_HTS: Array | None = None) -> Array:
-    logits = logits if bias_HTS is None else logits + bias_HTS
-    return jax.nn.softmax(jnp.where(mask_BTS[:, None], logits, LOG_ZERO))
+    return jax.nn.softmax(_masked(logits, mask_BTS, bias_HTS))
+
+
+def _masked(logits: Array, mask_BTS: Array, bias_HTS: Array | None) -> Array:
+    return jnp.where(mask_BTS[:, None], logits if bias_HTS is None else logits + bias_HTS, LOG_ZERO)
+
+
+def _rotated(x: Array, position: Array) -> Array:
+    """Rotary positions (Su et al. 2021) on half of a head. The rest matches at any distance."""
+    pairs = x.shape[-1] // 4
+    angles = jnp.asarray(position)[..., None] * 1000.0 ** (-jnp.arange(pairs) / pairs)
+    cos, sin = jnp.cos(angles).astype(x.dtype), jnp.sin(angles).astype(x.dtype)
+    left, right, rest = jnp.split(x, [pairs, 2 * pairs], axis=-1)
+    return jnp.concatenate([left * cos - right * sin, left * sin + right * cos, rest], axis=-1)
 
 
 def _implementation(queries: Array) -> Literal["cudnn", "xla"]:

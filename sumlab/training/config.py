@@ -24,7 +24,8 @@ def refuse_float16(precision: str) -> None:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OptimizerConfig(Config):
-    kind: Literal["adam", "adagrad", "adafactor"] = "adam"
+    # "muon" trains the layers' matrices, and leaves embeddings and vectors to Adam.
+    kind: Literal["adam", "adagrad", "adafactor", "muon"] = "adam"
     learning_rate: float = 1e-3  # The peak.
     warmup_steps: int = 0
     # "linear" falls to zero at the last step. "inverse_sqrt" is flat for `hold_steps` first.

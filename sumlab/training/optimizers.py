@@ -30,8 +30,20 @@ def make_optimizer(config: OptimizerConfig, steps: int) -> optax.GradientTransfo
         # Optax's defaults are PEGASUS's: no momentum, decay 1 - (t + 1) ** -0.8, updates clipped
         # at RMS 1 and scaled by the parameter's RMS, factors for dimensions of 128 or more.
         optimizer = optax.adafactor(schedule)
+    elif config.kind == "muon":
+        optimizer = optax.contrib.muon(
+            schedule, beta=0.9, adam_b2=0.98, muon_weight_dimension_numbers=_matrices
+        )
     else:
         optimizer = optax.adam(schedule, b2=0.98)  # As Vaswani et al. (2017).
     if config.clip_norm is None:
         return optimizer
     return optax.chain(optax.clip_by_global_norm(config.clip_norm), optimizer)
+
+
+def _matrices(weights: Any) -> dict[str, Any]:
+    matrix = optax.contrib.MuonDimensionNumbers()
+    return {
+        name: matrix if name.endswith(".kernel") and getattr(weight, "ndim", 0) == 2 else None
+        for name, weight in weights.items()
+    }

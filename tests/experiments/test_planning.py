@@ -55,5 +55,6 @@ def test_a_limit_beyond_the_position_table_is_refused_when_planning(cli, path):
 @pytest.mark.parametrize("recipe", [pegasus.pretrain, pegasus.finetune])
 def test_a_large_init_gets_a_gentle_rate_at_a_small_scale(recipe, tmp_path):
     write_system(tmp_path, pegasus.SCALES["paper"].pretrain)
-    assert recipe("cpu", "mine", tmp_path).config.training.optimizer.learning_rate == 1e-4
+    optimizer = recipe("cpu", "mine", tmp_path).config.training.optimizer
+    assert (optimizer.kind, optimizer.learning_rate) == ("adafactor", 0.002)
     assert recipe("cpu", "mine").config.training.optimizer.learning_rate >= 0.01

@@ -90,6 +90,8 @@ def test_what_cannot_be_exported_writes_nothing(cli, pointer_model, tmp_path):
         ): "t5, needs model.norm_kind",
         own_model(tmp_path / "gated", {"model.gated_feedforward": True}): "gated_feedforward=False",
         own_model(tmp_path / "wide", {"model.head_dim": 6}): "model.head_dim=None",
+        own_model(tmp_path / "rotary", {"model.rotary": True}): "no model with rotary",
+        own_model(tmp_path / "shifted", {"model.shifted_heads": 1}): "or shifted keys",
         "lead3": "only PEG",
     }
     for model, message in refused.items():

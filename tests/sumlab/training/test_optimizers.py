@@ -65,3 +65,20 @@ def test_adafactor_equals_its_equations(shape, factored):
 
     found = descend(OptimizerConfig(kind="adafactor", learning_rate=0.01), start, gradients)
     np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_muon_evens_out_a_layers_update_and_leaves_the_rest_to_adam():
+    random = np.random.default_rng(0)
+    left, right = (np.linalg.qr(random.normal(size=(size, 4)))[0] for size in (25, 4))
+    gradient = np.float32(left * [1, 0.5, 0.1, 0.05] @ right.T)
+    gradients = {"layer.kernel": gradient, "table.embedding": gradient, "layer.bias": gradient[0]}
+    weights = jax.tree.map(np.zeros_like, gradients)
+    optimizer = make_optimizer(OptimizerConfig(kind="muon", learning_rate=0.01), steps=100)
+    changes, _ = jax.jit(optimizer.update)(gradients, optimizer.init(weights), weights)
+
+    # Singular values near 1, times the rate.
+    gains = np.diag(left.T @ -changes.pop("layer.kernel") @ right) / 0.01
+    np.testing.assert_allclose(gains, 1, atol=0.35)
+    for name, change in changes.items():
+        signed = -change * np.sign(gradients[name])
+        np.testing.assert_allclose(signed, signed.ravel()[0], rtol=1e-3)

@@ -1,0 +1,98 @@
+"""How data sizes PEGASUS's `cpu` recipes: the small model's, and that for a pretrained checkpoint.
+
+docs/pegasus.md gives the rules in words, and the trials behind them.
+"""
+
+import math
+from typing import Any
+
+from pegasus_gsg.system import PegasusSystem
+from sumlab.stages.profile import Profile
+from sumlab.stages.sizing import adjusted
+from sumlab.stages.train import Train
+
+from . import rules
+
+_FEWEST_STEPS = 50
+_VALIDATIONS = 8
+# Beyond so many passes over its data, a stage only learns it by heart.
+_EPOCHS = {"pretrain": 10, "finetune": 6, "checkpoint": 3}
+_CHECKPOINT_FLOPS = 9e13  # About 40 minutes of two cores that each multiply at 30 GFLOP/s.
+_CHECKPOINT_EXAMPLES = 1500  # A checkpoint's sources are cut so that it gets to see this many,
+_CHECKPOINT_SOURCES = (512, 384, 256)  # as far as the shortest of these allows.
+_LONGEST_TARGET = 128
+_COVERED = 0.95
+_EXTRACTIVE = 0.3  # Of the references' bigrams. News highlights have 0.45, and XSum has 0.15.
+
+
+def lengths(stage: Train, profile: Profile) -> dict[str, Any]:
+    return (rules.source_length if _system(stage).gaps else rules.lengths)(stage, profile)
+
+
+def small(stage: Train, profile: Profile) -> dict[str, Any]:
+    """Lengths from the data, and the steps that the recipe's FLOPs then buy."""
+    settings = lengths(stage, profile)
+    sized = adjusted(stage, settings)
+    steps = stage.config.training.steps * _flops(stage, profile) / _flops(sized, profile)
+    epochs = _EPOCHS["pretrain" if _system(stage).gaps else "finetune"]
+    return settings | _schedule(sized, profile, steps, epochs) | _search(sized, profile)
+
+
+def checkpoint(stage: Train, profile: Profile) -> dict[str, Any]:
+    """The longest sources with which the budget still buys enough examples."""
+    system = _system(stage)
+    positions = system.model.learned_positions or math.inf
+    needed = min(positions, rules.rounded(profile.source.quantile(_COVERED)))
+    target = system.training.target_length
+    if not system.gaps:
+        target = rules.rounded(profile.target.quantile(_COVERED))
+    for limit in _CHECKPOINT_SOURCES:
+        settings: dict[str, Any] = {
+            "training.source_length": min(limit, needed),
+            "training.target_length": min(target, _LONGEST_TARGET, positions),
+        }
+        sized = adjusted(stage, settings)
+        examples = _CHECKPOINT_FLOPS / _flops(sized, profile)
+        if examples >= _CHECKPOINT_EXAMPLES:
+            break
+    config = sized.config.training
+    settings |= _schedule(sized, profile, examples / config.batch_size, _EPOCHS["checkpoint"])
+    if system.gaps:
+        return settings
+    # Reading costs a third of training, and the checkpoint has learnt to read further than this.
+    read = max(config.source_length, min(_CHECKPOINT_SOURCES[0], needed))
+    return settings | {"search.source_length": read} | _search(sized, profile)
+
+
+def _schedule(stage: Train, profile: Profile, affordable: float, epochs: int) -> dict[str, Any]:
+    enough = max(_FEWEST_STEPS, epochs * profile.examples / stage.config.training.batch_size)
+    steps = max(1, int(min(affordable, enough)))
+    actual = adjusted(stage, {"training.steps": steps}).config.training.steps
+    return {
+        "training.steps": steps,
+        "training.validate_every": max(_FEWEST_STEPS, math.ceil(actual / _VALIDATIONS)),
+    }
+
+
+def _search(stage: Train, profile: Profile) -> dict[str, Any]:
+    """A model that copies would end after a sentence or two, so it is held to the usual length."""
+    if _system(stage).gaps or not profile.target:
+        return {}
+    settings = rules.search_lengths(stage, profile, stage.config.training.target_length)
+    if profile.extractive > _EXTRACTIVE:
+        usual = min(profile.target.quantile(0.4) - 1, settings["search.max_length"] * 3 // 4)
+        settings["search.min_length"] = usual
+    return settings
+
+
+def _flops(stage: Train, profile: Profile) -> float:
+    """Of training on one example."""
+    config = stage.config.training
+    cost = stage.cost(profile.vocab_size, config.source_length, config.target_length)
+    assert cost is not None
+    return 3 * cost.flops
+
+
+def _system(stage: Train) -> PegasusSystem:
+    assert isinstance(stage.config, PegasusSystem)
+    return stage.config
