@@ -7,7 +7,7 @@ from pegasus_gsg.config import BASE, TransformerConfig
 from pegasus_gsg.gap_config import GapConfig
 from pegasus_gsg.presets import DOWNSTREAM
 from pegasus_gsg.system import PegasusSystem
-from sumlab.config import override
+from sumlab.config import override, override_known
 from sumlab.data import catalog
 from sumlab.decoding.config import SearchConfig
 from sumlab.models import open_model
@@ -21,6 +21,7 @@ from . import pegasus_rules, rules
 
 # Adafactor's rate is relative to each weight's size, so one suits T5 and BART, whose sizes differ.
 _CHECKPOINT = {
+    "gaps.visible": 0,  # It can copy already.
     "training.batch_size": 4,
     "training.validation_examples": 32,
     "training.optimizer.kind": "adafactor",
@@ -97,7 +98,7 @@ _DEMO = Scale(
         model=_copying(encoder_layers=1, dim=64, feedforward_dim=128),
         gaps=GapConfig(),
         training=TrainingConfig(
-            steps=1000,
+            steps=500,
             batch_size=16,
             source_length=128,
             target_length=64,
@@ -162,7 +163,7 @@ def _stage(name: str, scale: str, data: str, system: Trainable, **start: Any) ->
     rule = rules.where_untuned(pegasus_rules.lengths, scale, data)
     if scale in ("demo", "cpu") and _is_checkpoint(system):
         repeats = open_model(start["init"]).system().search.no_repeat_ngram or 3
-        system = override(system, _CHECKPOINT | {"search.no_repeat_ngram": repeats})
+        system = override_known(system, _CHECKPOINT | {"search.no_repeat_ngram": repeats})
         rule = pegasus_rules.checkpoint if scale == "cpu" else rule
     elif scale == "cpu":
         rule = pegasus_rules.small

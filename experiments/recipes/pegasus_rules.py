@@ -4,6 +4,7 @@ docs/pegasus.md gives the rules in words, and the trials behind them.
 """
 
 import math
+import sys
 from typing import Any
 
 from pegasus_gsg.system import PegasusSystem
@@ -32,16 +33,19 @@ def lengths(stage: Train, profile: Profile) -> dict[str, Any]:
 def small(stage: Train, profile: Profile) -> dict[str, Any]:
     """Lengths from the data, and the steps that the recipe's FLOPs then buy."""
     settings = lengths(stage, profile)
+    if profile.source.quantile(0.5) < 0.75 * settings["training.source_length"]:
+        settings["training.source_buckets"] = 3  # Or most of a batch would be padding.
     sized = adjusted(stage, settings)
     steps = stage.config.training.steps * _flops(stage, profile) / _flops(sized, profile)
     epochs = _EPOCHS["pretrain" if _system(stage).gaps else "finetune"]
-    return settings | _schedule(sized, profile, steps, epochs) | _search(sized, profile)
+    search = _search(sized, profile, longest=stage.config.search.max_length)
+    return settings | _schedule(sized, profile, steps, epochs) | search
 
 
 def checkpoint(stage: Train, profile: Profile) -> dict[str, Any]:
     """The longest sources with which the budget still buys enough examples."""
     system = _system(stage)
-    positions = system.model.learned_positions or math.inf
+    positions = system.model.learned_positions or sys.maxsize
     needed = min(positions, rules.rounded(profile.source.quantile(_COVERED)))
     target = system.training.target_length
     if not system.gaps:
@@ -57,11 +61,12 @@ def checkpoint(stage: Train, profile: Profile) -> dict[str, Any]:
             break
     config = sized.config.training
     settings |= _schedule(sized, profile, examples / config.batch_size, _EPOCHS["checkpoint"])
-    if system.gaps:
-        return settings
+    if system.gaps:  # With their gaps taken out, so many words about fill the source.
+        return settings | {"gaps.max_words": config.source_length}
     # Reading costs a third of training, and the checkpoint has learnt to read further than this.
     read = max(config.source_length, min(_CHECKPOINT_SOURCES[0], needed))
-    return settings | {"search.source_length": read} | _search(sized, profile)
+    search = _search(sized, profile, longest=min(2 * _LONGEST_TARGET, positions))
+    return settings | {"search.source_length": read} | search
 
 
 def _schedule(stage: Train, profile: Profile, affordable: float, epochs: int) -> dict[str, Any]:
@@ -74,10 +79,11 @@ def _schedule(stage: Train, profile: Profile, affordable: float, epochs: int) ->
     }
 
 
-def _search(stage: Train, profile: Profile) -> dict[str, Any]:
+def _search(stage: Train, profile: Profile, longest: int) -> dict[str, Any]:
     """A model that copies would end after a sentence or two, so it is held to the usual length."""
     if _system(stage).gaps or not profile.target:
         return {}
+    stage = adjusted(stage, {"search.max_length": longest})
     settings = rules.search_lengths(stage, profile, stage.config.training.target_length)
     if profile.extractive > _EXTRACTIVE:
         usual = min(profile.target.quantile(0.4) - 1, settings["search.max_length"] * 3 // 4)

@@ -16,8 +16,8 @@ _SWEEPS: dict[str, dict[str, Any]] = {
         "pointer.training.steps": 1800,
         "pointer.training.schedule": "100/80:50%",  # That of `truncation`'s growing rows.
         "coverage.training.steps": 300,
-        "pretrain.training.steps": 1800,
-        "pretrain.training.target_length": 96,  # So that higher ratios lose less of their targets.
+        "pretrain.training.steps": 600,
+        "finetune.training.steps": 700,
     },
 }
 _SAMPLES = {"cpu": {"validation": 1000, "test": 2000}}

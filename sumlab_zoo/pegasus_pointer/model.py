@@ -78,6 +78,9 @@ class CopyTransformer(Transformer):
     def __init__(self, config: TransformerConfig, vocab_size: int, *, rngs: nnx.Rngs) -> None:
         super().__init__(config, vocab_size, rngs=rngs)
         self.copy = CopyHead(config.dim, rngs=rngs)
+        if config.init == "copying":  # The head points at the token that the decoder has read.
+            for projection in (self.copy.query, self.copy.key):
+                projection.kernel[...] = jnp.eye(config.dim)
 
     def start(self, batch: Batch, hypotheses: int, max_length: int) -> tuple[Any, Any]:
         source_BS, length_B = batch["source"], batch["source_length"]

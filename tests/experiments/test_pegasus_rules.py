@@ -1,0 +1,76 @@
+"""What the data makes of PEGASUS's `cpu` recipes."""
+
+import dataclasses
+
+import pytest
+
+from experiments.recipes import pegasus
+from sumlab.config import flatten, override
+from sumlab.models import write_system
+from sumlab.stages.profile import Lengths, Profile
+from sumlab.stages.sizing import adjusted
+from sumlab.stages.stage import configure
+
+NEWS = Profile(
+    examples=40_000,
+    words=10**7,
+    distinct_words=10**4,
+    source=Lengths((900,)),
+    target=Lengths(tuple(range(41, 141))),
+    summary_words=Lengths((50,)),
+    sentence_words=20,
+    extractive=0.5,
+    vocab_size=4103,
+)
+SUBJECTS = {"source": Lengths((40, 60, 150)), "target": Lengths((3, 5, 5, 6, 12))}
+
+
+def sized(stage, **profile):
+    settings = stage.rule(stage, dataclasses.replace(NEWS, **profile))
+    return flatten(adjusted(stage, settings).config)
+
+
+def checkpoint(folder, **settings):
+    sizes = {"model.encoder_layers": 6, "model.decoder_layers": 6}
+    write_system(folder, override(pegasus.SCALES["paper"].pretrain, sizes | settings))
+    return folder
+
+
+def test_long_news_gets_the_recipe_as_it_stands_and_summaries_of_the_usual_length():
+    stage = pegasus.finetune("cpu", "mine")
+    found, own = sized(stage), flatten(stage.config)
+    for name in ("steps", "source_length", "target_length", "source_buckets"):
+        assert found[f"training.{name}"] == own[f"training.{name}"]
+    assert found["search.min_length"] == 79
+    assert sized(stage, extractive=0.1)["search.min_length"] == 48
+
+
+def test_short_texts_buy_more_steps_and_few_texts_fewer():
+    stage = pegasus.finetune("cpu", "mine")
+    short = sized(stage, **SUBJECTS)
+    assert (short["training.source_length"], short["training.target_length"]) == (152, 16)
+    assert short["training.steps"] > 2 * stage.config.training.steps
+    assert short["training.source_buckets"] == 3
+    assert sized(stage, examples=800)["training.steps"] == 6 * 800 // 16
+
+
+@pytest.mark.parametrize(
+    ("settings", "source_length"),
+    [({}, 256), ({"model.dim": 192, "model.feedforward_dim": 768}, 512)],
+)
+def test_a_checkpoint_reads_as_much_as_leaves_it_enough_examples(tmp_path, settings, source_length):
+    stage = pegasus.finetune("cpu", "mine", checkpoint(tmp_path, **settings))
+    found = sized(stage)
+    assert (found["training.source_length"], found["search.source_length"]) == (source_length, 512)
+    cost = stage.cost(NEWS.vocab_size, source_length, found["training.target_length"])
+    examples = found["training.steps"] * found["training.batch_size"]
+    assert 3 * cost.flops * examples == pytest.approx(9e13, rel=0.01)
+
+
+def test_a_checkpoint_keeps_its_positions_its_ban_on_repeats_and_what_is_given(tmp_path):
+    model = checkpoint(tmp_path, **{"model.learned_positions": 100, "search.no_repeat_ngram": 5})
+    found = sized(configure(pegasus.finetune("cpu", "mine", model), {"training.steps": 4000}))
+    for path in ("training.source_length", "training.target_length", "search.max_length"):
+        assert found[path] == 100
+    assert (found["search.source_length"], found["search.no_repeat_ngram"]) == (100, 5)
+    assert (found["training.steps"], found["training.validate_every"]) == (4000, 500)
