@@ -76,9 +76,12 @@ def _unseen_rows(stage: Train, workspace: Workspace, count: int) -> list[Example
     if split := validation_split(dataset):
         rows = list(dataset.examples(split, _FIRST_ROWS))
     else:
-        trainings = [s for s in lineage(stage) if isinstance(s, Train) and s.data == stage.data]
+        trainings = [s for s in lineage(stage) if isinstance(s, Train)]
         fingerprint = dataset.fingerprint(split := training_split(dataset))
-        ids = set.intersection(*(held_out_ids(workspace.folder(s), fingerprint) for s in trainings))
+        own = [workspace.folder(s) for s in trainings if s.data == stage.data]
+        ids = set.intersection(*(held_out_ids(folder, fingerprint) for folder in own))
+        for start in (s.init for s in trainings if isinstance(s.init, Path)):
+            ids &= held_out_ids(start, fingerprint) or ids  # It has none if it read other data.
         rows = [row for row in dataset.examples(split) if row.id in ids]
     rows = [row for row in rows if row.text.strip()]
     if scorable := [row for row in rows if row.reference or row.answer is not None]:

@@ -46,10 +46,6 @@ class Norm(nnx.LayerNorm):
         return (wide * jax.lax.rsqrt(mean_square + self.epsilon) * self.scale[...]).astype(x.dtype)
 
 
-def layer_norm(config: TransformerConfig, rngs: nnx.Rngs) -> Norm:
-    return Norm(config, rngs=rngs)
-
-
 class BlockNorm(Norm):
     """A residual block's norm, which acts either on entering the block or on leaving it."""
 

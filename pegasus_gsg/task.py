@@ -101,8 +101,10 @@ class PegasusTask(Task):
         """Masked words alone train no decoder, so it starts as the encoder, as in the paper."""
         if not self._encoder_only:
             return weights
-        # The stacks' relative positions have different buckets.
-        twins = {name: re.sub("^decoder(?!_relative)", "encoder", name) for name in weights}
+        # The stacks' relative positions have different buckets, and the signs in the last norm
+        # are part of a start that copies.
+        own = "_relative|_norm" if self._system.model.init == "copying" else "_relative"
+        twins = {name: re.sub(f"^decoder(?!{own})", "encoder", name) for name in weights}
         return {name: weights.get(twins[name], value) for name, value in weights.items()}
 
     def summarizer(self, model: Transformer) -> Summarizer:

@@ -12,7 +12,7 @@ from jax import Array
 from pegasus_gsg.cache import Blocks, Cache, split, with_own_entries
 from pegasus_gsg.config import TransformerConfig
 from pegasus_gsg.copying import start_copying
-from pegasus_gsg.layers import ALL_POSITIONS, DecoderLayer, EncoderLayer, layer_norm
+from pegasus_gsg.layers import ALL_POSITIONS, DecoderLayer, EncoderLayer, Norm
 from pegasus_gsg.relative_positions import RelativePositions
 from sumlab.nn.attention import KeyValues
 from sumlab.nn.dropout import Dropout
@@ -51,7 +51,7 @@ class StackInput(nnx.Module):
             shape = (config.position_offset + config.learned_positions, config.dim)
             self.positions = nnx.Param(config.dim**-0.5 * rngs.params.normal(shape))
         if config.embedding_norm:
-            self.norm = layer_norm(config, rngs)
+            self.norm = Norm(config, rngs=rngs)
 
     def __call__(self, x: Array, position: Array, limit: int, dropout: Dropout) -> Array:
         if self.config.learned_positions:
@@ -73,13 +73,13 @@ class Transformer(nnx.Module):
             EncoderLayer(config, rngs=rngs) for _ in range(config.encoder_layers)
         )
         if config.norm == "pre":
-            self.encoder_norm = layer_norm(config, rngs)
+            self.encoder_norm = Norm(config, rngs=rngs)
         self.decoder_input = StackInput(config, rngs=rngs)
         self.decoder = nnx.List(
             DecoderLayer(config, rngs=rngs) for _ in range(config.decoder_layers)
         )
         if config.norm == "pre":
-            self.decoder_norm = layer_norm(config, rngs)
+            self.decoder_norm = Norm(config, rngs=rngs)
         if config.logits_bias:
             self.logits_bias = nnx.Param(jnp.zeros(vocab_size))
         if not config.tied_output:

@@ -42,7 +42,7 @@ def corpus(setup: Setup) -> Iterator[Cell]:
         pretrained = dataclasses.replace(pretrained, vocab=pegasus.vocab(setup.scale, pooled))
         objective_of(setup, pretrained)
         for data in datasets(setup, "xsum", "cnn_dailymail", *beyond_news):
-            model = pegasus.finetune(setup.scale, data, pretrained)
+            model = for_sweep(setup, pegasus.finetune(setup.scale, data, pretrained))
             yield Cell(
                 system=f"{count} documents of {spec}",
                 result=evaluate(model, data, sampled(setup, "validation")),

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+from sumlab.config import flatten
 from sumlab.data import catalog
 from sumlab.stages.cells import Cell, Setup, evaluate
 from sumlab.stages.train import Train
@@ -13,7 +14,7 @@ from sumlab_zoo.encoder.stage import EncoderStage
 from sumlab_zoo.lead import Lead
 from sumlab_zoo.oracle import Oracle
 
-from ..recipes.extractive import bertext, budget, matchsum, strass
+from ..recipes.extractive import bertext, matchsum, strass
 from .budgets import sampled
 from .data import datasets
 
@@ -27,7 +28,7 @@ def extractive(setup: Setup) -> Iterator[Cell]:
     """BertExt, MatchSum and STRASS, between the lead and the oracles."""
     for data in datasets(setup, "cnn_dailymail"):
         names = _SHORT_ROWS if catalog.identify(data) in _SHORT else {}
-        for label, model, swept, published in _rows(setup.scale, data):
+        for label, model, swept, published in _rows(setup, data):
             yield Cell(
                 system=label,
                 result=evaluate(model, data, sampled(setup, "test")),
@@ -37,10 +38,12 @@ def extractive(setup: Setup) -> Iterator[Cell]:
 
 
 def _rows(
-    scale: str, data: str
+    setup: Setup, data: str
 ) -> Iterator[tuple[str, Train | Baseline, dict[str, Any], str | None]]:
     """Each row's label, its model, the settings that the label stands for, and the paper's row."""
-    count, extractor, matcher = budget(data).sentences, bertext(scale, data), matchsum(scale, data)
+    scale = setup.scale
+    extractor, matcher = bertext(scale, data), matchsum(scale, data)
+    count = flatten(setup.configured(extractor).config)["search.sentences"]
     yield f"lead-{count}", Lead(sentences=count), {}, "liu2019:lead-3"
     for label, ngram in (("BertExt", 0), ("BertExt + trigram blocking", 3)):
         yield label, extractor, {"bertext.search.no_repeat_ngram": ngram}, label

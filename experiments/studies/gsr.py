@@ -36,7 +36,7 @@ def gsr(setup: Setup) -> Iterator[Cell]:
         )
     for ratio in setup.sweep("gaps.ratio", _RATIOS[setup.scale]):
         for data in datasets(setup, "xsum", "cnn_dailymail"):
-            model = pegasus.finetune(setup.scale, data, pretrained)
+            model = for_sweep(setup, pegasus.finetune(setup.scale, data, pretrained))
             yield Cell(
                 system=f"ratio {ratio}",
                 result=evaluate(model, data, sampled(setup, "validation")),

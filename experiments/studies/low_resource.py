@@ -22,7 +22,8 @@ _PUBLISHED = {count: f"PEGASUS-large (HugeNews), {count} examples" for count in 
 _NOTE = (
     "A row trains on so many examples, as far as its steps reach, and its checkpoint is chosen on "
     "at most as many validation examples again, so Bits compares only rows of one size. 0 is the "
-    "pretrained model as it is."
+    "pretrained model as it is. Where the data sets the length limits, they are those of all its "
+    "summaries."
 )
 _VOCABULARY_NOTE = "The vocabulary is learnt from the corpus, with its summaries if it has any."
 

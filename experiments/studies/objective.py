@@ -21,7 +21,7 @@ def objective(setup: Setup) -> Iterator[Cell]:
     for label, swept in [*_objectives(setup), ("no pretraining", {})]:
         init = pretrained if swept else pegasus.vocab(setup.scale, corpus)
         for data in datasets(setup, "xsum", "cnn_dailymail"):
-            model = pegasus.finetune(setup.scale, data, init)
+            model = for_sweep(setup, pegasus.finetune(setup.scale, data, init))
             result = evaluate(model, data, sampled(setup, "validation"))
             yield Cell(system=label, result=result, swept={**swept, "finetune.gaps": False})
     yield from gap_sentences(setup)

@@ -31,7 +31,7 @@ def pegasus_vocab(setup: Setup) -> Iterator[Cell]:
     kinds = setup.sweep("vocab.kind", ("unigram", "bpe"))
     for kind, size in itertools.product(kinds, setup.sweep("vocab.size", _SIZES[setup.scale])):
         for data in datasets(setup, "xsum", "cnn_dailymail"):
-            model = pegasus.finetune(setup.scale, data, pretrained)
+            model = for_sweep(setup, pegasus.finetune(setup.scale, data, pretrained))
             yield Cell(
                 system=f"{kind} {size}",
                 result=evaluate(model, data, sampled(setup, "validation")),

@@ -36,7 +36,7 @@ def hold_out(
     specs = seeded_splits(cells, workspace)
 
     def held(result: Score) -> Score:
-        return sized(_keep_unseen(with_data(result, specs), workspace))
+        return sized(keep_unseen(with_data(result, specs), workspace))
 
     cells = [
         dataclasses.replace(c, result=held(c.result), reusable=c.reusable and held(c.reusable))
@@ -58,7 +58,7 @@ def _needs_split(result: Score, workspace: Workspace) -> bool:
     return any(_same_rows(workspace.source(spec), dataset) for spec in _learnt_from(result))
 
 
-def _keep_unseen(result: Score, workspace: Workspace) -> Score:
+def keep_unseen(result: Score, workspace: Workspace) -> Score:
     """The corpus may be the scored data by another path, a copy of it, or a set of its files."""
     dataset, split = workspace.source(result.data), result.predictions.config.split
     if split == "train":

@@ -35,9 +35,8 @@ class Lengths:
         """The shortest length that this share of the texts stay within."""
         return self.values[max(0, math.ceil(share * len(self.values)) - 1)] if self else 0
 
-    def mean(self, limit: float = math.inf) -> float:
-        """Once they are cut to `limit`."""
-        return sum(min(value, limit) for value in self.values) / max(1, len(self.values))
+    def mean(self) -> float:
+        return sum(self.values) / max(1, len(self.values))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -57,11 +56,6 @@ class Profile:
     sentence_words: float  # The mean of the documents' sentences.
     extractive: float  # The share of the references' bigrams that are in their documents, 0 to 1.
     vocab_size: int = 0  # The number of ids, as `Trainable.cost` takes it, or 0 if not known.
-
-    @property
-    def tokens(self) -> int:
-        """In all the documents, uncut."""
-        return round(self.examples * self.source.mean())
 
     def of_first(self, limit: int | None) -> "Profile":
         examples = min(self.examples, limit or self.examples)

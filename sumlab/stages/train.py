@@ -1,6 +1,7 @@
 """The stage that trains a model. Its folder is that model."""
 
 import dataclasses
+import shutil
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -148,5 +149,7 @@ def trained_model(stage: Train, workspace: Workspace) -> Path:
     def write(copy: Path) -> None:
         copy_parts(part_folders(folder, stage.config.parts), copy, stage.config.tuned_parts)
         save_model(copy, stage.config, load_tokenizer(folder), read_weights(folder))
+        if (folder / HELD_OUT).exists():
+            shutil.copy(folder / HELD_OUT, copy)
 
     return workspace.ensure(workspace.root / "models" / f"{folder.name}-{key}", write)

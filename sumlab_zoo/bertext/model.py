@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from pegasus_gsg.layers import EncoderLayer, layer_norm
+from pegasus_gsg.layers import EncoderLayer, Norm
 from pegasus_gsg.transformer import sinusoids
 from sumlab.nn.dropout import Dropout
 from sumlab.nn.masks import length_mask
@@ -28,7 +28,7 @@ class BertExt(nnx.Module):
         resized = config.frozen or config.dim != encoder.dim
         self.project = nnx.Linear(encoder.dim, config.dim, rngs=rngs) if resized else None
         self.layers = nnx.List(EncoderLayer(layer, rngs=rngs) for _ in range(config.layers))
-        self.norm = layer_norm(layer, rngs)
+        self.norm = Norm(layer, rngs=rngs)
         self.score = nnx.Linear(config.dim, 1, rngs=rngs)
 
     def __call__(self, batch: Batch, key: Array | None, rematerialize: bool = False) -> Array:

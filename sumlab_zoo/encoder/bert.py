@@ -4,7 +4,7 @@ import jax
 from flax import nnx
 from jax import Array
 
-from pegasus_gsg.layers import EncoderLayer, layer_norm
+from pegasus_gsg.layers import EncoderLayer, Norm
 from sumlab.nn.dropout import Dropout
 from sumlab_zoo.encoder.config import Architecture
 
@@ -19,7 +19,7 @@ class Bert(nnx.Module):
         self.words = table(vocab_size, 0.1)
         self.positions = table(shape.positions, 0.02)
         self.segments = table(shape.segments, 0.02)
-        self.norm = layer_norm(shape.layer(), rngs)
+        self.norm = Norm(shape.layer(), rngs=rngs)
         self.layers = nnx.List(EncoderLayer(shape.layer(), rngs=rngs) for _ in range(shape.layers))
 
     def __call__(

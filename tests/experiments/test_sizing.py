@@ -47,7 +47,7 @@ def test_a_profile_has_counts_lengths_and_the_share_that_is_copied(workspace, tm
     rows = [{"document": "a b c d e f", "summary": "a b x"}, {"document": "a b", "summary": "a b"}]
     write_rows(tmp_path / "few.jsonl", rows)
     found = Sizer(workspace).profile(pointer("cpu", str(tmp_path / "few.jsonl")))
-    assert (found.examples, found.words, found.distinct_words, found.tokens) == (2, 13, 7, 10)
+    assert (found.examples, found.words, found.distinct_words) == (2, 13, 7)
     assert [found.source.quantile(share) for share in (0, 0.5, 0.6, 1)] == [3, 3, 7, 7]
     assert (found.target.values, found.extractive) == ((3, 4), 2 / 3)
 
@@ -138,7 +138,7 @@ def test_the_vocabulary_can_be_learnt_and_lengths_are_in_its_tokens(workspace, t
     tokenizer = load_tokenizer(workspace.complete(sized.vocab))
     assert tokenizer.size - SHIFT == pytest.approx(sized.vocab.config.size, rel=0.02)
     true = sum(len(tokenizer.encode(document)) + 1 for document in documents)
-    assert sizer.profile(sized).tokens == pytest.approx(true, rel=0.05)
+    assert sum(sizer.profile(sized).source.values) == pytest.approx(true, rel=0.05)
 
 
 def test_a_model_to_start_from_counts_with_its_own_tokenizer(workspace, news, headlines):

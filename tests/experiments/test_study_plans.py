@@ -175,6 +175,13 @@ def test_a_low_resource_row_sees_no_more_labels_than_twice_its_count(scale):
     assert untouched.config.search.max_length == tuned.config.search.max_length
 
 
+@pytest.mark.parametrize("study", ["gsr", "objective", "corpus", "pegasus_vocab"])
+def test_a_sweep_shortens_both_trainings(study):
+    stages = (stage for cell in own_rows(study, "cpu").values() for stage in trainings(cell))
+    found = {(stage.name, stage.config.training.steps) for stage in stages}
+    assert found == {("pretrain", 600), ("finetune", 700)}
+
+
 def test_sweeps_share_the_cells_that_coincide():
     def key(study, label):
         return planned_key(own_rows(study, "cpu")[label].result)

@@ -90,6 +90,14 @@ def test_a_corpus_is_pretrained_on_and_shares_the_vocabulary(cli, news, tmp_path
     assert f"pretrain on {tmp_path}/corpus.jsonl" in plan and f"finetune on {news}" in plan
 
 
+def test_a_corpus_cannot_hold_the_rows_that_the_data_keeps_for_scoring(cli, news, tmp_path):
+    flags = ["--recipe=pegasus_finetune", "--scale=test", f"--workdir={tmp_path}"]
+    for split in ("validation", "test"):
+        corpus = f"--corpus={news}/{split}.jsonl"
+        outcome = cli("train", *flags, f"--data={news}", corpus, check=False)
+        assert (outcome.status, f"holds {split} rows" in outcome.err) == (2, True)
+
+
 def test_a_corpus_that_nothing_would_read_is_refused(again, pointer_model):
     assert "pointer pretrains nothing" in again("--corpus=synthetic").err
     outcome = again("--corpus=synthetic", "--recipe=pegasus_finetune", f"--init={pointer_model}")

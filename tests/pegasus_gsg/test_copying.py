@@ -13,7 +13,7 @@ from sumlab.errors import InputError
 from sumlab.nn.attention import MultiHeadAttention
 from sumlab.nn.dropout import Dropout
 from sumlab.nn.weights import Blueprint
-from tests.pegasus_gsg.tiny import MODEL
+from tests.pegasus_gsg.tiny import MODEL, make_task
 from tests.sumlab.decoding.oracles import shuffled_steps
 from tests.sumlab.nn.random_weights import random_model
 
@@ -90,6 +90,15 @@ def test_the_start_suits_any_form_and_keeps_its_shapes(settings):
         return Blueprint(lambda rngs: Transformer(config, 11, rngs=rngs)).shapes
 
     assert shapes("copying") == shapes("glorot")
+
+
+def test_masked_words_alone_leave_the_decoder_its_start():
+    task = make_task({"model.init": "copying", "gaps": True, "gaps.preset": "mlm"})
+    _, weights = random_model(task.init)
+    finished = task.finish(weights)
+    for name in ("decoder_norm.scale", "decoder.0.cross_attention.output.kernel"):
+        assert finished[name] is weights[name]
+    assert finished["decoder.0.self_norm.scale"] is weights["encoder.0.self_norm.scale"]
 
 
 def test_more_shifted_heads_than_heads_are_refused():
