@@ -89,7 +89,7 @@ _CPU = Scale(
         ),
         search=SearchConfig(beam_size=8, max_length=112, no_repeat_ngram=3),
     ),
-    finetune={"training.steps": 3000, "training.optimizer.learning_rate": 0.015},
+    finetune={"training.steps": 2700, "training.optimizer.learning_rate": 0.015},
 )
 
 _DEMO = Scale(
