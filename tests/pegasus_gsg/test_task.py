@@ -118,6 +118,12 @@ FLAGS = {
     "model.norm": ("post", loss, {}),
     "model.scale_embedding": (False, loss, {}),
     "model.activation": ("gelu", loss, {}),
+    "model.rotary": (True, loss, {}),
+    "model.shifted_heads": (1, loss, {}),
+    "model.relative_max_distance": (3, loss, {"model.relative_buckets": 4}),
+    "model.scale_attention": (False, loss, {}),
+    "model.scale_output": (True, loss, {}),
+    "model.final_dropout": (True, training_loss, {}),
     "gaps": (False, features, {}),
     "gaps.preset": ("mixed", features, {}),
     "gaps.strategy": ("lead", features, {}),
@@ -141,12 +147,20 @@ SHAPES = {
     "model.learned_positions": 500,
     "model.attention_bias": True,
     "model.logits_bias": True,
+    "model.norm_kind": "rms",
+    "model.relative_buckets": 4,
+    "model.head_dim": 6,
+    "model.gated_feedforward": True,
+    "model.feedforward_bias": False,
+    "model.tied_output": False,
 }
 TESTED_ELSEWHERE = {
     "model.preset",
     "gaps.scoring",
     "gaps.splitter",
     "model.position_offset",
+    "model.init",
+    "model.source_prefix",
 }
 
 
