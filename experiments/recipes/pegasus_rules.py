@@ -18,8 +18,8 @@ _FEWEST_STEPS = 50
 _VALIDATIONS = 8
 # Beyond so many passes over its data, a stage only learns it by heart.
 _EPOCHS = {"pretrain": 10, "finetune": 6, "checkpoint": 3}
-_CHECKPOINT_FLOPS = 9e13  # About 40 minutes of two cores that each multiply at 30 GFLOP/s.
-_CHECKPOINT_EXAMPLES = 1500  # A checkpoint's sources are cut so that it gets to see this many,
+_CHECKPOINT_FLOPS = 6e13  # About 40 minutes of two slow cores, which train at 25 GFLOP/s.
+_CHECKPOINT_EXAMPLES = 1000  # A checkpoint's sources are cut so that it gets to see this many,
 _CHECKPOINT_SOURCES = (512, 384, 256)  # as far as the shortest of these allows.
 _LONGEST_TARGET = 128
 _COVERED = 0.95

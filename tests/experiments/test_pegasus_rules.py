@@ -64,7 +64,7 @@ def test_a_checkpoint_reads_as_much_as_leaves_it_enough_examples(tmp_path, setti
     assert (found["training.source_length"], found["search.source_length"]) == (source_length, 512)
     cost = stage.cost(NEWS.vocab_size, source_length, found["training.target_length"])
     examples = found["training.steps"] * found["training.batch_size"]
-    assert 3 * cost.flops * examples == pytest.approx(9e13, rel=0.01)
+    assert 3 * cost.flops * examples == pytest.approx(6e13, rel=0.01)
 
 
 def test_a_checkpoint_keeps_its_positions_its_ban_on_repeats_and_what_is_given(tmp_path):
