@@ -25,13 +25,12 @@ from sumlab.stages.workspace import Workspace
 
 from ..preview import affordable_rows, preview
 from ..recipes import RECIPES, SCALES
+from ..recipes.rules import ENOUGH_EXAMPLES
 from . import shared_flags
 
 logger = logging.getLogger("sumlab.train")
 
-# With fewer examples, a model that starts from random weights learns to write no useful summary.
-FEWEST_EXAMPLES = 5000
-CHECKPOINT = "facebook/bart-base"  # What to start from instead.
+CHECKPOINT = "facebook/bart-base"  # What to start from where there are too few examples.
 
 
 def define(values: flags.FlagValues) -> None:
@@ -105,8 +104,8 @@ def _warn_if_too_small(stage: Train, workspace: Workspace, values: flags.FlagVal
     if stage.name == "pretrain" or not isinstance(stage.config.search, SearchConfig):
         return
     dataset = workspace.source(stage.data)
-    count = dataset.count_examples(training_split(dataset), FEWEST_EXAMPLES)
-    if count == FEWEST_EXAMPLES or not hosts.is_leader():
+    count = dataset.count_examples(training_split(dataset), ENOUGH_EXAMPLES)
+    if count == ENOUGH_EXAMPLES or not hosts.is_leader():
         return
     given = {
         "recipe": "pegasus_finetune",
@@ -120,7 +119,7 @@ def _warn_if_too_small(stage: Train, workspace: Workspace, values: flags.FlagVal
     logger.warning(
         "%s has %s examples, and learning to write from random weights takes %s or more. "
         "For English text, start from a pretrained model instead:\n  sumlab train %s",
-        *(dataset.name, f"{count:,}", f"{FEWEST_EXAMPLES:,}", " ".join(command)),
+        *(dataset.name, f"{count:,}", f"{ENOUGH_EXAMPLES:,}", " ".join(command)),
     )
 
 

@@ -87,7 +87,7 @@ _CPU = Scale(
             optimizer=_muon(0.02),
             validation_examples=256,
         ),
-        search=SearchConfig(beam_size=8, max_length=112, no_repeat_ngram=3),
+        search=SearchConfig(beam_size=8, max_length=112, no_repeat_ngram=4),
     ),
     finetune={"training.steps": 2700, "training.optimizer.learning_rate": 0.015},
 )

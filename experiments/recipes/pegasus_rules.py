@@ -1,6 +1,6 @@
 """How data sizes PEGASUS's `cpu` recipes: the small model's, and that for a pretrained checkpoint.
 
-docs/pegasus.md gives the rules in words, and the trials behind them.
+docs/pegasus.md and docs/hugging-face.md give the rules in words.
 """
 
 import math
@@ -17,7 +17,9 @@ from . import rules
 _FEWEST_STEPS = 50
 _VALIDATIONS = 8
 # Beyond so many passes over its data, a stage only learns it by heart.
-_EPOCHS = {"pretrain": 10, "finetune": 6, "checkpoint": 3}
+_EPOCHS = {"pretrain": 10, "finetune": 4, "few": 2, "checkpoint": 3}
+_RATE_FOR_FEW = 0.008
+_ONE_SENTENCE = 48  # Tokens. So short a summary has no cause to repeat a pair of them.
 _CHECKPOINT_FLOPS = 6e13  # About 40 minutes of two slow cores, which train at 25 GFLOP/s.
 _CHECKPOINT_EXAMPLES = 1000  # A checkpoint's sources are cut so that it gets to see this many,
 _CHECKPOINT_SOURCES = (512, 384, 256)  # as far as the shortest of these allows.
@@ -37,9 +39,14 @@ def small(stage: Train, profile: Profile) -> dict[str, Any]:
         settings["training.source_buckets"] = 3  # Or most of a batch would be padding.
     sized = adjusted(stage, settings)
     steps = stage.config.training.steps * _flops(stage, profile) / _flops(sized, profile)
-    epochs = _EPOCHS["pretrain" if _system(stage).gaps else "finetune"]
-    search = _search(sized, profile, longest=stage.config.search.max_length)
-    return settings | _schedule(sized, profile, steps, epochs) | search
+    if _system(stage).gaps:
+        return settings | _schedule(sized, profile, steps, _EPOCHS["pretrain"])
+    if few := profile.examples < rules.ENOUGH_EXAMPLES:
+        settings["training.optimizer.learning_rate"] = _RATE_FOR_FEW
+    settings |= _schedule(sized, profile, steps, _EPOCHS["few" if few else "finetune"])
+    if profile.target and profile.target.quantile(0.5) < _ONE_SENTENCE:
+        settings["search.no_repeat_ngram"] = 2
+    return settings | _search(sized, profile, longest=stage.config.search.max_length)
 
 
 def checkpoint(stage: Train, profile: Profile) -> dict[str, Any]:
@@ -81,7 +88,7 @@ def _schedule(stage: Train, profile: Profile, affordable: float, epochs: int) ->
 
 def _search(stage: Train, profile: Profile, longest: int) -> dict[str, Any]:
     """A model that copies would end after a sentence or two, so it is held to the usual length."""
-    if _system(stage).gaps or not profile.target:
+    if not profile.target:
         return {}
     stage = adjusted(stage, {"search.max_length": longest})
     settings = rules.search_lengths(stage, profile, stage.config.training.target_length)

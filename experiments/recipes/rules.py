@@ -15,6 +15,8 @@ from sumlab.stages.vocab import Vocab
 
 _COVERED = 0.95  # The share of texts that a limit should leave whole.
 _FEWEST_IDS = 300
+# With fewer, a model that starts from random weights learns them by heart before it can write.
+ENOUGH_EXAMPLES = 10_000
 
 
 def where_untuned(rule: Rule, scale: str, data: str, tuned_on: Collection[str] = ()) -> Rule | None:

@@ -51,7 +51,11 @@ def test_short_texts_buy_more_steps_and_few_texts_fewer():
     assert (short["training.source_length"], short["training.target_length"]) == (152, 16)
     assert short["training.steps"] > 2 * stage.config.training.steps
     assert short["training.source_buckets"] == 3
-    assert sized(stage, examples=800)["training.steps"] == 6 * 800 // 16
+    assert (short["search.no_repeat_ngram"], sized(stage)["search.no_repeat_ngram"]) == (2, 4)
+    for examples, passes, rate in ((800, 2, 0.008), (10_000, 4, 0.015)):
+        few = sized(stage, examples=examples)
+        assert few["training.steps"] == passes * examples // 16
+        assert few["training.optimizer.learning_rate"] == rate
 
 
 @pytest.mark.parametrize(

@@ -114,5 +114,5 @@ def test_too_little_data_gets_a_command_that_reads_it_alike(cli, tmp_path, monke
     assert shlex.split(advice.splitlines()[-1]) == [*start, *flags]
 
     assert "Warning" not in cli("train", "--recipe=bertext", *flags, "--dry_run").err
-    monkeypatch.setattr(train, "FEWEST_EXAMPLES", 3)
+    monkeypatch.setattr(train, "ENOUGH_EXAMPLES", 3)
     assert "Warning" not in cli("train", "--recipe=pointer", *flags, "--dry_run").err
