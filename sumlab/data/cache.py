@@ -131,6 +131,9 @@ class CachedDataset(Dataset):
             return self._source.examples(split, limit)
         return super().examples(split, limit)
 
+    def at_random(self, split: str) -> Iterator[Example] | None:
+        return self._source.at_random(split)
+
     def count_examples(self, split: str, limit: int | None = None) -> int:
         return len(self.store(split)) if limit is None else super().count_examples(split, limit)
 

@@ -1,8 +1,10 @@
 """What every source of examples offers."""
 
 import abc
+import dataclasses
 import functools
 import hashlib
+import heapq
 import itertools
 import json
 import logging
@@ -29,6 +31,19 @@ SPLIT_NAMES = {
 # Streams some of a split's examples. It can be sent to another process.
 Part = Callable[[], Iterator[Example]]
 
+# A split is too large to read through if it has so many shards and, if they are here, bytes.
+_VAST_SHARDS, _VAST_BYTES = 64, 4e9
+
+
+def draw(examples: Iterable[Example], count: int, seed: int = 0) -> Iterator[Example]:
+    """In the data's order. A draw goes by id alone, so a larger sample holds a smaller one."""
+    drawn = dict(heapq.nsmallest(count, enumerate(examples), key=lambda p: _lot(p[1].id, seed)))
+    return (drawn[position] for position in sorted(drawn))
+
+
+def _lot(name: str, seed: int = 0) -> bytes:
+    return hashlib.sha256(f"{seed}\n{name}".encode(errors="surrogatepass")).digest()
+
 
 class Dataset(abc.ABC):
     """Named splits of examples. A source implements `_read`, and `_hash` if it has a fast way."""
@@ -49,6 +64,31 @@ class Dataset(abc.ABC):
         if limit is not None and limit < 0:
             raise InputError(f"The limit is {limit}. Give a positive one, or none to read all.")
         return itertools.islice(self._read(self.find_split(split)), limit)
+
+    def sample(self, split: str, count: int | None) -> Iterator[Example]:
+        """A seeded sample, the same in every command, since a split may be sorted by source."""
+        if count is None or count < 0:
+            return self.examples(split, count)
+        if (rows := self.at_random(split)) is not None:
+            return itertools.islice(rows, count)
+        return draw(self.examples(split), count)
+
+    def at_random(self, split: str) -> Iterator[Example] | None:
+        """Of a split that is generated or too large to read through, its rows in a seeded order.
+
+        That is shard by shard, with the shard's number in front of each id. Other splits give None.
+        """
+        if self.synthetic:
+            return self.examples(split)
+        if len(parts := self.parts(split)) < _VAST_SHARDS:
+            return None
+        if (files := self.files()) and sum(path.stat().st_size for path in files) < _VAST_BYTES:
+            return None
+        return (
+            dataclasses.replace(example, id=f"{number}/{example.id}")
+            for number in sorted(range(len(parts)), key=lambda number: _lot(str(number)))
+            for example in parts[number]()
+        )
 
     def parts(self, split: str) -> list[Part]:
         """Runs of a split, in order, to read side by side. Each numbers its own rows from 0."""

@@ -58,6 +58,11 @@ class Mixture(Dataset):
     def files(self) -> list[Path]:
         return [path for dataset, _ in self._members for path in dataset.files()]
 
+    def at_random(self, split: str) -> Iterator[Example] | None:
+        """With a member that cannot be read through, the first rows of each stand in."""
+        small = all(dataset.at_random("train") is None for dataset, _ in self._members)
+        return None if small else self.examples(split)
+
     def _read(self, split: str) -> Iterator[Example]:
         streams = [self._read_member(number, split) for number in range(len(self._members))]
         return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*streams)))

@@ -23,12 +23,19 @@ class Shuffled(Dataset):
     def files(self) -> list[Path]:
         return self._source.files()
 
+    def at_random(self, split: str) -> Iterator[Example] | None:
+        rows = self._source.at_random(split)
+        return None if rows is None else map(_shuffled, rows)
+
     def _read(self, split: str) -> Iterator[Example]:
-        for example in self._source.examples(split):
-            yield dataclasses.replace(example, documents=tuple(map(_shuffle, example.documents)))
+        return map(_shuffled, self._source.examples(split))
 
     def _hash(self, split: str) -> str:
         return hashlib.sha256(f"{PREFIX}{self._source.fingerprint(split)}".encode()).hexdigest()
+
+
+def _shuffled(example: Example) -> Example:
+    return dataclasses.replace(example, documents=tuple(map(_shuffle, example.documents)))
 
 
 def _shuffle(text: str) -> str:
