@@ -10,6 +10,7 @@ from typing import Any
 
 from sumlab import compilation, hosts
 from sumlab.corpus.prepared import PreparedCorpus
+from sumlab.data.dataset import draw
 from sumlab.data.example import Example
 from sumlab.formats import read_record, write_record
 from sumlab.metrics import answers, rouge
@@ -18,7 +19,6 @@ from sumlab.models import open_summarizer
 from sumlab.progress import track
 from sumlab.stages.estimates import estimate
 from sumlab.stages.predict import Predict, PredictConfig
-from sumlab.stages.samples import draw
 from sumlab.stages.splits import training_split, validation_split
 from sumlab.stages.stage import digest, lineage
 from sumlab.stages.train import Train, held_out_ids

@@ -12,10 +12,8 @@ from sumlab.corpus.prepared import MANIFEST
 from sumlab.decoding.config import SearchConfig
 from sumlab.errors import InputError, outcome, unknown
 from sumlab.files import user_path
-from sumlab.stages.cells import evaluate
-from sumlab.stages.held_out import keep_unseen
+from sumlab.stages.held_out import hold_out_for_training
 from sumlab.stages.plans import describe_plan
-from sumlab.stages.predict import PredictConfig
 from sumlab.stages.sizing import Sizer, announce
 from sumlab.stages.specs import is_generated
 from sumlab.stages.splits import training_split
@@ -70,11 +68,11 @@ def run(values: flags.FlagValues) -> None:
     check_stages([stage], settings)
 
     workspace = shared_flags.open_workspace(values, [data])
-    if not values.dry_run:
-        workspace.key(stage)  # Finds missing data before any work is done.
-        if corpus:
-            stage = _without_held_out_rows(stage, workspace)
     sizer = Sizer(workspace, dry=values.dry_run)
+    if all(sizer.can_read(member.data) for member in lineage(stage)):
+        stage = hold_out_for_training(stage, workspace)
+    if not values.dry_run:
+        workspace.key(stage)  # Finds faulty data before any work is done.
     stage = sizer(stage)
     announce([stage])
     if not init and scale != "test" and not is_generated(data) and sizer.can_read(data):
@@ -110,7 +108,7 @@ def _warn_if_too_small(stage: Train, workspace: Workspace, values: flags.FlagVal
     given = {
         "recipe": "pegasus_finetune",
         "init": CHECKPOINT,
-        "data": stage.data,
+        "data": values.data,
         "data_dir": values.data_dir,
         **shared_flags.read_options(values).given(),
         "workdir": values.workdir or "runs",
@@ -121,18 +119,6 @@ def _warn_if_too_small(stage: Train, workspace: Workspace, values: flags.FlagVal
         "For English text, start from a pretrained model instead:\n  sumlab train %s",
         *(dataset.name, f"{count:,}", f"{ENOUGH_EXAMPLES:,}", " ".join(command)),
     )
-
-
-def _without_held_out_rows(stage: Train, workspace: Workspace) -> Train:
-    """Guards the corpus as a study would that scores the data's validation and test splits."""
-    splits = workspace.source(stage.data).splits
-    for split in ("validation", "test"):
-        if split in splits and "train" in splits:
-            result = evaluate(stage, stage.data, PredictConfig(split=split))
-            model = keep_unseen(result, workspace).predictions.model
-            assert isinstance(model, Train)
-            stage = model
-    return stage
 
 
 def _pretrained_on(corpus: str, stage: Train, recipe: str, scale: str) -> Train:

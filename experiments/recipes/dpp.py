@@ -72,7 +72,6 @@ _CPU = Scale(
             target_length=42,
             optimizer=OptimizerConfig(learning_rate=2e-3, warmup_steps=50, decay="linear"),
             max_examples=25_000,
-            random_examples=True,
             validate_every=500,
         ),
     ),

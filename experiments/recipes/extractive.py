@@ -99,7 +99,6 @@ _CPU_TRAINING = TrainingConfig(
     max_examples=8000,
     validate_every=100,
     validation_examples=1000,
-    random_examples=True,  # CNN/DailyMail's splits begin with CNN alone.
 )
 _CPU = Scale(
     BertExtSystem(

@@ -51,7 +51,7 @@ def with_enough_examples(cells: Sequence[Cell], workspace: Workspace) -> list[Ce
         enough = True
         for stage in _counted(cell):
             wanted, name = stage.config.training.max_examples, workspace.source(stage.data).name
-            if wanted and (found := _count(stage.data, wanted, workspace)) < wanted:
+            if wanted and (found := _count(stage, wanted, workspace)) < wanted:
                 enough = False
                 notes.append(
                     f"Left out: the rows that train on {wanted:,} examples of {name}, "
@@ -95,9 +95,9 @@ def _counted(cell: Cell) -> list[Train]:
     return [stage for stage in trainings if {_LIMIT, f"{stage.name}.{_LIMIT}"} & {*cell.swept}]
 
 
-def _count(spec: str, limit: int, workspace: Workspace) -> int:
+def _count(stage: Train, limit: int, workspace: Workspace) -> int:
     """Stored, since every job of a study asks, and a corpus is long."""
-    dataset = workspace.source(spec)
+    dataset = stage.source(workspace)
     split = training_split(dataset)
 
     def write(folder: Path) -> None:

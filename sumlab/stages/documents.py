@@ -10,6 +10,7 @@ from sumlab.data.example import Example
 from sumlab.data.jsonl import read_rows
 from sumlab.errors import InputError
 from sumlab.files import hash_files
+from sumlab.stages.leaks import HeldOut, guarded
 from sumlab.stages.splits import training_split, validation_split
 from sumlab.stages.stage import Stage, digest
 from sumlab.stages.workspace import Workspace
@@ -25,9 +26,22 @@ class Reading(Stage):
     """A stage that reads text."""
 
     documents: "Documents | None" = None  # In place of those that `data` has.
+    unseen: tuple[HeldOut, ...] = ()  # What it must not learn, besides its data's own such splits.
+
+    @property
+    def learns(self) -> bool:
+        """Whether what it reads shapes a model."""
+        return False
+
+    def source(self, workspace: Workspace, spec: str | None = None) -> Dataset:
+        """Its data, or `spec`, as far as it may read that, with the data's own documents."""
+        spec = spec or self.data
+        if self.learns:
+            return guarded(workspace, spec, self.unseen).dataset
+        return workspace.dataset(spec)
 
     def dataset(self, workspace: Workspace) -> Dataset:
-        own = workspace.dataset(self.data)
+        own = self.source(workspace)
         return with_documents(own, workspace.folder(self.documents)) if self.documents else own
 
 
@@ -40,6 +54,10 @@ class Documents(Reading):
 
     part: "PredictConfig | None" = None  # Without it, the rows that training reads.
 
+    @property
+    def learns(self) -> bool:
+        return self.part is None
+
     def limited_to(self, part: "PredictConfig") -> Self:
         before = self.documents and self.documents.limited_to(part)
         return dataclasses.replace(self, part=part, documents=before)
@@ -49,7 +67,7 @@ class Documents(Reading):
         return super().settings() | {"part": part}
 
     def fingerprints(self, workspace: Workspace) -> dict[str, str]:
-        dataset = workspace.dataset(self.data)
+        dataset = self.source(workspace)
         return {split: dataset.fingerprint(split) for split in self.splits(dataset)}
 
     def splits(self, dataset: Dataset) -> list[str]:

@@ -1,6 +1,7 @@
 """What a Train stage does: featurize, train, and save the best model."""
 
 import logging
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from sumlab import hosts
 from sumlab.corpus.prepared import PreparedCorpus, made_by
+from sumlab.data.dataset import Dataset
 from sumlab.data.example import Example
 from sumlab.errors import InputError
 from sumlab.files import hash_files
@@ -17,7 +19,6 @@ from sumlab.metrics.repetition import duplicate_rate
 from sumlab.model_files import copy_parts, model_files
 from sumlab.models import read_weights, save_model
 from sumlab.nn.weights import Weights
-from sumlab.stages.samples import draw
 from sumlab.stages.splits import training_split, validation_split
 from sumlab.stages.stage import digest
 from sumlab.stages.train import HELD_OUT, RESULT, Train, held_out_ids
@@ -27,6 +28,7 @@ from sumlab.text.vocab import load_tokenizer, tokenizer_files
 from sumlab.training.checkpoints import remove_checkpoints
 from sumlab.training.features import FeatureFiles, FeatureStore, store_features
 from sumlab.training.first_weights import fresh_weights, warm_weights
+from sumlab.training.seen import write_seen
 from sumlab.training.task import Task, featurized
 from sumlab.training.trainer import Trainer
 from sumlab.training.truncation import measure_truncation
@@ -34,6 +36,7 @@ from sumlab.training.truncation import measure_truncation
 logger = logging.getLogger(__name__)
 
 _HELD_OUT_SHARE = 0.05
+_CHECKED_ROWS, _SWAPPED_SHARE = 200, 0.75
 _COLLAPSED_PERCENT = 80  # Of words that are repeats. In CNN/DailyMail's references it is 22.
 
 
@@ -51,6 +54,9 @@ def _train(stage: Train, folder: Path, workspace: Workspace) -> dict[str, Any]:
     task = stage.config.task(tokenizer, **parts)
     train, validation = _training_data(stage, task, folder, workspace)
     hosts.from_leader(lambda: copy_parts(parts, folder, tuned))
+    hosts.from_leader(
+        lambda: write_seen(folder, _rows(stage, workspace), [source, *parts.values()])
+    )
     samples = _samples(stage, workspace)
 
     def keep(weights: Weights) -> None:
@@ -109,6 +115,7 @@ def _training_data(
     stage: Train, task: Task, folder: Path, workspace: Workspace
 ) -> tuple[FeatureStore, FeatureStore]:
     dataset, config = stage.dataset(workspace), stage.config.training
+    _check_columns(dataset)
     train = _features(stage, task, workspace, training_split(dataset), config.max_examples)
     if split := validation_split(dataset):
         return train, _features(stage, task, workspace, split, config.validation_examples)
@@ -129,6 +136,28 @@ def _training_data(
     return train.subset(np.sort(order[count:])), train.subset(held_out)
 
 
+def _rows(stage: Train, workspace: Workspace) -> Iterable[Example]:
+    """Those that it trains on, with the data's own documents, if they can be listed."""
+    dataset, config = stage.source(workspace), stage.config.training
+    split = training_split(dataset)
+    if isinstance(dataset, PreparedCorpus) or dataset.at_random(split) is not None:
+        return ()
+    read = dataset.sample if config.random_examples else dataset.examples
+    return read(split, config.max_examples)
+
+
+def _check_columns(dataset: Dataset) -> None:
+    if isinstance(dataset, PreparedCorpus):
+        return
+    rows = dataset.examples(training_split(dataset), _CHECKED_ROWS)
+    longer = [len(row.reference) > len(row.text) for row in rows if row.reference and row.text]
+    if sum(longer) > _SWAPPED_SHARE * len(longer):
+        raise InputError(
+            f"In {dataset.name} the summaries are longer than the documents, so the two seem "
+            "swapped. Name the right columns with --document_column and --summary_column."
+        )
+
+
 def _features(
     stage: Train, task: Task, workspace: Workspace, split: str, limit: int | None
 ) -> FeatureStore:
@@ -137,22 +166,21 @@ def _features(
     drawn = limit is not None and stage.config.training.random_examples
 
     def write(folder: Path) -> None:
-        examples = dataset.examples(split, None if drawn else limit)
-        store_features(
-            folder, featurized(task, draw(examples, limit) if limit and drawn else examples)
-        )
+        read = dataset.sample if drawn else dataset.examples
+        store_features(folder, featurized(task, read(split, limit)))
 
     if isinstance(dataset, PreparedCorpus):
-        if drawn:
-            raise InputError("A prepared corpus is read in order. Drop training.random_examples.")
-        store = dataset.features(made_by(stage.config, load_tokenizer(source)), split, limit)
+        wanted = made_by(stage.config, load_tokenizer(source))
+        store = dataset.features(wanted, split, None if drawn else limit)
+        if drawn and limit and limit < len(store):
+            store = store.subset(np.sort(np.random.default_rng(0).permutation(len(store))[:limit]))
     else:
         config = stage.config
         system = [name_of(config), stage.version, config.version, task.feature_settings()]
         system += [hash_files(model_files(part)) for part in stage.part_folders(workspace).values()]
         key = digest(
             [system, hash_files(tokenizer_files(source)), dataset.fingerprint(split), limit]
-            + ["drawn"] * drawn
+            + ["sampled"] * drawn
         )
         folder = workspace.ensure(workspace.root / "cache" / f"features-{key}", write)
         store = FeatureFiles(folder)

@@ -1,24 +1,34 @@
 """Gives a study's data the split that it reports on, and keeps that split out of training."""
 
+import collections
 import dataclasses
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from sumlab.corpus.prepared import PreparedCorpus
-from sumlab.data import mixture
-from sumlab.data.dataset import Dataset
+from sumlab.data import mixture, validation_rows
+from sumlab.data.dataset import UNSPLIT, Dataset
 from sumlab.data.seeded_split import PREFIX, SeededSplit, can_split
 from sumlab.errors import InputError
 from sumlab.files import hash_files
 from sumlab.stages.at_hand import with_data_at_hand, with_enough_examples, with_models_at_hand
+from sumlab.stages.cells import Cell, evaluate
+from sumlab.stages.documents import Reading
+from sumlab.stages.leaks import HeldOut, guarded
+from sumlab.stages.predict import PredictConfig
 from sumlab.stages.score import Score
 from sumlab.stages.specs import MEMBER, members
-from sumlab.stages.splits import training_split
+from sumlab.stages.splits import held_out_splits, training_split
 from sumlab.stages.stage import StageT, lineage
-from sumlab.stages.study import Cell
+from sumlab.stages.train import Train
+from sumlab.stages.vocab import Vocab
 from sumlab.stages.workspace import Workspace
+from sumlab.training.seen import Seen
+
+_JUDGED_ON = ("validation", "test")
+_SEARCHED_ROWS, _FEWEST_ROWS = 10_000, 10  # Fewer rows than that have no tenth to spare.
 
 
 def hold_out(
@@ -35,14 +45,48 @@ def hold_out(
     cells = with_data_at_hand(cells, workspace)
     specs = seeded_splits(cells, workspace)
 
-    def held(result: Score) -> Score:
-        return sized(keep_unseen(with_data(result, specs), workspace))
+    def changed(cells: Sequence[Cell], change: Callable[[Score], Score]) -> list[Cell]:
+        return [
+            dataclasses.replace(
+                c, result=change(c.result), reusable=c.reusable and change(c.reusable)
+            )
+            for c in cells
+        ]
 
+    cells = changed(cells, lambda result: _with_split_corpus(with_data(result, specs), workspace))
+    # For the whole study at once, so that its cells go on sharing their pretraining.
+    unseen = _unseen([cell.result for cell in cells], workspace)
+    cells = changed(cells, lambda result: sized(_avoiding(result, unseen)))
+    cells = with_models_at_hand(cells, workspace)
+    for model, data, part in {found for cell in cells for found in _starts(cell.result)}:
+        _check_start(model, workspace.source(data), part)
     cells = [
-        dataclasses.replace(c, result=held(c.result), reusable=c.reusable and held(c.reusable))
-        for c in cells
+        dataclasses.replace(c, notes=(*c.notes, *_left_out(c.result, workspace))) for c in cells
     ]
-    return with_enough_examples(with_models_at_hand(cells, workspace), workspace)
+    return with_enough_examples(cells, workspace)
+
+
+def hold_out_for_training(stage: Train, workspace: Workspace) -> Train:
+    """The stage as a study would train it, so that its model can be scored afterwards."""
+    dataset = workspace.source(stage.data)
+    if _is_one_table(dataset) and not stage.data.startswith(validation_rows.PREFIX):
+        stage = with_data(stage, {stage.data: PREFIX + stage.data})
+    splits = held_out_splits(workspace.source(stage.data))
+    results = [evaluate(stage, stage.data, split) for split in splits if split in _JUDGED_ON]
+    results = [_with_split_corpus(result, workspace) for result in results]
+    if not results:
+        return stage
+    model = _avoiding(results[0], _unseen(results, workspace)).predictions.model
+    assert isinstance(model, Train)
+    return model
+
+
+def _is_one_table(dataset: Dataset) -> bool:
+    """Whether it names no split, and has the summaries that a seeded split takes."""
+    if dataset.splits != (UNSPLIT,) or dataset.at_random(UNSPLIT) is not None:
+        return False
+    rows = dataset.examples(UNSPLIT, _SEARCHED_ROWS)
+    return len({row.text for row in rows if row.reference and row.text.strip()}) >= _FEWEST_ROWS
 
 
 def seeded_splits(cells: Sequence[Cell], workspace: Workspace) -> dict[str, str]:
@@ -58,32 +102,72 @@ def _needs_split(result: Score, workspace: Workspace) -> bool:
     return any(_same_rows(workspace.source(spec), dataset) for spec in _learnt_from(result))
 
 
-def keep_unseen(result: Score, workspace: Workspace) -> Score:
-    """The corpus may be the scored data by another path, a copy of it, or a set of its files."""
+def _with_split_corpus(result: Score, workspace: Workspace) -> Score:
+    """The corpus may be the scored data by another path, or a copy of it."""
     dataset, split = workspace.source(result.data), result.predictions.config.split
     if split == "train":
         return result
     drawn = isinstance(dataset, SeededSplit) and split in dataset.drawn
     specs = {}
     for spec in _learnt_from(result):
-        if spec == result.data:
-            continue
         corpus = workspace.source(spec)
-        learnt = training_split(corpus)
-        # Which of a dataset's files belong to which split is known only if all serve one.
-        by_file = drawn or learnt == split or len(dataset.splits) == len(corpus.splits) == 1
-        if drawn and _same_rows(corpus, dataset):
-            specs[spec] = result.data
-        elif (
-            corpus.fingerprint(learnt) == dataset.fingerprint(split)
-            or (by_file and _files(corpus) & _files(dataset))
-            or _prepared_from(corpus, dataset, split)
-        ):
+        if _prepared_from(corpus, dataset, split):
             raise InputError(
                 f"{spec} holds {split} rows of {dataset.name}, so a model would be scored on its "
                 "training data. Give a --corpus without them."
             )
+        if drawn and spec != result.data and _same_rows(corpus, dataset):
+            specs[spec] = result.data
     return with_data(result, specs)
+
+
+def _unseen(results: Sequence[Score], workspace: Workspace) -> dict[str, tuple[HeldOut, ...]]:
+    """For each dataset that is learnt from, the splits that its models are judged on."""
+    found: dict[str, dict[HeldOut, None]] = collections.defaultdict(dict)
+    for result in results:
+        dataset, scored = workspace.source(result.data), result.predictions.config.split
+        if scored == "train":
+            continue
+        for spec in (stage.data for stage in _learners(result)):
+            splits = held_out_splits(dataset)
+            if spec.startswith(validation_rows.PREFIX):  # It asks to train on those.
+                splits = [split for split in splits if split != "validation"]
+            if spec != result.data or len(dataset.splits) > 1:  # Or else `check_unseen` refuses.
+                found[spec] |= dict.fromkeys(HeldOut(result.data, s) for s in [*splits, scored])
+    return {spec: tuple(sorted(held, key=lambda h: h[::-1])) for spec, held in found.items()}
+
+
+def _avoiding(stage: StageT, unseen: Mapping[str, tuple[HeldOut, ...]]) -> StageT:
+    changes: dict[str, Any] = {role: _avoiding(p, unseen) for role, p in stage.parents.items()}
+    if isinstance(stage, Reading) and stage.learns:
+        changes["unseen"] = unseen.get(stage.data, ())
+    return dataclasses.replace(stage, **changes)
+
+
+def _starts(result: Score) -> Iterator[tuple[Path, str, PredictConfig]]:
+    for stage in lineage(result):
+        if isinstance(init := getattr(stage, "init", None), Path):
+            yield init, result.data, result.predictions.config
+
+
+def _check_start(model: Path, dataset: Dataset, part: PredictConfig) -> None:
+    """A model from elsewhere cannot unlearn the rows, so it is refused."""
+    if part.split == "train" or not (seen := Seen(model)).digests.size:
+        return
+    if count := sum(example in seen for example in part.examples(dataset)):
+        raise InputError(
+            f"{model} was trained on {count:,} of the {part.split} rows of {dataset.name}.\n"
+            f"Give data without them. Of a single file, --data={PREFIX}FILE is what `train` used."
+        )
+
+
+def _left_out(result: Score, workspace: Workspace) -> Iterator[str]:
+    for stage in _learners(result):
+        yield from guarded(workspace, stage.data, stage.unseen).notes
+
+
+def _learners(result: Score) -> list[Reading]:
+    return [stage for stage in lineage(result) if isinstance(stage, Reading) and stage.learns]
 
 
 def _prepared_from(corpus: Dataset, dataset: Dataset, split: str) -> bool:
@@ -126,8 +210,10 @@ def _files(dataset: Dataset) -> set[Path]:
 
 
 def with_data(stage: StageT, specs: Mapping[str, str]) -> StageT:
-    parents = {role: with_data(parent, specs) for role, parent in stage.parents.items()}
+    changes: dict[str, Any] = {role: with_data(p, specs) for role, p in stage.parents.items()}
+    if isinstance(stage, Vocab) and stage.also:
+        changes["also"] = specs.get(stage.also, stage.also)
     data = specs.get(stage.data, stage.data)
     if data.startswith(mixture.PREFIX):
         data = MEMBER.sub(lambda member: specs.get(member[1], member[0]), data)
-    return dataclasses.replace(stage, data=data, **parents)  # type: ignore[arg-type]
+    return dataclasses.replace(stage, data=data, **changes)

@@ -18,6 +18,7 @@ from sumlab.stages.vocab import Vocab
 from sumlab.stages.workspace import Workspace
 from sumlab.systems import Cost, Trainable, name_of
 from sumlab.text.vocab import load_tokenizer
+from sumlab.training.seen import SEEN
 
 RESULT = "training.json"
 HELD_OUT = "held_out.json"  # The rows that stood in for a validation split, if any did.
@@ -34,6 +35,7 @@ class Train(Reading):
     """
 
     kind: ClassVar[str] = "train"
+    version: ClassVar[int] = 2
 
     name: str = "train"
     config: Trainable
@@ -46,6 +48,10 @@ class Train(Reading):
 
     @property
     def on_devices(self) -> bool:
+        return True
+
+    @property
+    def learns(self) -> bool:
         return True
 
     def settings(self) -> dict[str, Any]:
@@ -75,7 +81,7 @@ class Train(Reading):
                 )
 
     def fingerprints(self, workspace: Workspace) -> dict[str, str]:
-        dataset = workspace.dataset(self.data)
+        dataset = self.source(workspace)
         found = {"train": dataset.fingerprint(training_split(dataset))}
         if split := validation_split(dataset):
             found["validation"] = dataset.fingerprint(split)
@@ -149,7 +155,7 @@ def trained_model(stage: Train, workspace: Workspace) -> Path:
     def write(copy: Path) -> None:
         copy_parts(part_folders(folder, stage.config.parts), copy, stage.config.tuned_parts)
         save_model(copy, stage.config, load_tokenizer(folder), read_weights(folder))
-        if (folder / HELD_OUT).exists():
-            shutil.copy(folder / HELD_OUT, copy)
+        for path in filter(Path.exists, [folder / HELD_OUT, folder / SEEN]):
+            shutil.copy(path, copy)
 
     return workspace.ensure(workspace.root / "models" / f"{folder.name}-{key}", write)

@@ -25,14 +25,19 @@ class Vocab(Reading):
     also: str | None = None  # A second dataset, which gives half of `max_examples`.
 
     @property
+    def learns(self) -> bool:
+        return True
+
+    @property
     def sources(self) -> tuple[str, ...]:
         return (self.data, self.also) if self.also else (self.data,)
 
     def fingerprints(self, workspace: Workspace) -> dict[str, str]:
         if self.config.file is not None:
             return {"file": hash_files([user_path(self.config.file)])}
-        datasets = zip(("train", "also"), map(workspace.dataset, self.sources), strict=False)
-        return {role: dataset.fingerprint(training_split(dataset)) for role, dataset in datasets}
+        specs = zip(("train", "also"), self.sources, strict=False)
+        read = {role: self.source(workspace, spec) for role, spec in specs}
+        return {role: data.fingerprint(training_split(data)) for role, data in read.items()}
 
     def run(self, folder: Path, workspace: Workspace) -> None:
         dataset = self.dataset(workspace)
@@ -40,7 +45,7 @@ class Vocab(Reading):
             dataset.check_vocab(self.config)
             tokenizer = load_tokenizer(dataset.folder)
         else:
-            datasets = [dataset, *map(workspace.dataset, self.sources[1:])]
+            datasets = [dataset, *(self.source(workspace, spec) for spec in self.sources[1:])]
             rows = (member.examples(training_split(member)) for member in datasets)
             tokenizer = build_tokenizer(self.config, *rows)
             if (

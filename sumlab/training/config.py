@@ -70,7 +70,7 @@ class TrainingConfig(Config):
     rematerialize: bool = dataclasses.field(default=False, metadata=UNKEYED)
     layout: LayoutKind = dataclasses.field(default="data_parallel", metadata=UNKEYED)
     seed: int = 0
-    max_examples: int | None = None  # Train on the first so many only.
+    max_examples: int | None = None  # Train on so many only.
     validate_every: int = 1000  # Each validation also saves a checkpoint.
     # The time after which a checkpoint is saved without waiting for a validation.
     checkpoint_seconds: float = dataclasses.field(default=600.0, metadata=UNKEYED)
@@ -80,8 +80,8 @@ class TrainingConfig(Config):
     log_every: int = dataclasses.field(default=50, metadata=UNKEYED)
     # One device's peak, against which utilisation is logged. Common devices are known.
     peak_tflops: float | None = dataclasses.field(default=None, metadata=UNKEYED)
-    # Draw `max_examples` and `validation_examples` at random, the same for every seed.
-    random_examples: bool = False
+    # `max_examples` and `validation_examples` are a sample, the same for every seed, or the first.
+    random_examples: bool = True
 
     def __post_init__(self) -> None:
         refuse_float16(self.precision)

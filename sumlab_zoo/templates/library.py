@@ -15,8 +15,8 @@ from sumlab.errors import InputError
 from sumlab.formats import read_record, write_record
 from sumlab.metrics.rouge_counting import porter_stems
 from sumlab.model_files import CONFIG, read_weights, write_weights
+from sumlab.stages.documents import Reading
 from sumlab.stages.splits import training_split
-from sumlab.stages.stage import Stage
 from sumlab.stages.workspace import Workspace
 from sumlab.text.rouge_tokens import unicode_tokens
 
@@ -28,7 +28,7 @@ class LibraryConfig(Config):
     k1: float = 1.2  # Both as in Lucene.
     b: float = 0.75
     words: int = 100  # Of each article and each query. Searching for more is slow.
-    max_examples: int | None = None  # Index the first so many only.
+    max_examples: int | None = None  # Index a seeded sample of so many only.
 
     def validate(self) -> None:
         self.require_at_least(0, "k1")
@@ -37,19 +37,24 @@ class LibraryConfig(Config):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class LibraryStage(Stage):
+class LibraryStage(Reading):
     kind: ClassVar[str] = "library"
+    version: ClassVar[int] = 2
 
     name: str = "library"
     config: LibraryConfig = dataclasses.field(default_factory=LibraryConfig)
 
+    @property
+    def learns(self) -> bool:
+        return True
+
     def fingerprints(self, workspace: Workspace) -> dict[str, str]:
-        dataset = workspace.dataset(self.data)
+        dataset = self.source(workspace)
         return {"train": dataset.fingerprint(training_split(dataset))}
 
     def run(self, folder: Path, workspace: Workspace) -> None:
-        dataset = workspace.dataset(self.data)
-        examples = dataset.examples(training_split(dataset), self.config.max_examples)
+        dataset = self.source(workspace)
+        examples = dataset.sample(training_split(dataset), self.config.max_examples)
         write_library(folder, examples, self.config)
 
 

@@ -30,7 +30,7 @@ def specs(tmp_path, data, corpus, split="test", options=None):
     models = [Lead(), pegasus.finetune("test", data, pegasus.pretrain("test", corpus))]
     cells = [Cell(system="", result=evaluate(m, data, PredictConfig(split=split))) for m in models]
     lead, tuned = hold_out(cells, Workspace(tmp_path / "runs", options=options))
-    assert not (tmp_path / "runs").exists()
+    assert not (tmp_path / "runs" / "stages").exists()
     return [lead.result.data, *(stage.data for stage in lineage(tuned.result))]
 
 
@@ -78,13 +78,16 @@ def test_data_that_has_the_split_stays_as_it_is(tmp_path, data, corpus, split):
 def test_data_that_nothing_trains_on_is_scored_whole(tmp_path):
     model = pegasus.finetune("test", "other.jsonl")
     cells = [Cell(system="", result=evaluate(model, "mine.jsonl", PredictConfig()))]
-    assert hold_out(cells, Workspace(tmp_path)) == cells
+    [cell] = hold_out(cells, Workspace(tmp_path))
+    assert [stage.data for stage in lineage(cell.result)] == ["other.jsonl"] * 3 + [
+        "mine.jsonl"
+    ] * 2
 
 
 @pytest.mark.parametrize(
-    ("data", "corpus"),
-    [("mine.jsonl", "[mo]*.jsonl"), ("news", "news/test.jsonl"), ("news", "other.jsonl")],
+    ("corpus", "cause"),
+    [("news/test.jsonl", "no train split, only test"), ("other.jsonl", "nothing to train on")],
 )
-def test_a_corpus_that_holds_the_scored_rows_is_refused(tmp_path, data, corpus):
-    with pytest.raises(InputError, match=r"holds test rows of .* Give a --corpus without them"):
-        specs(tmp_path, data, corpus)
+def test_a_corpus_of_nothing_but_the_scored_rows_is_refused(tmp_path, corpus, cause):
+    with pytest.raises(InputError, match=cause):
+        specs(tmp_path, "news", corpus)
