@@ -69,8 +69,8 @@ def test_one_file_is_previewed_on_rows_that_no_stage_has_seen(cli, news, tmp_pat
     rows = [row for _, row in read_rows(news / "train.jsonl")]
     rows[0]["document"] = "Pretraining drops a lone sentence."
     rows = [row | {"summary": f"Дождь {row['id']}"} for row in rows]
-    write_rows(tmp_path / "mine.jsonl", rows)
-    flags = ["--recipe=pegasus_finetune", "--scale=test", f"--data={tmp_path}/mine.jsonl"]
+    write_rows(tmp_path / "train.jsonl", rows)
+    flags = ["--recipe=pegasus_finetune", "--scale=test", f"--data={tmp_path}/train.jsonl"]
     outcome = cli("train", *flags, f"--workdir={tmp_path}")
     first, second = (read_record(path)["ids"] for path in tmp_path.glob("stages/*/held_out.json"))
     assert first == second == re.findall("^Example (.*)", outcome.err, re.MULTILINE)
@@ -92,10 +92,10 @@ def test_a_corpus_is_pretrained_on_and_shares_the_vocabulary(cli, news, tmp_path
 
 def test_a_corpus_cannot_hold_the_rows_that_the_data_keeps_for_scoring(cli, news, tmp_path):
     flags = ["--recipe=pegasus_finetune", "--scale=test", f"--workdir={tmp_path}"]
-    for split in ("validation", "test"):
+    for split, cause in (("validation", "nothing to train on"), ("test", "only test")):
         corpus = f"--corpus={news}/{split}.jsonl"
         outcome = cli("train", *flags, f"--data={news}", corpus, check=False)
-        assert (outcome.status, f"holds {split} rows" in outcome.err) == (2, True)
+        assert (outcome.status, cause in outcome.err) == (2, True)
 
 
 def test_a_corpus_that_nothing_would_read_is_refused(again, pointer_model):

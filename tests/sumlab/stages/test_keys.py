@@ -104,7 +104,8 @@ def test_a_starting_model_is_keyed_by_content(keys, news, pointer_model, tmp_pat
 @pytest.mark.parametrize("name", ["articles.jsonl", "test.jsonl"])
 def test_a_model_is_not_scored_on_the_one_file_that_it_trains_on(keys, news, tmp_path, name):
     data = shutil.copy(news / "train.jsonl", tmp_path / name)
-    with pytest.raises(InputError, match="scored on its training data"):
+    cause = "only test" if name == "test.jsonl" else "scored on its training data"
+    with pytest.raises(InputError, match=cause):
         keys(scored(data))
     assert list(keys(evaluate(Lead(), str(data), PredictConfig()))) == ["predict", "score"]
 
