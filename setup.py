@@ -39,6 +39,7 @@ setup(
         "orbax-checkpoint>=0.12.13",
         "pillow>=10",
         "protobuf>=5",
+        "psutil>=5.9",
         "py-rouge==1.1",  # For its copy of the word lists of ROUGE-1.5.5.
         "pyarrow>=17",
         "regex>=2024.4",
