@@ -16,6 +16,7 @@ import numpy as np
 from pegasus_gsg import released
 from pegasus_gsg.gap_config import GapConfig
 from pegasus_gsg.importance import greedy_order, independent_scores
+from sumlab.text.rouge_tokens import space_out
 from sumlab.text.sentences import split_sentences
 
 MASK = "<mask_1>"
@@ -68,7 +69,7 @@ def read_sentences(text: str, config: GapConfig) -> tuple[str, ...]:
     sentences = tuple(split(text))
     if config.max_words is None:
         return sentences
-    totals = itertools.accumulate(len(sentence.split()) for sentence in sentences)
+    totals = itertools.accumulate(len(space_out(sentence).split()) for sentence in sentences)
     return sentences[: max(2, sum(total <= config.max_words for total in totals))]
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from sumlab.text.word_vocab import WordTokenizer
-from sumlab.text.words import tokenize
 
 
 class ExtendedVocab:
@@ -17,9 +16,8 @@ class ExtendedVocab:
         fixed, size = tokenizer.ids, tokenizer.size
         own: dict[str, int] = {}
         # `or` also passes over id 0, but that is [UNK], and no token has capitals.
-        self.source = [
-            fixed.get(word) or own.setdefault(word, size + len(own)) for word in tokenize(article)
-        ]
+        words = tokenizer.split(article)
+        self.source = [fixed.get(word) or own.setdefault(word, size + len(own)) for word in words]
         self._own_ids, self._own_words = own, list(own)
 
     def encode(self, words: Iterable[str]) -> list[int]:

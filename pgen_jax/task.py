@@ -1,6 +1,7 @@
 """Features and loss of the pointer-generator."""
 
 import functools
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,12 +24,13 @@ from sumlab.nn.output import OutputLayer
 from sumlab.nn.positions import sum_over_positions
 from sumlab.summarizer import Summarizer
 from sumlab.text.detokenize import detokenize
+from sumlab.text.sentences import CLOSERS, STOPS
 from sumlab.text.word_vocab import WordTokenizer
-from sumlab.text.words import tokenize
 from sumlab.training.batch import Batch, Features, Shape
 from sumlab.training.task import Losses, Task
 
-_LINE_ENDINGS = frozenset([".", "!", "?", "...", "'", '"', ")"])
+_LINE_ENDINGS = frozenset([*STOPS, "...", *CLOSERS]) - {"]", "}"}
+_HAN_OR_KANA = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
 
 
 class PointerGeneratorTask(Task):
@@ -46,7 +48,7 @@ class PointerGeneratorTask(Task):
 
     def featurize(self, example: Example) -> Features | None:
         vocab = ExtendedVocab(self._tokenizer, example.text)
-        summary = summary_words(example.reference)
+        summary = summary_words(example.reference, self._tokenizer)
         if not vocab.source or not summary:
             return None
         return {"source": vocab.source, "target": [*vocab.encode(summary), self._tokenizer.end_id]}
@@ -110,10 +112,11 @@ class PointerGeneratorTask(Task):
         )
 
     def _encode_phrase(self, example: Example, phrase: str) -> list[int]:
-        return ExtendedVocab(self._tokenizer, example.text).encode(tokenize(phrase))
+        return ExtendedVocab(self._tokenizer, example.text).encode(self._tokenizer.split(phrase))
 
     def _render(self, example: Example, ids: list[int]) -> str:
-        return detokenize(ExtendedVocab(self._tokenizer, example.text).decode(ids), example.text)
+        words = ExtendedVocab(self._tokenizer, example.text).decode(ids)
+        return detokenize(words, example.text, self._tokenizer.version)
 
 
 def likelihood(output_layer: OutputLayer, inputs: dict[str, Array]) -> dict[str, Array]:
@@ -123,11 +126,11 @@ def likelihood(output_layer: OutputLayer, inputs: dict[str, Array]) -> dict[str,
     }
 
 
-def summary_words(summary: str) -> list[str]:
+def summary_words(summary: str, tokenizer: WordTokenizer) -> list[str]:
     """The model sees no line breaks, so a line with no closing mark gets a full stop there."""
     words: list[str] = []
-    for line in filter(None, map(tokenize, summary.splitlines())):
+    for line in filter(None, map(tokenizer.split, summary.splitlines())):
         if words and words[-1] not in _LINE_ENDINGS:
-            words.append(".")
+            words.append("。" if _HAN_OR_KANA.match(words[-1][-1]) else ".")
         words += line
     return words

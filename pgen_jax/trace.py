@@ -47,7 +47,7 @@ class TracingSummarizer(BeamSummarizer):
                 text = self._render(example, ids)
                 words = ExtendedVocab(self._tokenizer, example.text).decode(ids)
                 steps = [step for step, id_ in enumerate(ids) if id_ not in _UNSPELLED]
-                spans = [span[1:] for span in token_spans(example.text)]
+                spans = [span[1:] for span in token_spans(example.text, self._tokenizer.version)]
                 yield Trace(
                     text=text,
                     words=locate(words, text),

@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar
 
@@ -13,7 +12,7 @@ from sumlab.summarizer import Summarizer, Summary
 from sumlab.systems import Baseline
 from sumlab.text.rouge_tokens import unicode_tokens
 from sumlab.text.sentences import split_sentences
-from sumlab.text.words import tokenize
+from sumlab.text.words import WORD, tokenize
 
 _PUNCTUATION = regex.compile(r"[\p{P}\p{S}]")
 
@@ -50,7 +49,7 @@ class SentencePicker(Baseline, Summarizer):
         candidates = sentences[: self.max_candidates]
         best = self.rank(candidates, example)[: self.sentences]
         whole = [sentences[index] for index in best]
-        taken = whole if self.max_words is None else list(_cut(whole, self.max_words))
+        taken = whole if self.max_words is None else list(cut_to_words(whole, self.max_words))
         return Summary(
             id=example.id,
             text="\n".join(sentence for _, sentence in sorted(zip(best, taken, strict=False))),
@@ -59,9 +58,9 @@ class SentencePicker(Baseline, Summarizer):
         )
 
 
-def _cut(sentences: Iterable[str], budget: int) -> Iterator[str]:
+def cut_to_words(sentences: Iterable[str], budget: int) -> Iterator[str]:
     for sentence in sentences:
-        ends = [word.end() for word in re.finditer(r"\S+", sentence)][:budget]
+        ends = [word.end() for word in WORD.finditer(sentence)][:budget]
         if not ends:
             return
         yield sentence[: ends[-1]]

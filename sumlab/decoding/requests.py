@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -13,9 +14,13 @@ from sumlab.decoding.config import SearchConfig
 from sumlab.text.keywords import keywords
 from sumlab.text.tokenizer import Subwords, Tokenizer
 from sumlab.text.word_vocab import WordTokenizer
-from sumlab.text.words import tokenize
+from sumlab.text.words import HANGUL, UNSPACED
 
 EncodePhrase = Callable[[Example, str], Sequence[int]]
+
+_UNSPACED = re.compile(f"[{UNSPACED}]")
+# A word is whole before these: the next one of a script without spaces, or a Korean ending.
+_ENDS_WORD = re.compile(f"[{UNSPACED}{HANGUL}]")
 
 
 class Request(NamedTuple):
@@ -78,7 +83,9 @@ class Requester:
         continues_V = ~tokenizer.starts_word
         for id_ in np.flatnonzero(continues_V).tolist():
             first = tokenizer.decode([id_])[:1]
-            continues_V[id_] = first in ("", "\ufffd") or unicodedata.category(first)[0] not in "PS"
+            continues_V[id_] = first in ("", "\ufffd") or not (
+                unicodedata.category(first)[0] in "PS" or _ENDS_WORD.match(first)
+            )
         continues_V[tokenizer.end_id] = False
         return continues_V
 
@@ -102,7 +109,13 @@ class Requester:
     def _in_vocabulary(self, example: Example, phrase: str) -> Sequence[int]:
         tokenizer = self._tokenizer
         if isinstance(tokenizer, WordTokenizer):
-            return [tokenizer.ids.get(word, tokenizer.unknown_id) for word in tokenize(phrase)]
-        if isinstance(tokenizer, Subwords):  # As it would be inside running text.
-            return tokenizer.encode_sentences(["", " ".join(phrase.split())])[1]
-        return []
+            words = tokenizer.split(phrase)
+            return [tokenizer.ids.get(word, tokenizer.unknown_id) for word in words]
+        if not isinstance(tokenizer, Subwords):
+            return []
+        phrase = " ".join(phrase.split())
+        ids = tokenizer.encode_sentences(["", phrase])[1]  # As it would be inside running text.
+        if _UNSPACED.match(phrase) and tokenizer.unknown_id not in ids:
+            # No space goes before it. A digit takes that space, and shares no piece with a letter.
+            return tokenizer.encode(f"1{phrase}")[len(tokenizer.encode("1")) :]
+        return ids

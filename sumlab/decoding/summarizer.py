@@ -18,6 +18,7 @@ from sumlab.decoding.requests import EncodePhrase, Request, Requester
 from sumlab.decoding.search import Hypothesis, beam_search
 from sumlab.layout import Layout, fetch
 from sumlab.summarizer import Summarizer, Summary
+from sumlab.text.keywords import holds, mentions
 from sumlab.text.tokenizer import Tokenizer
 from sumlab.training.batch import MIN_WIDTH, Batch, pad, power_of_two
 from sumlab.windows import windows
@@ -94,6 +95,33 @@ class BeamSummarizer(Summarizer):
         )
 
     def _find(self, requests: Sequence[Request], rows: int) -> list[Found | None]:
+        """The grid knows a phrase by its tokens, but a text may spell it in others, as inside a
+        longer piece. Such a row is searched again without forcing it, lest it come twice."""
+        found = self._search_all(requests, rows)
+        again = {
+            index: request._replace(forced=needed)
+            for index, (request, one) in enumerate(zip(requests, found, strict=True))
+            if one and (needed := self._needed(request, one)) != request.forced
+        }
+        for index, one in zip(again, self._search_all([*again.values()], rows), strict=True):
+            example, forced = requests[index].example, requests[index].forced
+            if one and all(holds(self._render(example, one.tokens), p) for p in forced):
+                found[index] = one
+        return found
+
+    def _needed(self, request: Request, found: Found) -> dict[str, Sequence[int]]:
+        """The phrases that the text holds only where their own tokens are."""
+        if not request.forced or found.failed:
+            return request.forced
+        text, tokens = self._render(request.example, found.tokens), found.tokens
+        return {
+            phrase: ids
+            for phrase, ids in request.forced.items()
+            if mentions(text, phrase)
+            <= sum(tokens[start : start + len(ids)] == list(ids) for start in range(len(tokens)))
+        }
+
+    def _search_all(self, requests: Sequence[Request], rows: int) -> list[Found | None]:
         """None for an empty source. A batch's rows all have as many tokens of phrases."""
         found: list[Found | None] = [None] * len(requests)
         sizes = {i: (r.tokens, len(r.source)) for i, r in enumerate(requests) if r.source}

@@ -7,13 +7,25 @@ import statistics
 import unicodedata
 from collections.abc import Sequence
 
+from sumlab.text.rouge_tokens import is_unspaced
 from sumlab.text.sentences import closing_quotes, sentence_ends
 from sumlab.text.tokenizer import UNKNOWN
-from sumlab.text.words import CLITICS, TITLES, is_tokenized, token_spans
+from sumlab.text.words import (
+    CLITICS,
+    TITLES,
+    UNSPACED,
+    VERSION,
+    is_address,
+    is_tokenized,
+    token_spans,
+)
 
 _CURLY = {'"': "“”", "'": "‘’"}
 _NO_SPACE_BEFORE = CLITICS | {*".,;:!?%)]}/-", "..."}
 _NO_SPACE_AFTER = frozenset("([{/-#@¿¡")
+# The letters of scripts without spaces, and their full-width marks.
+_TAKES_NO_SPACE = re.compile(f"[{UNSPACED}\u3001-\u303f\uff01-\uff65]")
+_FULL_WIDTH = {"...": "…", "--": "—"}
 _CONTRACTIONS = frozenset({("can", "not"), ("gon", "na"), ("wan", "na"), ("got", "ta")})
 # A capital that is seen only at the start of a sentence may be a name's. For these it is not.
 _COMMON_WORDS = frozenset(
@@ -26,7 +38,7 @@ _COMMON_WORDS = frozenset(
 )
 
 
-def detokenize(tokens: Sequence[str], source: str) -> str:
+def detokenize(tokens: Sequence[str], source: str, version: int = VERSION) -> str:
     """`tokens`, as `words.tokenize` gives them, as text with one sentence a line.
 
     They stay apart if `source` is pre-tokenized, since its references are too. Otherwise they
@@ -36,7 +48,7 @@ def detokenize(tokens: Sequence[str], source: str) -> str:
     if is_tokenized(source):
         return "\n".join(" ".join(tokens[start:end]) for start, end in bounds)
 
-    style = _Style(source, set(tokens))
+    style = _Style(source, set(tokens), version)
     closing = closing_quotes(tokens)
     starts = {start for start, _ in bounds}
     parts = []
@@ -50,13 +62,16 @@ def detokenize(tokens: Sequence[str], source: str) -> str:
         elif token == "." and parts and re.search(r"\w\.$", parts[-1]):
             continue  # An abbreviation's full stop also ends its sentence.
         word = style.spell(tokens, index)
-        if token in _CURLY and _CURLY[token][1] in source:
+        if token in _CURLY and (
+            _CURLY[token][1] in source or (style.unspaced and token not in source)
+        ):
             word = _CURLY[token][index in closing]
         if token in _CURLY and index not in closing and parts[-2:] == [":", " "]:
             capital_due = True
         if capital_due and any(map(str.isalnum, word)):
             capital_due = False
-            if word.islower():  # "iPhone" keeps its spelling.
+            # "iPhone" keeps its spelling, as do a URL and a Latin word in Chinese.
+            if word.islower() and not (is_address(token) or style.unspaced):
                 word = word[0].title() + word[1:]
         parts.append(word)
     return "".join(parts)
@@ -65,8 +80,9 @@ def detokenize(tokens: Sequence[str], source: str) -> str:
 class _Style:
     """How one raw text spells and spaces the `wanted` tokens."""
 
-    def __init__(self, source: str, wanted: set[str]) -> None:
-        spans = token_spans(source)
+    def __init__(self, source: str, wanted: set[str], version: int) -> None:
+        self.unspaced = is_unspaced(source)
+        spans = token_spans(source, version)
         tokens = [token for token, _, _ in spans]
         spaced = [False] + [left[2] < right[1] for left, right in itertools.pairwise(spans)]
         self._spellings: dict[tuple[str, ...], list[str]] = collections.defaultdict(list)
@@ -117,6 +133,8 @@ class _Style:
             return statistics.mode(self._spellings[token,])
         if token in self._initial:
             return self._initial[token]
+        if self.unspaced:
+            return _FULL_WIDTH.get(token, token)
         if re.fullmatch(r"i|(?:[a-z]\.)+", token) and token not in ("a.m.", "p.m.", "e.g.", "i.e."):
             return token.upper()
         return token.capitalize() if token in TITLES - {"vs.", "cf."} else token
@@ -139,6 +157,9 @@ class _Style:
             return self._spacings.get((before, "-"), self._spacings.get(("-", after), False))
         if left not in _CURLY and right not in _CURLY and (left, right) in self._spacings:
             return self._spacings[left, right]
+        tight = [_TAKES_NO_SPACE.match(left[-1:]), _TAKES_NO_SPACE.match(right)]
+        if all(tight) or (self.unspaced and (any(tight) or not (left + right).isalnum())):
+            return False
         return not (
             right in _NO_SPACE_BEFORE
             or left in _NO_SPACE_AFTER

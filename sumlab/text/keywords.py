@@ -7,13 +7,15 @@ import unicodedata
 
 import numpy as np
 
-from sumlab.text.words import token_spans, tokenize
+from sumlab.text.words import HANGUL, token_spans, tokenize, word_character
 
 _DAMPING = 0.85
 _TOLERANCE = 1e-4
 _ROUNDS = 100
 # The tagger takes any word that it does not know for a noun, so a keyword must also look like one.
 _WORD = re.compile(r"[^\W\d_]{2,}")
+# With no spaces to go by, the candidates are every two Han characters and each run of katakana.
+_UNSPACED_WORD = re.compile("[\u4e00-\u9fff]{2}|(?<![ァ-ヺー])[ァ-ヺ][ァ-ヺー]+")
 
 
 def keywords(text: str) -> list[str]:
@@ -27,7 +29,9 @@ def keywords(text: str) -> list[str]:
     spelt = [text[start:end] for _, start, end in spans]
     spellings: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     kept: list[str | None] = []
-    for (word, _, _), (spelling, tag) in zip(spans, parser.find_tags(spelt), strict=True):
+    for (word, start, _), (spelling, tag) in zip(spans, parser.find_tags(spelt), strict=True):
+        if found := _UNSPACED_WORD.match(text, start):
+            word, spelling, tag = found[0], found[0], "NN"
         kept.append(word if tag.startswith(("NN", "JJ")) and _WORD.fullmatch(word) else None)
         if kept[-1]:
             spellings[word][spelling] += 1
@@ -53,10 +57,19 @@ def word_scores(size: int, edges: set[tuple[int, int]]) -> np.ndarray:
 
 
 def holds(text: str, phrase: str) -> bool:
-    """As whole words, whatever their case and the spaces around punctuation."""
-    return _spaced(phrase) in _spaced(text)
+    return mentions(text, phrase) > 0
+
+
+def mentions(text: str, phrase: str) -> int:
+    """How often as whole words, whatever their case and the spaces around punctuation.
+
+    In a script without spaces a word may end anywhere, and a Korean one may take endings.
+    """
+    if not (wanted := _spaced(phrase)):
+        return 0
+    return len(re.findall(rf"(?<!\S){re.escape(wanted)}(?![^ {HANGUL}])", _spaced(text)))
 
 
 def _spaced(text: str) -> str:
     words = " ".join(tokenize(unicodedata.normalize("NFKC", text))).casefold()
-    return " {} ".format(" ".join(re.findall(r"\w+|\S", words)))
+    return " ".join(re.findall(rf"{word_character()}+|\S", words))

@@ -1,4 +1,8 @@
-"""Sentence splitting for raw text and for lowercased or pre-tokenized text."""
+"""Sentence splitting for raw text and for lowercased or pre-tokenized text.
+
+Whether a stop ends a sentence depends only on the words beside it. So a stray quote or bracket
+does no harm further on, a long quotation is several sentences, and the work is linear.
+"""
 
 import contextlib
 import functools
@@ -7,19 +11,85 @@ import operator
 import re
 from collections.abc import Sequence
 
+import regex
 import sentencex
 
-from sumlab.text.words import is_tokenized, tokenize
+from sumlab.text.words import HANGUL, UNSPACED, is_tokenized, tokenize
 
-_STOPS = ".!?。！？।؟"
-_CLOSERS = "\"'”’)]}"
-_LAST_CHARACTER = re.compile(f"[{re.escape(_STOPS + _CLOSERS)}]")  # Of a sentence's last word.
-_CLOSING_TOKENS = frozenset({")", "]", "}", "-rrb-", "-rsb-", "-rcb-", "”", "’", "''"})
+_OTHER_STOPS = "。．｡！？।॥؟۔։።။។"
+STOPS = ".!?" + _OTHER_STOPS
+_OTHER_CLOSERS = "”’」』）】》〉"
+CLOSERS = "\"')]}" + _OTHER_CLOSERS
+_CLOSER = re.escape(CLOSERS)
+_LAST_CHARACTER = re.compile(f"[{STOPS}{_CLOSER}]")  # Of a sentence's last word.
+_CLOSING_TOKENS = frozenset({*")]}", *_OTHER_CLOSERS, "-rrb-", "-rsb-", "-rcb-", "''"})
 _STRAIGHT_QUOTES = ('"', "'")
 _SPEECH_VERBS = frozenset({"said", "says", "asked", "asks", "wrote", "shouted", "replied"})
 _LIST_ITEM = re.compile(r"(?:[-*•]|\d{1,2}[.)]|[a-z]\))\s")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _WRAP_WIDTHS = range(30, 133)
+
+# Abbreviations before a number, as in "Eq. 3". Several are words too.
+_NUMBERED = frozenset(
+    re.findall(
+        r"\S+",
+        """no nos nr eq eqs eqn eqns fig figs tab tbl sec secs sect ch chap para art ref refs thm
+        lem prop def alg vol vols pp approx ca""",
+    )
+)
+# A number that heads a sentence and is none itself: "SECTION 1.", "2.1.", "IV.".
+_LABEL = re.compile(
+    r"""[`'"“(\#*\s]{0,4}
+    (?: (?:section|sec\ ?\.|article|art\ ?\.|chapter|title|part|rule|step|table|figure|fig\ ?\.|§)
+        \s{0,2} (?:\d{1,5}[a-z]?|[ivx]{1,5}) | \d{1,2} | (?-i:[IVX]{1,5}) )
+    (?:\.\d{1,3}){0,4} \s? [.．]""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# A run of stops, with the quotes, brackets, footnote marks and spaces that follow it.
+_ENDING = re.compile(
+    rf"""([{STOPS}] (?:[{STOPS}]|\ \.(?!\w))*+)
+    (?: (?:[{_CLOSER}“«»*] | \[\d+\] | \ [»”] | (?<=['’"])\ ["'](?!\S))*+ (?!\S) | [{_CLOSER}]*+ )
+    (\s*)""",
+    re.VERBOSE,
+)
+# Matches at the stop after a plain word, which needs no more thought. sentencex would take the
+# short words for abbreviations.
+_PLAIN_END = re.compile(
+    r"""(?: (?<=[a-z]{4}) (?<!Messrs|approx) (?<!Calif) (?<!\b(?:feat|incl|excl|dept|prof|resp))
+          | (?<=\ (?:me|no|ok)) | (?<=\ (?:ill|art|fed|[Mm]ay)) | (?<=[a-z]\ I) (?!\.\ .\.) )
+    \. ["'”’]? \ ["'“‘]? [A-Z]""",
+    re.VERBOSE,
+)
+# Matches at a stop that ends no sentence.
+_INNER = regex.compile(
+    rf"""\. (?:
+        (?=\s*[(\[]?\d) (?<=\b(?i:{"|".join(sorted(_NUMBERED))})\.)
+      | (?=\ [A-Z]++\d*\b) (?<=\b(?:App|Eqs?|Figs?|Tab|Secs?|Ch|Vol|Art|Pub)\.)    # App. B
+      | (?<=\b(?:e\.g|i\.e|w\.r\.t|[Cc]f|viz|vs|bzw|т\.е)\.)
+      | (?<=\d[A-Z]?\.) (?:
+            (?<=(?:\bSECTION|\bSEC\.)\ \w{{1,6}}\. | [:：]\ ?1\.)
+          | (?:\ ?\d\d?\.){{0,2}} \ ?\(?[{HANGUL}]                                 # 2024. 3. 5.
+          | (?<!\d{{3}}\.) \ (?:Januar|Februar|März|Mai|Ju[nl]i|Oktober|Dezember|Jahrhunderts?)\b )
+      | (?<=\bam\ \d\d?\.) \ (?:April|August|September|November)
+      | (?<=[ap]\.m\.) \ \w{{3,6}}day\b )
+    | ． (?<=[\dＡ-Ｚ].) [\dＡ-Ｚ]
+    | [{STOPS}]++ (?:
+        [{_CLOSER}]*+ \s*+ [,;:，、；]
+      | [{_CLOSER}]++ (?: \ \p{{Ll}}++\b | と(?!ても|ころ|にかく) | って | など | [のを] )
+      | (?<=[?!]) ["'”’] \ (?:\p{{Lu}}\w*+\.?\ ){{1,3}}                       # "Why?" Ann asked.
+        (?:{"|".join(sorted(_SPEECH_VERBS))})[.,] )""",
+    regex.VERBOSE,
+)
+# Matches at a stop that ends a sentence with no space after it.
+_UNSPACED_END = regex.compile(
+    rf"""(?<=[{UNSPACED}]) (?!\.[A-Za-z]|\.\.) | [.!?]["”]?[{UNSPACED}] | (?<=[다요]).[{HANGUL}]
+    | (?<=\ \p{{L}}?\p{{Ll}}{{2,20}}) .["”]? (?:\p{{Lu}}\p{{Ll}}*+(?:['’]\p{{Ll}}+)?,?\ )""",
+    regex.VERBOSE,
+)
+_CASELESS_STOP = re.compile(f"[{_OTHER_STOPS}]|[{UNSPACED}{HANGUL}][.!?]")
+_NEAR = 24  # Characters on each side of a stop that sentencex may see.
+_WORDS_BEFORE = regex.compile(r"(?r)[\w. ]*+(?:['’]\w{1,2})?")
+_WORD_AFTER = re.compile(r"\W*(\w*\.?)")
+_CYRILLIC = re.compile("[а-яА-Я]")
 
 
 def split_sentences(text: str) -> list[str]:
@@ -30,7 +100,7 @@ def split_sentences(text: str) -> list[str]:
     tokenized = is_tokenized(text)
     lines = filter(None, map(str.strip, text.splitlines())) if tokenized else _unwrap(text)
     # sentencex relies on capitals, and in tokenized text it cannot tell where a quotation ends.
-    by_words = tokenized or (text.islower() and not re.search(f"[{_STOPS[3:]}]", text))
+    by_words = tokenized or (text.islower() and (text.isascii() or not _CASELESS_STOP.search(text)))
     split = _split_by_words if by_words else _split_cased
     return [sentence for line in lines for sentence in split(line)]
 
@@ -42,11 +112,14 @@ def sentence_ends(words: Sequence[str]) -> list[int]:
     index, size = 0, len(words)
     for found in _LAST_CHARACTER.finditer("".join(map(operator.itemgetter(-1), words))):
         place = found.start()
-        if place < index or not _is_stop(words[place]) or _is_numero(words, place + 1):
+        if place < index or not _is_stop(words[place]) or _is_numbered(words, place + 1):
+            continue
+        start = ends[-1] if ends else 0
+        if place - start < 4 and _LABEL.fullmatch(" ".join(words[start : place + 1])):
             continue
         index = place + 1
         while index < size and (
-            index in closing or words[index] in _CLOSING_TOKENS or not words[index].strip(_STOPS)
+            index in closing or words[index] in _CLOSING_TOKENS or not words[index].strip(STOPS)
         ):
             index += 1
         if index < size and not _goes_on(words, place, index):
@@ -114,23 +187,24 @@ def _may_be_possessive(tokens: Sequence[str], index: int) -> bool:
 @functools.lru_cache(maxsize=1 << 12)
 def _is_stop(word: str) -> bool:
     """Whether `word` is or ends in a sentence's final mark: not an abbreviation or an ellipsis."""
-    word = word.rstrip(_CLOSERS)
-    return word.endswith(tuple(_STOPS)) and tokenize(word)[-1] in _STOPS
+    word = word.rstrip(CLOSERS)
+    return word.endswith(tuple(STOPS)) and tokenize(word)[-1] in STOPS
 
 
-def _is_numero(words: Sequence[str], index: int) -> bool:
-    """Whether the full stop before `index` is that of "no. 1"."""
-    if index == len(words) or not words[index][0].isdigit():
+def _is_numbered(words: Sequence[str], index: int) -> bool:
+    """Whether the full stop before `index` is that of "no. 1" or "eq . ( 3 )"."""
+    if index == len(words) or not (words[index][0].isdigit() or words[index][0] in "(["):
         return False
-    before = words[max(index - 2, 0) : index]
-    return before[-1] == "no." or list(before) == ["no", "."]
+    before = "".join(words[index - 2 : index]) if words[index - 1] == "." else words[index - 1]
+    after = "".join(words[index : index + 2])
+    return before.lstrip("([").removesuffix(".") in _NUMBERED and after.lstrip("([")[:1].isdigit()
 
 
 def _goes_on(words: Sequence[str], stop: int, index: int) -> bool:
     """Whether the word at `index` belongs with the stop before it: `" why ? " she asked`."""
     if words[index][0] in ",;:" and (words[index].rstrip(".,") or words[index]) in (",", ";", ":"):
         return True
-    if words[index - 1][-1] not in _CLOSERS or words[stop].rstrip(_CLOSERS)[-1] not in "?!":
+    if words[index - 1][-1] not in CLOSERS or words[stop].rstrip(CLOSERS)[-1] not in "?!":
         return False
     return any(word.rstrip(".,") in _SPEECH_VERBS for word in words[index : index + 3])
 
@@ -147,10 +221,31 @@ def _split_by_words(line: str) -> list[str]:
 
 
 def _split_cased(line: str) -> list[str]:
-    # Only the lengths of the pieces are used, so the text survives whatever sentencex is shown.
-    pieces = sentencex.segment("en", _SURROGATE.sub("\ufffd", line))
-    cuts = [0, *itertools.accumulate(map(len, pieces[:-1])), len(line)]
-    return list(filter(None, (line[start:end].strip() for start, end in itertools.pairwise(cuts))))
+    sentences, start = [], 0
+    for ending in _ENDING.finditer(line):
+        if _PLAIN_END.match(line, ending.start()) or _ends_sentence(line, start, ending):
+            sentences.append(line[start : ending.start(2)])
+            start = ending.end()
+    return [*sentences, line[start:]]
+
+
+def _ends_sentence(line: str, start: int, ending: re.Match[str]) -> bool:
+    (stops, space), (place, end) = ending.groups(), ending.span()
+    unambiguous = stops[-1] in _OTHER_STOPS
+    if end == len(line) or not (unambiguous or space or _UNSPACED_END.match(line, place)):
+        return False
+    if _INNER.match(line, place) or _LABEL.fullmatch(line, start, place + 1):
+        return False
+    if unambiguous:
+        return True
+    # sentencex knows the abbreviations, and the words that begin a sentence after one. Shown more,
+    # it would pair up quotes and brackets however far apart.
+    before = _WORDS_BEFORE.match(line, max(start, place - _NEAR), place)[0].rstrip()
+    after = _WORD_AFTER.match(line, end, end + _NEAR)[1]  # type: ignore[index]
+    if not after:  # Marks alone are no sentence.
+        return end + _NEAR < len(line)
+    language = "ru" if _CYRILLIC.search(before) else "en"
+    return sentencex.segment(language, f"{before}{stops[:5]} {after} ")[-1].strip() == after
 
 
 def _unwrap(text: str) -> list[str]:

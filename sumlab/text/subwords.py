@@ -2,7 +2,9 @@
 
 import functools
 import io
+import itertools
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Self
 
@@ -50,14 +52,15 @@ class SubwordTokenizer:
         sentences = [sentence for text in texts for sentence in split_sentences(text)]
         model = io.BytesIO()
         # Even at its default, an option that is given changes the stored bytes.
-        limit: dict[str, Any] = {"hard_vocab_limit": False} if flexible else {}
+        options = _normalization(sentences, lowercase)
+        if flexible:
+            options["hard_vocab_limit"] = False
         try:
             sentencepiece.SentencePieceTrainer.train(
                 sentence_iterator=iter(sentences),
                 model_writer=model,
                 model_type=algorithm,
                 vocab_size=size,
-                normalization_rule_name="nmt_nfkc_cf" if lowercase else "nmt_nfkc",
                 character_coverage=0.99999,
                 max_sentence_length=1 << 16,
                 user_defined_symbols=[NEWLINE],
@@ -68,7 +71,7 @@ class SubwordTokenizer:
                 unk_surface=UNKNOWN,
                 num_threads=4,  # Fixed, because the order of summation can change the pieces.
                 minloglevel=2,
-                **limit,
+                **options,
             )
         except (RuntimeError, ValueError) as error:
             if flexible and (least := _TOO_FEW.search(str(error))):
@@ -118,6 +121,31 @@ class SubwordTokenizer:
     @classmethod
     def from_bytes(cls, stored: bytes) -> Self:
         return cls(stored)
+
+
+def _normalization(sentences: Sequence[str], lowercase: bool) -> dict[str, Any]:
+    """NFKC, except for the text's own marks and numerals: it would write "," for "，"."""
+    name = "nmt_nfkc_cf" if lowercase else "nmt_nfkc"
+    seen: set[str] = set()
+    for sentence in itertools.filterfalse(str.isascii, sentences):
+        seen.update(sentence)
+    kept = {
+        character
+        for character in seen
+        if unicodedata.category(character)[0] in "PSN"
+        and not unicodedata.is_normalized("NFKC", character)
+        and not (lowercase and character.isupper())
+    }
+    if not kept:
+        return {"normalization_rule_name": name}
+    return {"normalizer": _without(name, frozenset(kept)), "required_chars": "".join(sorted(kept))}
+
+
+@functools.lru_cache(maxsize=4)  # It takes a second.
+def _without(rules: str, kept: frozenset[str]) -> sentencepiece.SentencePieceNormalizer:
+    sentencepiece.set_min_log_level(2)
+    pairs = sentencepiece.SentencePieceNormalizer(rule_name=rules).decompile()
+    return sentencepiece.SentencePieceNormalizer(norm_map=[p for p in pairs if p[0] not in kept])
 
 
 def _explain(message: str, size: int, algorithm: str) -> InputError:

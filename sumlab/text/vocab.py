@@ -19,6 +19,7 @@ from sumlab.text.subwords import SubwordTokenizer
 from sumlab.text.tokenizer import Tokenizer
 from sumlab.text.word_counts import read_vocab_file
 from sumlab.text.word_vocab import RESERVED, WordTokenizer
+from sumlab.text.words import VERSION
 
 RECORD = "vocab_info.json"
 _TOKENIZERS: dict[str, type[Tokenizer]] = {
@@ -75,17 +76,26 @@ def save_tokenizer(tokenizer: Tokenizer, folder: Path) -> None:
     with atomic_write(path) as partial:
         partial.write_bytes(tokenizer.to_bytes())
     record = {"kind": tokenizer.kind, "size": tokenizer.size, "checksum": hash_files([path])}
+    record["tokenization"] = tokenizer.version if isinstance(tokenizer, WordTokenizer) else VERSION
     write_record(folder / RECORD, record)
 
 
 def load_tokenizer(folder: Path) -> Tokenizer:
     record = read_record(folder / RECORD)
-    if (kind := _TOKENIZERS.get(record.get("kind", ""))) is None:
+    kind, version = _TOKENIZERS.get(record.get("kind", "")), tokenization(folder)
+    if kind is None or version not in range(1, VERSION + 1):
         raise InputError(f"{folder} has a kind of tokenizer that this sumlab lacks; upgrade it.")
     path = folder / kind.filename
     if not path.is_file() or hash_files([path]) != record["checksum"]:
         raise InputError(f"{path} is missing or has changed since it was saved; restore it.")
+    if kind is WordTokenizer:
+        return WordTokenizer.from_bytes(path.read_bytes(), version)
     return kind.from_bytes(path.read_bytes())
+
+
+def tokenization(folder: Path) -> int:
+    """The version of the rules for words when the tokenizer in `folder` was made."""
+    return read_record(folder / RECORD).get("tokenization", 1)
 
 
 def tokenizer_files(folder: Path) -> list[Path]:

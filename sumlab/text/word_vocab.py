@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import ClassVar, Self
 
 from sumlab.text.tokenizer import UNKNOWN
-from sumlab.text.words import tokenize
+from sumlab.text.words import VERSION, tokenize
 
 RESERVED = (UNKNOWN, "[PAD]", "[START]", "[STOP]")
 
@@ -18,7 +18,8 @@ class WordTokenizer:
     start_id: ClassVar[int] = 2
     end_id: ClassVar[int] = 3
 
-    def __init__(self, words: Sequence[str]) -> None:
+    def __init__(self, words: Sequence[str], version: int = VERSION) -> None:
+        self.version = version  # Of the rules that found these words.
         self.words = (*RESERVED, *words)
         self.ids = {word: index for index, word in enumerate(self.words)}
 
@@ -35,9 +36,13 @@ class WordTokenizer:
     def size(self) -> int:
         return len(self.words)
 
+    def split(self, text: str) -> list[str]:
+        """The tokens of `text`, as a model with this vocabulary reads them."""
+        return tokenize(text, self.version)
+
     def to_bytes(self) -> bytes:
         return "".join(f"{word}\n" for word in self.words[len(RESERVED) :]).encode()
 
     @classmethod
-    def from_bytes(cls, stored: bytes) -> Self:
-        return cls(stored.decode().split())
+    def from_bytes(cls, stored: bytes, version: int = VERSION) -> Self:
+        return cls(stored.decode().split(), version)

@@ -25,7 +25,7 @@ from sumlab.nn.positions import sum_over_positions
 from sumlab.summarizer import Summarizer
 from sumlab.text.sentences import split_sentences
 from sumlab.text.word_vocab import WordTokenizer
-from sumlab.text.words import CLITICS, tokenize
+from sumlab.text.words import CLITICS
 from sumlab.training.batch import Batch, Features, Shape
 from sumlab.training.task import Losses, Task
 from sumlab_zoo.dpp.capsules import CapsuleNetwork, Encoded
@@ -141,7 +141,7 @@ class PairTask(Task):
     def _read(self, sentence: str) -> np.ndarray:
         """Each word's id and its key, which tells apart words outside the vocabulary too."""
         ids, unknown = self._tokenizer.ids, self._tokenizer.unknown_id
-        words = [(ids.get(word, unknown), _key(word)) for word in tokenize(sentence)]
+        words = [(ids.get(word, unknown), _key(word)) for word in self._tokenizer.split(sentence)]
         return np.array(words, np.int32).reshape(-1, 2)
 
     def _frame(self, sentences: Sequence[np.ndarray], rows: int) -> tuple[np.ndarray, np.ndarray]:

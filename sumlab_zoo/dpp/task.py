@@ -12,16 +12,17 @@ from jax import Array
 
 from sumlab.data.example import Example
 from sumlab.layout import fetch
-from sumlab.metrics.rouge_perl import truncate
 from sumlab.models import restore
 from sumlab.nn.masks import length_mask
 from sumlab.summarizer import Summarizer, Summary
+from sumlab.text.words import WORD
 from sumlab.training.batch import Batch, Features, Shape
 from sumlab.training.task import Losses, Task
 from sumlab_zoo.dpp.cluster import FEATURES, Cluster, read_cluster
 from sumlab_zoo.dpp.config import DppSearchConfig, DppSystem
 from sumlab_zoo.dpp.process import as_similarity, greedy_order, log_probability
 from sumlab_zoo.oracle import greedy_selection
+from sumlab_zoo.picker import cut_to_words
 
 
 class Quality(nnx.Module):
@@ -123,11 +124,11 @@ class _DppSummarizer(Summarizer):
             if (sentence := " ".join(cluster.sentences[index].split())) in taken:
                 continue  # The network does not find a copy wholly alike.
             taken.append(sentence)
-            if (words := words + len(sentence.split())) >= budget:
+            if (words := words + len(WORD.findall(sentence))) >= budget:
                 break
         return Summary(
             id=example.id,
-            text="\n".join(truncate(taken, budget)),
+            text="\n".join(cut_to_words(taken, budget)),
             ending="length_limit" if words > budget else "stop",
             source_truncated=cluster.total > len(cluster.sentences),
         )

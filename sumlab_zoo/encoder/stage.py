@@ -21,6 +21,7 @@ class EncoderStage(Stage):
     """Its folder is what `Encoder` opens. Only a random encoder reads `data`."""
 
     kind: ClassVar[str] = "encoder"
+    version: ClassVar[int] = 2
 
     name: str = "encoder"
     config: EncoderConfig

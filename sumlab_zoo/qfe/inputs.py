@@ -8,8 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from sumlab.data.example import Example
 from sumlab.text.tokenizer import Tokenizer
+from sumlab.text.vocab import tokenization
 from sumlab.text.word_vocab import WordTokenizer
+from sumlab.text.words import VERSION
 from sumlab.training.batch import Batch, Features, pad
 from sumlab_zoo.encoder.encoder import Encoder
 from sumlab_zoo.qfe.config import QfeSystem
@@ -33,6 +36,9 @@ class Inputs:
     ) -> None:
         self._system = system
         self._ids = tokenizer.ids if isinstance(tokenizer, WordTokenizer) else {}
+        self._version = tokenization(encoder) if encoder else VERSION
+        if isinstance(tokenizer, WordTokenizer):
+            self._version = tokenizer.version
         self._unknown = tokenizer.unknown_id
         self._encoder = Encoder(encoder) if encoder else None
         self._words = words
@@ -43,6 +49,9 @@ class Inputs:
         if self._encoder:
             return self._encoder.dim
         return self._table_VD.shape[1] if self._words else None
+
+    def passage(self, example: Example) -> Passage:
+        return Passage(example, self._version)
 
     def featurize(self, passages: Sequence[Passage]) -> list[Features]:
         rows = list(map(self._featurize_one, passages))

@@ -1,12 +1,13 @@
 """An example's documents as one run of tokens, with the places of its answer and evidence."""
 
 import bisect
+import functools
 import re
 from typing import NamedTuple
 
 from sumlab.data.example import Example, Fact
 from sumlab.text.sentences import split_sentences
-from sumlab.text.words import token_spans
+from sumlab.text.words import VERSION, token_spans
 from sumlab_zoo.oracle import greedy_selection
 
 SPAN = "span"
@@ -32,7 +33,8 @@ class Line(NamedTuple):
 class Passage:
     """Sentences are numbered from 1, which leaves 0 for the end of the evidence."""
 
-    def __init__(self, example: Example) -> None:
+    def __init__(self, example: Example, version: int = VERSION) -> None:
+        tokens_of = functools.partial(_tokens_of, version=version)
         self._titles = example.titles
         self.query = tokens_of(example.query or "") or [Token("", "<q>")]
         self.lines: list[Line] = []
@@ -79,5 +81,7 @@ class Passage:
         return line.text[start.start : end.end]
 
 
-def tokens_of(text: str) -> list[Token]:
-    return [Token(word, text[start:end], start, end) for word, start, end in token_spans(text)]
+def _tokens_of(text: str, version: int) -> list[Token]:
+    return [
+        Token(word, text[start:end], start, end) for word, start, end in token_spans(text, version)
+    ]

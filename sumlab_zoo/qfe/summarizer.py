@@ -46,7 +46,7 @@ class QfeSummarizer(Summarizer):
     def generate(self, examples: Iterable[Example]) -> Iterator[Summary]:
         size = self._system.search.batch_size
         for window in windows(examples, size * _SORTED_BATCHES):
-            passages = list(map(Passage, window))
+            passages = list(map(self._inputs.passage, window))
             summaries = [
                 Summary(id=example.id, text="", ending="empty_input") for example in window
             ]

@@ -43,7 +43,7 @@ class QfeTask(Task):
         return self.featurize_many([example])[0]
 
     def featurize_many(self, examples: Sequence[Example]) -> list[Features | None]:
-        passages = list(map(Passage, examples))
+        passages = list(map(self._inputs.passage, examples))
         targets = list(map(_targets, passages, examples))
         usable = [passage for passage, own in zip(passages, targets, strict=True) if own]
         inputs = iter(self._inputs.featurize(usable))

@@ -39,7 +39,9 @@ class TemplateTask(Task):
     def __init__(self, system: TemplateSystem, tokenizer: Tokenizer) -> None:
         assert isinstance(tokenizer, WordTokenizer)
         self.system, self.tokenizer = system, tokenizer
-        self.template_ids = functools.lru_cache(1 << 16)(lambda t: self.encode(summary_words(t)))
+        self.template_ids = functools.lru_cache(1 << 16)(
+            lambda t: self.encode(summary_words(t, tokenizer))
+        )
 
     def encode(self, words: Iterable[str]) -> list[int]:
         """Gigaword's own marks of unknown words, `<unk>` and `UNK`, become ours."""
@@ -48,8 +50,8 @@ class TemplateTask(Task):
         return [unknown if word == "unk" else ids.get(word, unknown) for word in words]
 
     def pair(self, example: Example) -> Features | None:
-        source = self.encode(tokenize(example.text))
-        target = self.encode(summary_words(example.reference))
+        source = self.encode(self.tokenizer.split(example.text))
+        target = self.encode(summary_words(example.reference, self.tokenizer))
         end = self.tokenizer.end_id
         return {"source": source, "target": [*target, end]} if source and target else None
 
@@ -145,7 +147,9 @@ class RankingTask(TemplateTask):
         layout, width = Layout(self.system.search.layout), self.system.training.source_length
         size = layout.rows(self.system.search.batch_size)
         for start in range(0, len(examples), size):
-            sources = [self.encode(tokenize(e.text)) for e in examples[start : start + size]]
+            sources = [
+                self.encode(self.tokenizer.split(e.text)) for e in examples[start : start + size]
+            ]
             texts = [[*map(self.library.summary, own)] for own in hits[start : start + size]]
             batch = self.template_arrays(texts, size, self.system.candidates)
             batch["source"], batch["source_length"] = pad(sources, size, width)

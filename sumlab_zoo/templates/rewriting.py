@@ -21,7 +21,6 @@ from sumlab.nn.positions import sum_over_positions
 from sumlab.summarizer import Summarizer
 from sumlab.text.detokenize import detokenize
 from sumlab.text.tokenizer import Tokenizer
-from sumlab.text.words import tokenize
 from sumlab.training.batch import Batch, Features, Shape
 from sumlab.training.task import Losses
 from sumlab_zoo.templates.config import BiSetSystem, Choice, Re3SumSystem
@@ -120,7 +119,8 @@ def _summarizer(
             yield dataclasses.replace(example, query=text), {"template": text}
 
     def render(example: Example, ids: list[int]) -> str:
-        return detokenize([words[id_] for id_ in ids if id_ not in unspelled], example.text)
+        tokens = [words[id_] for id_ in ids if id_ not in unspelled]
+        return detokenize(tokens, example.text, task.tokenizer.version)
 
     def inputs(examples: Sequence[Example], width: int) -> Batch:
         return task.template_arrays([[e.query or ""] for e in examples], len(examples), 1)
@@ -130,7 +130,7 @@ def _summarizer(
         task.tokenizer,
         search,
         trained_source_length=system.training.source_length,
-        encode=lambda example: task.encode(tokenize(example.text)),
+        encode=lambda example: task.encode(task.tokenizer.split(example.text)),
         render=render,
         inputs=inputs,
     )

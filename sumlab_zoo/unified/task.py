@@ -20,7 +20,6 @@ from sumlab.layout import Layout, fetch
 from sumlab.nn.masks import length_mask
 from sumlab.summarizer import Summarizer, Summary
 from sumlab.text.sentences import split_sentences
-from sumlab.text.words import tokenize
 from sumlab.training.batch import Batch, Features, Shape, pad
 from sumlab.training.task import Losses
 from sumlab_zoo.unified.config import UnifiedSystem
@@ -57,7 +56,7 @@ class UnifiedTask(PointerGeneratorTask):
         if self._system.trains == "abstracter":
             return super().featurize(_only(example, kept))
         features = super().featurize(example)
-        return features and features | {"lengths": _lengths(example), "labelled": kept}
+        return features and features | {"lengths": self._lengths(example), "labelled": kept}
 
     def collate(self, rows: Sequence[Features], shape: Shape) -> Batch:
         batch = super().collate(rows, shape)
@@ -122,15 +121,18 @@ class UnifiedTask(PointerGeneratorTask):
     def _read(self, example: Example) -> tuple[Example, bool]:
         """Also whether sentences were left out."""
         sentences, limit = split_sentences(example.text), self._system.model.extractor.sentences
-        sentences = list(filter(tokenize, sentences))
+        sentences = list(filter(self._tokenizer.split, sentences))
         read = dataclasses.replace(example, documents=tuple(sentences[:limit]))
         return read, len(sentences) > limit
 
     def _rows(self, examples: Sequence[Example]) -> list[Features]:
         return [
-            {"source": ExtendedVocab(self._tokenizer, e.text).source, "lengths": _lengths(e)}
+            {"source": ExtendedVocab(self._tokenizer, e.text).source, "lengths": self._lengths(e)}
             for e in examples
         ]
+
+    def _lengths(self, example: Example) -> list[int]:
+        return [len(self._tokenizer.split(sentence)) for sentence in example.documents]
 
     def _inputs(self, examples: Sequence[Example], width: int) -> Batch:
         return self._sentences(self._rows(examples), len(examples), width)
@@ -168,10 +170,6 @@ def _sum_of_means(x: Array, mask: Array) -> Array:
 
 def _labelled(example: Example) -> list[int]:
     return informative(example.documents, example.reference)
-
-
-def _lengths(example: Example) -> list[int]:
-    return [len(tokenize(sentence)) for sentence in example.documents]
 
 
 def _only(example: Example, indices: Sequence[int]) -> Example:

@@ -1,11 +1,14 @@
 import json
 import lzma
 import os
+import random
+import sys
 import textwrap
 from itertools import islice
 from pathlib import Path
 
 import pytest
+import sentencex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -13,6 +16,9 @@ from sumlab.text.sentences import split_sentences
 
 DATA_DIR = os.environ.get("SUMLAB_DATA_DIR")
 PIECES = [*".!?\"'()。\n\r\u2028\ud800  ", " . ", " ' ", "Ab", "cd", "Dr.", "no", "1", "\n\n"]
+PIECES += [*"雨다．３」[]»я", "SEC. 2", "Eq", "word. A", "2024. 3."]
+LINES = Path(__file__).with_name("sentence_cases.txt").read_text(encoding="utf-8").splitlines()
+CASES = [line for line in LINES if not line.startswith("#")]
 
 
 @pytest.mark.parametrize(
@@ -26,12 +32,70 @@ PIECES = [*".!?\"'()。\n\r\u2028\ud800  ", " . ", " ' ", "Ab", "cd", "Dr.", "no
         ['" is it over ? " she asked .', "( it was . )", "( nobody cared . )"],
         ["he said : ' it rained .", "' we got wet . '", "the players ' bus left ."],
         ["the players ' bus left .", "' it was late , ' he said ."],
+        ["the loss is in eq. 3 below.", "see fig. (2) too."],
+        ["the loss is in eq . ( 3 ) below .", "we ate a fig .", "it was ripe ."],
+        ["section 1. short title.", "sec. 2. findings.", "see section 2.", "it is void."],
+        ["SECTION 1 . SHORT TITLE .", "SEC . 2 . FINDINGS .", "1 . Ports matter ."],
+        ["He raised a hand, and left .", "You know, as we do, why ."],
         ["今天下雨。", "我们在家。"],
         ["Шёл дождь.", "Мы были дома."],
     ],
 )
 def test_recovers_the_sentences_of_one_line(sentences):
     assert split_sentences(" ".join(sentences)) == sentences
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_known_cases(case):
+    assert split_sentences(case.replace("|", "")) == [part.strip() for part in case.split("|")]
+
+
+def test_a_bill_begins_with_its_whole_heading():
+    heading, body = "SECTION 1. SHORT TITLE.", "This Act may be cited as the ``Ferry Act''."
+    wrapped = textwrap.fill(body, 34, initial_indent="    ")
+    text = f"{heading}\n\n{wrapped}\n\nSEC. 2. FINDINGS."
+    assert split_sentences(text) == [heading, body, "SEC. 2. FINDINGS."]
+
+
+@pytest.mark.parametrize("case", [str, str.lower])
+def test_stray_marks_move_no_boundary(case):
+    draw = random.Random(0)
+    for _ in range(200):
+        sentences = []
+        for _ in range(6):
+            words = draw.choices(["ferry", "on", "the", "12", "boats"], k=4)
+            words[draw.randrange(4)] += draw.choice("\"'()[]{}“”‘’«»「")
+            sentences.append(case(f"Some {' '.join(words)} {draw.choice(['ran', 'sailed'])}."))
+        assert split_sentences(" ".join(sentences)) == sentences
+
+
+@pytest.mark.parametrize(
+    "unit", ['Al "ran. ', "(A. ", "1. ", "雨。", "A.", "' a . ", "no. 1 ", "Of the\n", "。”"]
+)
+def test_work_is_linear_in_a_line(unit, monkeypatch):
+    """Counts the lines of Python that run, and the squares of what sentencex is shown."""
+
+    def work(copies):
+        steps, shown = [], []
+
+        def trace(*_):
+            steps.append(None)
+            return trace
+
+        monkeypatch.setattr(
+            sentencex, "segment", lambda code, text: shown.append(text) or segment(code, text)
+        )
+        before = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            split_sentences(unit * copies)
+        finally:
+            sys.settrace(before)
+        return len(steps) + sum(len(text) ** 2 for text in shown)
+
+    segment = sentencex.segment
+    split_sentences(unit * 3)  # Fills the caches.
+    assert work(800) <= 4.4 * work(200)
 
 
 @pytest.mark.parametrize(

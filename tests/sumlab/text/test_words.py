@@ -14,6 +14,7 @@ from sumlab.text.words import is_tokenized, token_spans, tokenize
 
 DATA_DIR = os.environ.get("SUMLAB_DATA_DIR")
 PIECES = [*"ans'’.,-—…&#*1:/\"`İΣ\u0301 \n", "n't", "'s", "cannot", "Dr", "U.S", "-LRB-", ".com"]
+PIECES += [*"雨ก\u0e31．@()", "http://", "www."]
 TEXTS = st.text() | st.lists(st.sampled_from(PIECES)).map("".join)
 
 
@@ -28,6 +29,11 @@ TEXTS = st.text() | st.lists(st.sampled_from(PIECES)).map("".join)
         ("It cost £1.5m. Or US$3.", "it cost £ 1.5 m . or us $ 3 ."),
         ("He said no. Wait… well...so—yes", "he said no . wait ... well ... so -- yes"),
         ("See example.com, or R&D.Next", "see example.com , or r&d . next"),
+        ("At https://a.org/X_(y)?q=1&r=2#z.", "at https://a.org/x_(y)?q=1&r=2#z ."),
+        ("(www.a-b.de/c), 'bbc.co.uk/n-1'", "( www.a-b.de/c ) , ' bbc.co.uk/n-1 '"),
+        ("Mail a.b@c.org; or http://c.org/!", "mail a.b@c.org ; or http://c.org/ !"),
+        ("该app涨了3.5%，见http://a.cn/b了。", "该 app 涨 了 3.5 % ， 见 http://a.cn/b 了 。"),
+        ("３６．５度だ。ฉันมา 시장은", "３６．５ 度 だ 。 ฉั น ม า 시장은"),
         ("up #.# to #,### at 9 km/h.", "up #.# to #,### at 9 km / h ."),
         ("Cafe\u0301 हिन्दी Москва İzmir", "cafe\u0301 हिन्दी москва izmir"),
     ],
@@ -66,7 +72,7 @@ def test_spans_give_the_same_tokens_and_cover_all_text(text):
     assert "".join(text[start:end] for _, start, end in spans) == "".join(text.split())
 
 
-@pytest.mark.parametrize("unit", ["a", "a.", "1", "1,", "'", "a'", "#,", "-"])
+@pytest.mark.parametrize("unit", ["a", "a.", "1", "1,", "'", "a'", "#,", "-", "a-", "www.("])
 def test_a_long_run_takes_linear_time(unit):
     start = time.process_time()
     tokenize(unit * 50_000 + "x")
