@@ -20,6 +20,7 @@ setup(
     install_requires=[
         "absl-py>=2.1",
         "array-record>=0.8; sys_platform != 'win32'",
+        "backports.zstd>=1; python_version < '3.14'",
         "bm25s>=0.3",
         "filelock>=3.13",
         "flax>=0.12.8",
