@@ -3,6 +3,7 @@
 import abc
 import collections
 import dataclasses
+import hashlib
 import logging
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
@@ -13,6 +14,17 @@ from sumlab.errors import InputError
 from sumlab.text.keywords import holds
 
 logger = logging.getLogger(__name__)
+
+_NOT_WORDS = bytes(code for code in range(128) if not chr(code).isalnum())
+
+
+def digest_document(text: str) -> str | None:
+    """Tells documents apart, whatever their case, spacing and ASCII punctuation. None if blank.
+
+    Stored outputs hold it, so it must never change.
+    """
+    content = text.lower().encode(errors="surrogatepass").translate(None, _NOT_WORDS)
+    return hashlib.sha256(content).hexdigest()[:16] if content else None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -32,6 +44,8 @@ class Summary:
     # The share of its steps that attended most to a word in a sentence of below-average score.
     inconsistency: float | None = None
     template: str | None = None  # The retrieved summary that guided it.
+    trained_on: bool = False  # Its document is among the model's training examples.
+    document_digest: str | None = dataclasses.field(default=None, compare=False)  # See `predict`.
 
     def to_row(self) -> dict[str, Any]:
         row: dict[str, Any] = {
@@ -40,9 +54,8 @@ class Summary:
             "ending": self.ending,
             "source_truncated": self.source_truncated,
         }
-        if self.oracle:
-            row["oracle"] = True
-        for name in ("p_gen", "inconsistency", "template"):
+        row |= {name: True for name in ("oracle", "trained_on") if getattr(self, name)}
+        for name in ("p_gen", "inconsistency", "template", "document_digest"):
             if getattr(self, name) is not None:
                 row[name] = getattr(self, name)
         if self.include:
@@ -61,16 +74,25 @@ class Summarizer(abc.ABC):
         """One summary for each example, in order. Only an oracle's examples have references."""
 
     def predict(self, examples: Iterable[Example]) -> Iterator[Summary]:
-        """Summarizes examples, with all that is gold hidden from any system but an oracle."""
-        asked: collections.deque[tuple[str, ...]] = collections.deque()
+        """Summarizes examples, with all that is gold hidden from any system but an oracle.
+
+        Each summary gets its document's digest, by which a scorer knows that it has the right row.
+        """
+        asked: collections.deque[tuple[str, str | None, tuple[str, ...]]] = collections.deque()
 
         def show(example: Example) -> Example:
-            asked.append(example.include)
+            asked.append((example.id, digest_document(example.text), example.include))
             return _with_references(example) if self.oracle else _without_gold(example)
 
         warned = False
         for summary in self.generate(map(show, examples)):
-            summary = _checked(summary, asked.popleft())
+            id_, digest, include = asked.popleft()
+            if summary.id != id_:
+                raise InputError(
+                    f"{type(self).__name__} gave the summary of {summary.id!r} for the example "
+                    f"{id_!r}. Let `generate` yield one for each example, in order and with its id."
+                )
+            summary = dataclasses.replace(_checked(summary, include), document_digest=digest)
             if summary.unmet and not warned:
                 warned = True
                 message = "The summary of %r lacks %r: %s. Each row's `unmet` lists such phrases."

@@ -10,8 +10,10 @@ from absl import flags
 from sumlab.data import layout
 from sumlab.errors import InputError
 from sumlab.files import user_path
+from sumlab.metrics import caveats
 from sumlab.metrics.comparison import Group, compare
 from sumlab.report.comparison import render_comparison
+from sumlab.results.stored import warning_notes
 from sumlab.stages.stored_scores import read_study
 
 from . import scoring_flags, shared_flags
@@ -39,14 +41,15 @@ def define(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     groups, notes = _read_study(values) if values.workdir or values.study else _score_files(values)
-    result = compare(
-        groups,
-        baseline=values.baseline,
-        metrics=values.metrics,
-        resamples=values.resamples,
-        seed=values.seed,
-    )
-    result["notes"] = notes
+    with caveats.collect() as warnings:
+        result = compare(
+            groups,
+            baseline=values.baseline,
+            metrics=values.metrics,
+            resamples=values.resamples,
+            seed=values.seed,
+        )
+    result["notes"] = notes + warnings
     print(json.dumps(result) if values.json else render_comparison(result))
 
 
@@ -63,9 +66,11 @@ def _read_study(values: flags.FlagValues) -> tuple[list[Group], list[str]]:
 
 def _score_files(values: flags.FlagValues) -> tuple[list[Group], list[str]]:
     files = _name_files(values.predictions, values.prediction_column)
-    inputs = scoring_flags.Inputs(values, list(files.values()))
+    with caveats.collect() as notes:
+        inputs = scoring_flags.Inputs(values, list(files.values()))
     systems = {name: [inputs.score(index)] for index, name in enumerate(files)}
-    return [Group(systems=systems)], []
+    rows = ({"system": name, "warnings": runs[0].warnings} for name, runs in systems.items())
+    return [Group(systems=systems)], notes + warning_notes(rows)
 
 
 def _name_files(specs: Sequence[str], columns: Sequence[str]) -> dict[str, tuple[Path, str | None]]:

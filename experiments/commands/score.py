@@ -8,6 +8,7 @@ from absl import flags
 
 from sumlab.errors import InputError
 from sumlab.files import user_path
+from sumlab.metrics import caveats
 from sumlab.metrics.novelty import TOKENIZERS
 from sumlab.metrics.outputs import analyze
 
@@ -23,7 +24,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string("wordnet", None, "WordNet's folder, for --meteor=full.", flag_values=values)
     text = "Add length, repetition, novelty and more, for predictions and references."
     flags.DEFINE_bool("analyze", False, text, flag_values=values)
-    text = "The tokens of novelty. words ignores case and spacing; unicode suits Chinese too."
+    text = "The tokens of novelty. words ignores case and spacing, and unicode punctuation too."
     flags.DEFINE_enum("novelty_tokens", "words", list(TOKENIZERS), text, flag_values=values)
 
 
@@ -32,6 +33,22 @@ def run(values: flags.FlagValues) -> None:
         raise InputError("--wordnet serves --meteor=full. Give that too, or leave it out.")
     if values["novelty_tokens"].present and not values.analyze:
         raise InputError("--novelty_tokens serves --analyze. Give that too, or leave it out.")
+    with caveats.collect() as warnings:
+        scores, figures, of_references = _measure(values)
+    scores.pop("warnings", None)
+    if values.json:
+        prefixed = {f"reference_{name}": value for name, value in of_references.items()}
+        print(json.dumps(scores | figures | prefixed | caveats.field(warnings)))
+        return
+    width = max(10, *map(len, scores))
+    for name, value in scores.items():
+        print(f"{name:<{width}} {_spell(value)}")
+    if figures:
+        _print_analysis(figures, of_references)
+
+
+def _measure(values: flags.FlagValues) -> tuple[dict[str, Any], dict[str, Any], dict[str, float]]:
+    """The scores, and what --analyze finds in the predictions and in the references."""
     path = shared_flags.required_path(values, "predictions")
     inputs = scoring_flags.Inputs(values, [(path, values.prediction_column)])
     (predictions,), (references,) = inputs.predictions, inputs.references
@@ -45,20 +62,9 @@ def run(values: flags.FlagValues) -> None:
         scores |= meteor.score(
             texts, list(references.values()), values.meteor, wordnet, values.max_words
         )
-    figures: dict[str, Any] = {}
-    of_references: dict[str, float] = {}
-    if values.analyze:
-        figures, of_references = analyze(predictions, inputs.examples(), values.novelty_tokens)
-
-    if values.json:
-        prefixed = {f"reference_{name}": value for name, value in of_references.items()}
-        print(json.dumps(scores | figures | prefixed))
-        return
-    width = max(10, *map(len, scores))
-    for name, value in scores.items():
-        print(f"{name:<{width}} {_spell(value)}")
-    if figures:
-        _print_analysis(figures, of_references)
+    if not values.analyze:
+        return scores, {}, {}
+    return scores, *analyze(predictions, inputs.examples(), values.novelty_tokens)
 
 
 def _print_analysis(figures: Mapping[str, Any], of_references: Mapping[str, float]) -> None:

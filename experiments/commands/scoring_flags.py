@@ -5,20 +5,31 @@ import itertools
 import logging
 import re
 import string
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
 from absl import flags
 
+from sumlab.data.dataset import SPLIT_NAMES, UNSPLIT, Dataset
 from sumlab.data.example import Example
+from sumlab.data.options import ReadOptions
 from sumlab.data.sources import open_dataset
 from sumlab.errors import InputError
 from sumlab.files import user_path
 from sumlab.metrics.example_scores import ExampleScores, score_examples
 from sumlab.metrics.prediction_files import read_predictions, read_reference_file
-from sumlab.metrics.predictions import Prediction, read_references, shared_ids
+from sumlab.metrics.predictions import (
+    Listing,
+    Prediction,
+    check_documents,
+    read_references,
+    sample_ids,
+    shared_ids,
+)
+from sumlab.metrics.reading import break_lines
 from sumlab.metrics.rouge import RougeConfig
+from sumlab.summarizer import digest_document
 
 from . import shared_flags
 
@@ -28,7 +39,6 @@ References = dict[str, tuple[str, ...]]
 
 PREDICTIONS_HELP = "A table, a file with a summary on each line, or a folder of .txt files."
 COLUMN_HELP = "The column of --predictions to score, such as summary or outputs.bart."
-_MARKERS = ("<q>", "<t>", "</t>", "<s>", "</s>")  # ROUGE itself warns of <n>.
 
 
 def define(values: flags.FlagValues) -> None:
@@ -38,14 +48,14 @@ def define(values: flags.FlagValues) -> None:
         "Default: those of --data, or else a column of --predictions."
     )
     flags.DEFINE_multi_string("references", [], text, flag_values=values)
-    text = "What ends a sentence in predictions and references, such as '<n>' or '<t> </t>'."
+    text = "What else ends a sentence on either side, such as '|'. Tags such as <n> always do."
     flags.DEFINE_string("sentence_separator", None, text, flag_values=values)
     text = "python equals rouge-score with stemming, and perl equals ROUGE-1.5.5."
     flags.DEFINE_enum("rouge", "python", ["python", "perl"], text, flag_values=values)
-    text = "ascii reads a-z and 0-9, as published scores do; unicode reads every script."
-    flags.DEFINE_enum("tokenizer", "ascii", ["ascii", "unicode"], text, flag_values=values)
-    text = "Split both sides into sentences for rougeLsum, instead of at newlines only."
-    flags.DEFINE_bool("split_sentences", False, text, flag_values=values)
+    text = "ascii reads a-z and 0-9, and unicode every script. auto takes ascii for English."
+    flags.DEFINE_enum("tokenizer", "auto", ["auto", "ascii", "unicode"], text, flag_values=values)
+    text = "Find all sentences anew, or with `no` none. Default: in texts that do not mark them."
+    flags.DEFINE_bool("split_sentences", None, text, flag_values=values)
     text = "Score only the first so many words of each prediction and reference."
     flags.DEFINE_integer("max_words", None, text, 1, flag_values=values)
     flags.DEFINE_bool("su4", False, "Add ROUGE-SU4.", flag_values=values)
@@ -64,36 +74,42 @@ class Inputs:
         options, limit = shared_flags.read_options(values), values.limit
         if values.data is not None:  # These two are then about the data alone.
             options = dataclasses.replace(options, delimiter=None, sheet=None)
-        elif values.split:
+        elif values.split and not _allows_trained(values.split):
             raise InputError("--split chooses a part of --data, which is not given.")
         own = values.data is None and not values.references
         systems = [read_predictions(*file, options, with_references=own) for file in files]
         sets = [read_reference_file(user_path(path), options) for path in values.references]
 
-        self._read_data: Callable[[], Iterator[Example]] | None = None
-        given: References = {}
+        source = _Source()
         if values.data is None:
-            ids, owner = shared_ids([*sets, *systems], limit)
+            source.take(*shared_ids([*sets, *systems]), limit)
         else:
-            given, owner = self._open_data(values)
-            ids = list(given)
+            source.open(values, [*sets, *systems])
+        self._source, ids, owner = source, source.ids, source.name
+        sets = [listing.aligned(source.every_id, owner, limit) for listing in sets]
+        systems = [listing.aligned(source.every_id, owner, limit) for listing in systems]
+        files_digests = ((one.source, one.documents()) for one in (*sets, *systems))
+        check_documents([(source.caption, source.digests), *files_digests])
+
+        given = source.references
         if sets:
             joined = [listing.join(ids, owner, limit) for listing in sets]
             given = {key: _merge([texts[key] for texts in joined]) for key in ids}
-
-        markers = (values.sentence_separator or "").split()
+        separators = sorted((values.sentence_separator or "").split(), key=len, reverse=True)
+        marks = re.compile("|".join(map(re.escape, separators)))
         self.predictions: list[dict[str, Prediction]] = []
         self.references: list[References] = []
         for listing in systems:
+            if not _allows_trained(values.split):
+                _refuse_trained(listing, ids)
             rows = listing.join(ids, owner, limit)
             groups = given or {key: row.references for key, row in rows.items()}
-            if markers:
+            if separators:
                 for key, row in rows.items():
-                    rows[key] = dataclasses.replace(row, text=_break_lines(row.text, markers))
-                groups = {key: tuple(_break_lines(t, markers) for t in groups[key]) for key in ids}
+                    rows[key] = dataclasses.replace(row, text=break_lines(row.text, marks))
+                groups = {key: tuple(break_lines(t, marks) for t in groups[key]) for key in ids}
             self.predictions.append(rows)
             self.references.append(groups)
-        self._warn_of_markers(markers)
 
     def score(self, system: int) -> ExampleScores:
         values = self._values
@@ -102,7 +118,11 @@ class Inputs:
         )
         sides = self.predictions[system], self.references[system]
         scores = score_examples(
-            *sides, config, details=values.precision_recall, examples=self.examples()
+            *sides,
+            config,
+            details=values.precision_recall,
+            examples=self.examples(),
+            sample_seed=0 if self._source.sampled else None,
         )
         # A tag only spells a line break. Any other separator changes the sentences or the words.
         markers = set((values.sentence_separator or "").split())
@@ -114,48 +134,93 @@ class Inputs:
     def examples(self) -> Iterator[Example]:
         """The first system's references, with any documents streamed from --data."""
         references = self.references[0]
-        if self._read_data is None:
-            return (Example(id=key, documents=(), references=references[key]) for key in references)
-        return (dataclasses.replace(e, references=references[e.id]) for e in self._read_data())
+        if self._source.split is None:
+            for key, texts in references.items():
+                yield Example(id=key, documents=(), references=texts)
+            return
+        dataset, split = self._source.split
+        for example in dataset.sample(split, self._values.limit):
+            yield dataclasses.replace(example, references=references[example.id])
 
-    def _open_data(self, values: flags.FlagValues) -> tuple[References, str]:
-        """The references of --data, and its name."""
+
+class _Source:
+    """The examples to score: those of --data, or else those that the files have."""
+
+    def __init__(self) -> None:
+        self.name = self.caption = ""
+        self.ids: list[str] = []
+        self.every_id: list[str] = []  # Before --limit, if a file without ids needs them.
+        self.sampled = False
+        self.references: References = {}
+        self.digests: dict[str, str | None] = {}
+        self.split: tuple[Dataset, str] | None = None
+
+    def take(self, ids: list[str], name: str, limit: int | None) -> None:
+        self.name, self.every_id, self.ids = name, ids, sample_ids(ids, limit)
+        self.sampled = len(self.ids) < len(ids)
+
+    def open(self, values: flags.FlagValues, listings: Sequence[Listing]) -> None:
         spec, options = shared_flags.required(values, "data"), shared_flags.read_options(values)
         if values.references:
-            options = dataclasses.replace(options, summary_column=None)
-        dataset = open_dataset(spec, values.data_dir, options)
+            options = dataclasses.replace(
+                options, summary_column=None, references_column=None, needs_references=False
+            )
+        dataset, limit = open_dataset(spec, values.data_dir, options), values.limit
         split = dataset.choose_split(values.split, "test")
-        examples = dataset.examples(split, values.limit)
+        examples = dataset.examples(split)
         try:
             first = list(itertools.islice(examples, 1))
         except InputError as error:
             if len(dataset.splits) > 1 or options.document_column:
                 raise
-            try:  # A table of references alone is no dataset, but it is all that a score needs.
-                listing = read_reference_file(user_path(spec), options)
-            except InputError:
-                raise error from None
-            if listing.ids is None:
-                raise
-            _log.info("Found no documents in %s, so only its references are read.", spec)
-            return listing.join(*shared_ids([listing], values.limit), values.limit), dataset.name
-        self._read_data = lambda: dataset.examples(split, values.limit)
-        examples = itertools.chain(first, examples)
-        return read_references(examples, required=not values.references), dataset.name
+            listing = _references_alone(spec, options, error)
+            self.take(shared_ids([listing])[0], dataset.name, limit)
+            self.references = listing.join(self.ids, dataset.name, limit)
+            return
 
-    def _warn_of_markers(self, markers: Sequence[str]) -> None:
-        texts = [row.text for rows in self.predictions for row in rows.values()]
-        texts += [text for group in self.references[0].values() for text in group]
-        if found := [marker for marker in _MARKERS if any(marker in text for text in texts)]:
-            _log.warning(
-                "Markers in the texts score as words. Give --sentence_separator='%s'.",
-                " ".join([*markers, *found]),
-            )
+        self.name, self.split = dataset.name, (dataset, split)
+        self.caption = dataset.name if split == UNSPLIT else f"the {split} split of {dataset.name}"
+        chosen = dataset.sample(split, limit) if limit else itertools.chain(first, examples)
+        if any(any(listing.digests) for listing in listings):
+            chosen = map(self._note_digest, chosen)
+        self.references = read_references(chosen, required=not values.references)
+        self.every_id = self.ids = list(self.references)
+        self.sampled = bool(limit) and dataset.count_examples(split, limit + 1) > limit
+        if self.sampled and any(listing.ids is None for listing in listings):
+            self.every_id = [example.id for example in dataset.examples(split)]
+
+    def _note_digest(self, example: Example) -> Example:
+        self.digests[example.id] = digest_document(example.text)
+        return example
 
 
-def _break_lines(text: str, markers: Sequence[str]) -> str:
-    pattern = "|".join(map(re.escape, ["\n", *sorted(markers, key=len, reverse=True)]))
-    return "\n".join(filter(None, map(str.strip, re.split(pattern, text))))
+def _references_alone(spec: str, options: ReadOptions, error: InputError) -> Listing:
+    """A table of references alone is no dataset, but it is all that a score needs."""
+    try:
+        listing = read_reference_file(user_path(spec), options)
+    except InputError:
+        raise error from None
+    if listing.ids is None:
+        raise error
+    _log.info("Found no documents in %s, so only its references are read.", spec)
+    return listing
+
+
+def _allows_trained(split: str | None) -> bool:
+    name = (split or "").lower()
+    return SPLIT_NAMES.get(name, name) in ("train", UNSPLIT)
+
+
+def _refuse_trained(listing: Listing[Prediction], ids: Sequence[str]) -> None:
+    trained = {
+        key for key, row in zip(listing.ids or (), listing.items, strict=True) if row.trained_on
+    }
+    if count := len(trained.intersection(ids)):
+        raise InputError(
+            f"The model behind {listing.source} was trained on {count:,} of these {len(ids):,} "
+            "examples.\nSummarize and score --data=split:FILE, which is the held-out tenth, or "
+            "give --split=train or --split=all to score these anyway."
+        )
 
 
 def _merge(groups: Sequence[tuple[str, ...]]) -> tuple[str, ...]:

@@ -56,7 +56,7 @@ def run(values: flags.FlagValues) -> None:
         raise InputError("--include is empty. Give it a word or a phrase, or drop it.")
 
     def read() -> Iterator[Example]:
-        examples = dataset.examples(split, values.limit)
+        examples = dataset.sample(split, values.limit)
         return (dataclasses.replace(e, include=phrases + e.include) for e in examples)
 
     def summarizer() -> Summarizer:
@@ -108,7 +108,7 @@ def _identify_model(model: str, settings: Mapping[str, str]) -> list[Any]:
 def _identify(dataset: Dataset, split: str, limit: int | None) -> list[Any]:
     if limit is None:
         return [dataset.fingerprint(split), dataset.reader_version]
-    first = hashlib.sha256()  # The rest of the split may be far too large to read.
-    for example in dataset.examples(split, limit):
-        first.update(ascii(example).encode())
-    return [first.hexdigest()]
+    drawn = hashlib.sha256()  # The whole split may be far too large to read.
+    for example in dataset.sample(split, limit):
+        drawn.update(ascii(example).encode())
+    return [drawn.hexdigest()]

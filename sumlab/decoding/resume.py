@@ -20,7 +20,7 @@ from sumlab.data.example import Example
 from sumlab.data.jsonl import write_rows
 from sumlab.decoding.journal import Journal, Row, open_journal
 from sumlab.progress import Progress
-from sumlab.summarizer import Summarizer
+from sumlab.summarizer import Summarizer, digest_document
 
 logger = logging.getLogger(__name__)
 
@@ -34,8 +34,12 @@ def write_summaries(
     *,
     made_from: str,
     total: int | None = None,
+    originals: Iterable[Example] | None = None,
 ) -> float | None:
     """`made_from` identifies the model, its settings and the input. `path` appears only whole.
+
+    If `read` gives other documents than the data's, such as translations, `originals` are the
+    data's own examples, whose digests the rows then carry.
 
     With several hosts, each calls this, and the leader alone touches files. Returns the summaries
     made in a second, if there were any to make.
@@ -60,8 +64,13 @@ def write_summaries(
                 if journal:
                     journal.append(block)
         if journal:
-            write_rows(path, journal.rows())
+            rows = journal.rows()
+            write_rows(path, rows if originals is None else map(_with_digest, rows, originals))
     return clock.rate
+
+
+def _with_digest(row: Row, example: Example) -> Row:
+    return row | {"document_digest": digest_document(example.text)}
 
 
 class _Clock:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import logging
 import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,11 +9,9 @@ from typing import Any
 import numpy as np
 
 from sumlab.errors import InputError, unknown
-from sumlab.metrics import significance
+from sumlab.metrics import caveats, rouge, significance
 from sumlab.metrics.example_scores import ExampleScores
 from sumlab.metrics.predictions import name_ids
-
-_log = logging.getLogger(__name__)
 
 Row = dict[str, Any]
 Systems = Mapping[str, Sequence[ExampleScores]]  # By name, the scores of each training seed.
@@ -51,11 +48,9 @@ def compare(
     for test, adjusted in zip(tests, significance.holm([t["p"] for t in tests]), strict=True):
         test["p_holm"] = adjusted
     if len(tests) / (resamples + 1) > 1 - significance.CONFIDENCE:
-        _log.warning(
-            "With %d tests and %d resamples, no corrected p can be below 0.05. "
-            "Raise --resamples, or test less with --baseline or --metrics.",
-            len(tests),
-            resamples,
+        caveats.warn(
+            f"With {len(tests)} tests and {resamples} resamples, no corrected p can be below 0.05. "
+            "Raise --resamples, or test less with --baseline or --metrics."
         )
     method = f"ci:percentile-95|test:paired-randomization|adjust:holm|n:{resamples}|seed:{seed}"
     return {"systems": means, "comparisons": tests, "test_signature": method}
@@ -76,6 +71,7 @@ def _describe_systems(
             row |= {"seeds": len(runs), "seed_deviation": statistics.stdev(by_seed)}
         if any(run.oracle for run in runs):
             row["oracle"] = True
+        row |= caveats.field(list(dict.fromkeys(text for run in runs for text in run.warnings)))
         rows.append(row)
     return rows
 
@@ -123,16 +119,16 @@ def _check(systems: Systems, metrics: Sequence[str]) -> list[str]:
     runs = [(name, run) for name, members in systems.items() for run in members]
     first_name, first = runs[0]
     for name, run in runs[1:]:
-        if run.signature != first.signature:
-            raise InputError(
-                f"{first_name!r} has the signature {first.signature}, but {name!r} has "
-                f"{run.signature}.\nScore them with the same settings."
-            )
         if unshared := sorted(set(run.ids) ^ set(first.ids)):
             has, lacks = (name, first_name) if unshared[0] in run.ids else (first_name, name)
             raise InputError(
                 f"The ids differ at {name_ids(unshared)}: {has!r} has it and {lacks!r} does not.\n"
                 "Score every system on the same examples."
+            )
+        if rouge.comparable(run.signature) != rouge.comparable(first.signature):
+            raise InputError(
+                f"{first_name!r} has the signature {first.signature}, but {name!r} has "
+                f"{run.signature}.\nScore them with the same settings."
             )
         if run.references != first.references:
             raise InputError(

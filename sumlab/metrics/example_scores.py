@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 import json
-import logging
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -14,14 +13,8 @@ import numpy as np
 from sumlab.data.example import Example
 from sumlab.errors import InputError
 from sumlab.formats import read_record, write_record
-from sumlab.metrics import answers, rouge
+from sumlab.metrics import answers, caveats, rouge
 from sumlab.metrics.predictions import Prediction
-from sumlab.text.sentences import split_sentences
-
-_log = logging.getLogger(__name__)
-
-_SAMPLE = 200  # Texts of each side that are searched for sentences, which is slow.
-_RUN_ON_SHARE = 0.25  # Above what the splitter finds, by mistake, in one-sentence summaries.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,12 +24,13 @@ class ExampleScores:
     signature: str
     references: str  # A hash of the references that ignores their order.
     oracle: bool = False
+    warnings: list[str] = dataclasses.field(default_factory=list)
 
     def summary(self) -> dict[str, Any]:
         """The fields that `sumlab score` prints."""
         means = {name: statistics.fmean(values) for name, values in self.scores.items()}
         fields = {**means, "count": len(self.ids), "signature": self.signature}
-        return fields | ({"oracle": True} if self.oracle else {})
+        return fields | ({"oracle": True} if self.oracle else {}) | caveats.field(self.warnings)
 
     def write(self, path: Path) -> None:
         scores = {name: values.tolist() for name, values in self.scores.items()}
@@ -44,7 +38,7 @@ class ExampleScores:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        record = read_record(path)
+        record = {"warnings": []} | read_record(path)
         try:
             fields = {field.name: record[field.name] for field in dataclasses.fields(cls)}
             shape = len(set(record["ids"]))
@@ -66,46 +60,33 @@ def score_examples(
     *,
     details: bool = False,
     examples: Iterable[Example] = (),
+    sample_seed: int | None = None,
 ) -> ExampleScores:
     """ROUGE for each id of `references`. `details` adds recall and precision.
 
     If the predictions answer questions, `examples` are read, for HotpotQA's measures. They must
-    come in the order of `references`.
+    come in the order of `references`. A `sample_seed` says that these are a sample of the data.
     """
     texts, groups = [predictions[key].text for key in references], list(references.values())
-    scores = rouge.per_example(texts, groups, config, details=details)
+    with caveats.collect() as warnings:
+        scores, signature = rouge.measure(texts, groups, config, details=details)
+        if all(text in group for text, group in zip(texts, groups, strict=True)):
+            caveats.warn(
+                "Every prediction equals its reference. If the wrong column was read, "
+                "name the right one with --prediction_column."
+            )
+        if seen := sum(bool(predictions[key].trained_on) for key in references):
+            caveats.warn(f"The model was trained on {seen:,} of these {len(texts):,} examples.")
     if answers.gives_answers(predictions):
         scores |= answers.per_example(predictions, answers.read_gold(examples), details=details)
-    if not config.split_sentences:
-        _warn_of_run_on_sentences(texts, [text for group in groups for text in group])
-    if all(text in group for text, group in zip(texts, groups, strict=True)):
-        _log.warning(
-            "Every prediction equals its reference. If the wrong column was read, "
-            "name the right one with --prediction_column."
-        )
+    if sample_seed is not None:
+        signature += f"|sample:{len(texts)}|seed:{sample_seed}"
     content = json.dumps(sorted((key, sorted(group)) for key, group in references.items()))
     return ExampleScores(
         ids=list(references),
         scores=scores,
-        signature=config.signature,
+        signature=signature,
         references=hashlib.sha256(content.encode()).hexdigest()[:16],
         oracle=any(predictions[key].oracle for key in references),
+        warnings=warnings,
     )
-
-
-def _warn_of_run_on_sentences(predictions: Sequence[str], references: Sequence[str]) -> None:
-    sides = {"predictions": predictions, "references": references}
-    if run_on := [side for side, texts in sides.items() if _runs_on(texts)]:
-        _log.warning(
-            "The %s have several sentences to a line, which makes rougeLsum too low. "
-            "Give --split_sentences, or --sentence_separator if a marker ends them.",
-            " and the ".join(run_on),
-        )
-
-
-def _runs_on(texts: Sequence[str]) -> bool:
-    """Whether texts of several sentences are common, and mostly lack line breaks."""
-    sample = [text.strip() for text in texts[:: len(texts) // _SAMPLE + 1]]
-    broken = sum("\n" in text for text in sample)
-    unbroken = sum(len(split_sentences(text)) > 1 for text in sample if "\n" not in text)
-    return unbroken > broken and unbroken >= _RUN_ON_SHARE * len(sample)

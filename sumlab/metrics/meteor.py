@@ -9,6 +9,7 @@ from sumlab.errors import InputError, unknown
 from sumlab.metrics import meteor_alignment, rouge_perl, score_inputs
 from sumlab.metrics.meteor_tokens import FUNCTION_WORDS, tokenize
 from sumlab.metrics.wordnet import WordNet
+from sumlab.text.rouge_tokens import space_out
 
 MODES = ("exact", "full")
 
@@ -100,7 +101,9 @@ def score(
 
 
 def _tokens(text: str, limit: int | None) -> list[str]:
-    return tokenize("\n".join(rouge_perl.truncate(text.split("\n"), limit)) if limit else text)
+    if limit:
+        text = "\n".join(rouge_perl.truncate(map(space_out, text.split("\n")), limit))
+    return tokenize(text)
 
 
 def _count(summary: list[str], reference: list[str], lexicon: _Lexicon | None) -> _Counts:

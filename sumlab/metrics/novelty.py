@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from sumlab.metrics.repetition import NGRAM_NAMES, ngrams, sentences_of
-from sumlab.text.rouge_tokens import unicode_tokens
+from sumlab.text.rouge_tokens import space_out, unicode_tokens
 from sumlab.text.sentences import split_sentences
 from sumlab.text.words import tokenize
 
@@ -15,7 +15,7 @@ _UNKNOWN = re.compile(r"\[unk\]|<unk>", re.IGNORECASE)
 
 def _words(text: str) -> list[str]:
     """An unknown word is one word, and not three with its brackets."""
-    return tokenize(_UNKNOWN.sub(" unk ", text))
+    return tokenize(space_out(_UNKNOWN.sub(" unk ", text)))
 
 
 # With `words`, neither case nor the spacing of punctuation can make a copied phrase look new.

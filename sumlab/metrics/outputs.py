@@ -7,10 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sumlab.data.example import Example
+from sumlab.metrics import caveats
 from sumlab.metrics.novelty import Novelty, Source
 from sumlab.metrics.predictions import Prediction
-from sumlab.metrics.repetition import describe_repetition, sentences_of
-from sumlab.text.rouge_tokens import is_unspaced
+from sumlab.metrics.reading import read_marks
+from sumlab.metrics.repetition import describe_repetition, sentences_of, words_of
 from sumlab.text.tokenizer import UNKNOWN
 
 _log = logging.getLogger(__name__)
@@ -29,27 +30,20 @@ def analyze(
     output_novelty, reference_novelty = Novelty(), Novelty()
     for example in examples:
         outputs.append(predictions[example.id])
-        references += [Prediction(text=text) for text in example.references]
+        texts = list(map(read_marks, example.references))
+        references += [Prediction(text=text) for text in texts]
         if not any(map(str.strip, example.documents)):
             undocumented += 1
             continue
         source = Source(example.documents, tokens)
         output_novelty.add(outputs[-1].text, source)
-        for text in example.references:
+        for text in texts:
             reference_novelty.add(text, source)
     if undocumented == len(outputs):
         _log.info("Novelty is left out, since it needs documents; --data gives them.")
     elif undocumented:
-        _log.warning(
-            "Novelty leaves out the %d of %d examples with no document.", undocumented, len(outputs)
-        )
-    if unspaced := sum(is_unspaced(output.text) for output in outputs):
-        _log.warning(
-            "%d of %d predictions are in a script without spaces, so length and repetition take "
-            "whole phrases for words.%s",
-            unspaced,
-            len(outputs),
-            "" if tokens == "unicode" else " So does novelty, without --novelty_tokens=unicode.",
+        caveats.warn(
+            f"Novelty leaves out the {undocumented} of {len(outputs)} examples with no document."
         )
     signature = {"analysis_signature": f"duplicate:whitespace|novel:{tokens}|agg:pooled"}
     return (
@@ -59,12 +53,12 @@ def analyze(
 
 
 def describe_outputs(predictions: Sequence[Prediction]) -> dict[str, float]:
-    """The figures that need no document. Words are split at whitespace.
+    """The figures that need no document.
 
     A figure of an optional field covers the predictions that have it, and is absent if none do.
     """
     texts = [prediction.text for prediction in predictions]
-    unknown = [bool(_UNKNOWN.search(word)) for text in texts for word in text.split()]
+    unknown = [bool(_UNKNOWN.search(word)) for text in texts for word in words_of(text)]
     figures = {
         "mean_words": len(unknown) / len(texts),
         "mean_sentences": statistics.fmean(len(sentences_of(text)) for text in texts),

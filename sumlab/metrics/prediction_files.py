@@ -1,9 +1,8 @@
 """Predictions and references from files, ours or anyone's."""
 
 import dataclasses
-import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +10,12 @@ from sumlab.data.fields import read_id, read_text
 from sumlab.data.options import ReadOptions
 from sumlab.data.questions import read_answer, read_facts
 from sumlab.errors import InputError
-from sumlab.metrics import summary_columns
+from sumlab.metrics import caveats, summary_columns
 from sumlab.metrics.predictions import ItemT, Listing, Prediction
+from sumlab.metrics.reading import read_marks
 from sumlab.metrics.summary_columns import Row
 from sumlab.metrics.summary_rows import Bare, read_rows
-
-_log = logging.getLogger(__name__)
+from sumlab.summarizer import digest_document
 
 _FRACTION = re.compile(r"0?\.\d+|0|1(\.0+)?|\d(\.\d+)?e-0*[1-9]\d*")
 _FLAGS = {"true": True, "false": False, "1": True, "0": False}
@@ -27,7 +26,9 @@ _OPTIONAL: dict[str, Callable[[str], Any]] = {  # Each gives None for a value th
         ("p_gen", "inconsistency"), lambda text: float(text) if _FRACTION.fullmatch(text) else None
     ),
     "oracle": _FLAGS.get,
+    "trained_on": _FLAGS.get,
 }
+_DOCUMENT_COLUMNS = ("document", "article", "dialogue")
 
 
 def read_predictions(
@@ -49,8 +50,9 @@ def read_predictions(
                 None,
                 name,
             ):
-                text = "%s: scoring `%s`, not `summary`. --prediction_column chooses."
-                _log.warning(text, path, name)
+                caveats.warn(
+                    f"{path}: scoring `{name}`, not `summary`. --prediction_column chooses."
+                )
         elif name != chosen[0]:
             raise InputError(
                 f"{where}: the prediction is in `{name}`, but in the first row it is in "
@@ -70,34 +72,38 @@ def read_predictions(
             fields["evidence"] = read_facts(others["supporting_facts"], where)
         if with_references:
             cure = "Give --data or --references, or name the column with --summary_column."
-            fields["references"] = summary_columns.references(
-                others, options.summary_column, where, cure
-            )
-        return Prediction(text=text, **fields)
+            fields["references"] = summary_columns.references(others, options, where, cure)
+        return Prediction(text=read_marks(text), **fields)
 
     # A table's reader looks for its header, and checks its cells, by the columns that have a role.
     options = dataclasses.replace(options, document_column=column or "prediction")
-    listing = _read(path, options, "prediction", read)
+    listing = _read(path, options, "prediction", read, ())
     for field, where in foreign.items():
-        _log.warning("%s: `%s` is not as sumlab writes it, so the field is ignored.", where, field)
+        caveats.warn(f"{where}: `{field}` is not as sumlab writes it, so the field is ignored.")
+    if not foreign:
+        return listing
     items = [dataclasses.replace(item, **dict.fromkeys(foreign)) for item in listing.items]  # type: ignore[arg-type]
     return dataclasses.replace(listing, items=items)
 
 
 def read_reference_file(path: Path, options: ReadOptions) -> Listing[tuple[str, ...]]:
     def read(row: Row, where: str) -> tuple[str, ...]:
-        column = None if isinstance(row, Bare) else options.summary_column
-        return summary_columns.references(
-            row, column, where, "Name the column with --summary_column."
-        )
+        cure = "Name the column with --summary_column."
+        return summary_columns.references(row, options, where, cure)
 
-    return _read(path, options, "reference", read)
+    named = options.document_column
+    return _read(path, options, "reference", read, (named,) if named else _DOCUMENT_COLUMNS)
 
 
 def _read(
-    path: Path, options: ReadOptions, noun: str, read: Callable[[Row, str], ItemT]
+    path: Path,
+    options: ReadOptions,
+    noun: str,
+    read: Callable[[Row, str], ItemT],
+    document_columns: Sequence[str],
 ) -> Listing[ItemT]:
     items: list[ItemT] = []
+    digests: list[str | None] = []
     ids: dict[str, None] = {}
     for where, row in read_rows(path, options):
         name = summary_columns.find(row, options.id_column or "id") or summary_columns.find(
@@ -111,11 +117,18 @@ def _read(
         if key is not None:
             ids[key] = None
         elif not items and not isinstance(row, Bare):
-            _log.warning(
-                "%s has no `id` column, so its rows are taken in order. --id_column names one.",
-                path,
+            caveats.warn(
+                f"{path} has no `id` column, so its rows are taken in order. --id_column names one."
             )
         items.append(read(row, where))
+        digests.append(_digest(row, document_columns))
     if not items:
         raise InputError(f"{path} holds no {noun}s. Write or copy it again.")
-    return Listing(source=str(path), noun=noun, items=items, ids=list(ids) or None)
+    return Listing(source=str(path), noun=noun, items=items, ids=list(ids) or None, digests=digests)
+
+
+def _digest(row: Row, document_columns: Sequence[str]) -> str | None:
+    if digest := row.get("document_digest"):
+        return str(digest)
+    texts = (row[name] for name in document_columns if isinstance(row.get(name), str))
+    return digest_document(next(texts, ""))

@@ -1,14 +1,13 @@
 """Predictions joined to their references: by id, or by position where a file has no ids."""
 
 import dataclasses
-import logging
-from collections.abc import Iterable, Sequence
-from typing import Generic, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Generic, Self, TypeVar
 
+from sumlab.data.dataset import draw
 from sumlab.data.example import Example, Fact
 from sumlab.errors import InputError
-
-_log = logging.getLogger(__name__)
+from sumlab.metrics import caveats
 
 ItemT = TypeVar("ItemT")
 
@@ -23,6 +22,7 @@ class Prediction:
     p_gen: float | None = None
     inconsistency: float | None = None
     oracle: bool | None = None
+    trained_on: bool | None = None
     answer: str | None = None
     evidence: tuple[Fact, ...] | None = None
     references: tuple[str, ...] = ()  # Those in its own row, if they were asked for.
@@ -36,57 +36,93 @@ class Listing(Generic[ItemT]):
     noun: str  # What an item is, for messages.
     items: list[ItemT]
     ids: list[str] | None = None
+    digests: Sequence[str | None] = ()  # Of each item's document, as far as the file tells.
+
+    def aligned(self, ids: Sequence[str], owner: str, limit: int | None = None) -> Self:
+        """With an id for each item. A file without any takes `ids`, which are all of `owner`'s."""
+        if self.ids is not None:
+            return self
+        if len(self.items) != len(ids):
+            held = f"{len(self.items):,} {self.noun}{'' if len(self.items) == 1 else 's'}"
+            cure = "a blank line is an empty summary, and a summary cannot span lines"
+            if limit is not None:
+                cure = "--limit draws a sample from all of --data, and not its first rows"
+            raise InputError(
+                f"{self.source} has {held} and no ids, but {owner} has {len(ids):,}.\n"
+                f"Give one for each example, in order: {cure}."
+            )
+        return dataclasses.replace(self, ids=list(ids))
 
     def join(self, ids: Sequence[str], owner: str, limit: int | None = None) -> dict[str, ItemT]:
         """The item for each of `ids`, which are those of `owner`.
 
-        Nothing may be missing, and nothing left over unless a `limit` has cut the ids short.
+        Nothing may be missing, and nothing left over unless the ids are a sample of size `limit`.
         """
-        cut_short = limit is not None and len(ids) == limit
-        if self.ids is None:
-            if len(self.items) < len(ids) or (len(self.items) > len(ids) and not cut_short):
-                held = f"{len(self.items):,} {self.noun}{'' if len(self.items) == 1 else 's'}"
-                raise InputError(
-                    f"{self.source} has {held} and no ids, but {owner} "
-                    f"has {len(ids):,}.\nGive one for each example, in order: a blank line is an "
-                    "empty summary, and a summary cannot span lines."
-                )
-            return dict(zip(ids, self.items, strict=False))
-
-        items, wanted = dict(zip(self.ids, self.items, strict=True)), set(ids)
+        own = self.aligned(ids, owner).ids or []
+        items, wanted = dict(zip(own, self.items, strict=True)), set(ids)
         extra = [key for key in items if key not in wanted]
         if missing := [key for key in ids if key not in items]:
             instead = f"; it has {name_ids(extra)} instead" if extra else ""
+            cure = "Give the same --data, --split and --limit that the predictions were made with."
+            if limit is not None and len(items) == limit:
+                cure += " If they are of the first rows, summarize again: --limit draws a sample."
             raise InputError(
-                f"{self.source} has no {self.noun} for {name_ids(missing)}{instead}.\n"
-                "Give the same --data, --split and --limit that the predictions were made with."
+                f"{self.source} has no {self.noun} for {name_ids(missing)}{instead}.\n{cure}"
             )
         if extra and limit is None:
             raise InputError(
                 f"{self.source} has a {self.noun} for {name_ids(extra)}, which {owner} lacks.\n"
-                "Check --data and --split, or give --limit to score only the first examples."
+                "Check --data and --split, or give --limit to score only a sample."
             )
         return {key: items[key] for key in ids}
 
+    def documents(self) -> dict[str, str]:
+        """The digests that it has, by id."""
+        pairs = zip(self.ids or (), self.digests, strict=False)
+        return {key: digest for key, digest in pairs if digest}
 
-def shared_ids(listings: Sequence[Listing], limit: int | None = None) -> tuple[list[str], str]:
+
+def check_documents(sources: Iterable[tuple[str, Mapping[str, str | None]]]) -> None:
+    """Refuses sources that mean different documents by one id. Each is a name and its digests."""
+    known: dict[str, tuple[str, str]] = {}
+    for name, digests in sources:
+        clashes = [
+            key
+            for key, digest in digests.items()
+            if digest and known.setdefault(key, (digest, name))[0] != digest
+        ]
+        if clashes:
+            raise InputError(
+                f"{name} holds other documents' summaries than {known[clashes[0]][1]} has, at "
+                f"{name_ids(clashes)}.\nGive the same --data, --split and --document_column that "
+                "the predictions were made with."
+            )
+
+
+def shared_ids(listings: Sequence[Listing]) -> tuple[list[str], str]:
     """The ids by which to join files when there is no dataset, and the file that gave them."""
-    leader = next((listing for listing in listings if listing.ids is not None), listings[0])
+    with_ids = [listing for listing in listings if listing.ids is not None]
+    # The others may hold only a sample.
+    leader = max(with_ids, key=lambda listing: len(listing.items), default=listings[0])
     positions = [str(position) for position in range(len(leader.items))]
     # Rows made from line-aligned data have its line numbers as ids, in whatever order they come.
     numbered = leader.ids is None or set(leader.ids) == set(positions)
-    ids = (positions if numbered else leader.ids or [])[:limit]
+    ids = positions if numbered else leader.ids or []
     # A file of the wrong length is about to be refused.
-    fitting = (one for one in listings if len(one.items[:limit]) == len(ids))
-    lines = next((listing for listing in fitting if listing.ids is None), None)
+    lines = next((one for one in listings if one.ids is None and len(one.items) == len(ids)), None)
     if lines and leader.ids and not _counts_up(leader.ids):
-        _log.warning(
-            "%s has no ids, so it is matched to %s %s. Give both ids, or give --data, to be sure.",
-            lines.source,
-            leader.source,
-            "by taking that file's ids for line numbers from 0" if numbered else "row by row",
+        how = "by taking that file's ids for line numbers from 0" if numbered else "row by row"
+        caveats.warn(
+            f"{lines.source} has no ids, so it is matched to {leader.source} {how}. "
+            "Give both ids, or give --data, to be sure."
         )
     return ids, leader.source
+
+
+def sample_ids(ids: Sequence[str], limit: int | None) -> list[str]:
+    """Those that `Dataset.sample` draws from rows with these ids."""
+    examples = (Example(id=key, documents=()) for key in ids)
+    return list(ids) if limit is None else [example.id for example in draw(examples, limit)]
 
 
 def _counts_up(ids: Sequence[str]) -> bool:

@@ -3,13 +3,14 @@
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from sumlab.errors import InputError
+from sumlab.text.rouge_tokens import space_out
 from sumlab.text.sentences import split_sentences
 
 NGRAM_NAMES = {1: "unigrams", 2: "bigrams", 3: "trigrams", 4: "fourgrams"}
 
 
 def duplicate_rate(summaries: Iterable[str], n: int) -> float:
-    """The percentage of whitespace n-grams that repeat an earlier one of the same summary.
+    """The percentage of word n-grams that repeat an earlier one of the same summary.
 
     Counts are pooled over the summaries. With no n-grams at all, the rate is 0.
     """
@@ -17,7 +18,7 @@ def duplicate_rate(summaries: Iterable[str], n: int) -> float:
         raise InputError("summaries is one string. Put it in a list: [text].")
     if n < 1:
         raise InputError(f"n must be at least 1, got {n}.")
-    return _pooled_rate(list(ngrams(summary.split(), n)) for summary in summaries)
+    return _pooled_rate(list(ngrams(words_of(summary), n)) for summary in summaries)
 
 
 def describe_repetition(summaries: Sequence[str]) -> dict[str, float]:
@@ -29,6 +30,11 @@ def describe_repetition(summaries: Sequence[str]) -> dict[str, float]:
 
 def ngrams(words: Sequence[str], n: int) -> Iterator[tuple[str, ...]]:
     return zip(*(words[start:] for start in range(n)), strict=False)
+
+
+def words_of(summary: str) -> list[str]:
+    """Split at whitespace, and after each character in a script that has none."""
+    return space_out(summary).split()
 
 
 def sentences_of(summary: str) -> list[str]:

@@ -2,14 +2,23 @@
 
 import dataclasses
 import statistics
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from sumlab.config import Config
-from sumlab.metrics import rouge_counting, rouge_perl, score_inputs
+from sumlab.metrics import caveats, reading, rouge_counting, rouge_perl, score_inputs
 from sumlab.metrics.rouge_counting import METRICS as METRICS
+from sumlab.text.rouge_tokens import space_out, unicode_tokens
+
+# The shares of misread words from which text that is not English gets Unicode tokens: in all the
+# references, or in one text among English ones.
+_FOREIGN_DATA, _FOREIGN_TEXT = 0.002, 0.2
+_MIXED = "ascii+unicode"
+# If fewer texts of a side seem to have several sentences, they have stray stops, as in XSum. Papers
+# give such a side to the script as it is, and their tables move by up to 0.03 if it is split.
+_SEVERAL_SENTENCES = 0.05
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -17,8 +26,8 @@ class RougeConfig(Config):
     """How to compute ROUGE. `score` describes the fields."""
 
     rouge: Literal["python", "perl"] = "python"
-    tokenizer: Literal["ascii", "unicode"] = "ascii"
-    split_sentences: bool = False
+    tokenizer: Literal["auto", "ascii", "unicode"] = "auto"
+    split_sentences: bool | None = None
     max_words: int | None = None
     su4: bool = False
 
@@ -29,15 +38,14 @@ class RougeConfig(Config):
     def metrics(self) -> tuple[str, ...]:
         return (*METRICS, "rougeSU4") if self.su4 else METRICS
 
-    @property
-    def signature(self) -> str:
-        """The settings that two scores must share to be comparable. `su4` changes no score."""
+    def signature(self, tokens: str) -> str:
+        """How a score was made, with the tokens that were used. `su4` changes no score."""
         perl = self.rouge == "perl"
         fields = {
             "rouge": self.rouge,
             "stem": "wordnet+porter" if perl else "porter",
-            "tok": self.tokenizer,
-            "sent": "resplit" if self.split_sentences else "newline",
+            "tok": tokens,
+            "sent": {None: "auto", True: "resplit", False: "newline"}[self.split_sentences],
             "refs": "pooled" if perl else "best",
             "agg": "mean-f1",
             "words": self.max_words,
@@ -45,27 +53,35 @@ class RougeConfig(Config):
         return "|".join(f"{name}:{value}" for name, value in fields.items() if value is not None)
 
 
+def comparable(signature: str) -> str:
+    """What two systems' signatures must share. One of them may stray into another language."""
+    return signature.replace(f"|tok:{_MIXED}|", "|tok:ascii|")
+
+
 def score(
     predictions: Sequence[str],
     references: Sequence[str | Sequence[str]],
     *,
-    split_sentences: bool = False,
+    split_sentences: bool | None = None,
     rouge: Literal["python", "perl"] = "python",
-    tokenizer: Literal["ascii", "unicode"] = "ascii",
+    tokenizer: Literal["auto", "ascii", "unicode"] = "auto",
     max_words: int | None = None,
     su4: bool = False,
 ) -> dict[str, Any]:
     """Mean F1 × 100 of `rouge1`, `rouge2`, `rougeL` and `rougeLsum`, `count` and `signature`.
 
+    Any `warnings` come with them.
+
     Args:
         predictions: One summary for each example. An empty one scores 0.
         references: For each example one text or several.
-        split_sentences: Find the sentences of both sides anew. Otherwise `rougeLsum` takes each
-            line for a sentence.
+        split_sentences: For `rougeLsum`, True finds all sentences anew, and False takes each line
+            for one. By default they are found in the texts that do not mark them.
         rouge: "python" is the rouge-score package, where each metric takes its best reference.
             "perl" is ROUGE-1.5.5, which also knows irregular forms and pools the references;
             what it calls ROUGE-L is `rougeLsum`.
         tokenizer: "ascii" reads a-z and 0-9, as both of them do. "unicode" reads every script.
+            "auto" is the first for English and the second for other languages.
         max_words: Score only this many space-separated words of each prediction and reference.
         su4: Add `rougeSU4`, which counts words and pairs with up to four words between them.
     """
@@ -76,12 +92,13 @@ def score(
         max_words=max_words,
         su4=su4,
     )
-    scores = _fractions(predictions, references, config)
+    with caveats.collect() as warnings:
+        scores, signature = _fractions(predictions, references, config)
     means = {
         name: 100 * statistics.fmean(scores[:, index, 2])
         for index, name in enumerate(config.metrics)
     }
-    return {**means, "count": len(scores), "signature": config.signature}
+    return {**means, "count": len(scores), "signature": signature, **caveats.field(warnings)}
 
 
 def per_example(
@@ -92,50 +109,85 @@ def per_example(
     details: bool = False,
 ) -> dict[str, np.ndarray]:
     """Each example's F1 × 100 by metric. `details` adds `NAME_recall` and `NAME_precision`."""
-    scores = 100 * _fractions(predictions, references, config)
+    return measure(predictions, references, config, details=details)[0]
+
+
+def measure(
+    predictions: Sequence[str],
+    references: Sequence[str | Sequence[str]],
+    config: RougeConfig,
+    *,
+    details: bool = False,
+) -> tuple[dict[str, np.ndarray], str]:
+    """The scores of `per_example`, and their signature."""
+    scores, signature = _fractions(predictions, references, config)
     columns = {"": 2, "_recall": 1, "_precision": 0} if details else {"": 2}
     return {
-        name + suffix: scores[:, index, column]
+        name + suffix: 100 * scores[:, index, column]
         for suffix, column in columns.items()
         for index, name in enumerate(config.metrics)
-    }
+    }, signature
 
 
-def _fractions(predictions: Any, references: Any, config: RougeConfig) -> np.ndarray:
-    """Precision, recall and F1 on the last axis, by example and metric."""
+def _fractions(predictions: Any, references: Any, config: RougeConfig) -> tuple[np.ndarray, str]:
+    """Precision, recall and F1 on the last axis, by example and metric, and the signature."""
     summaries, targets = score_inputs.check(predictions, references)
     score_inputs.warn_of_flaws(summaries, targets)
-    perl = config.rouge == "perl"
-    if config.tokenizer == "ascii":
-        score_inputs.warn_of_discarded_letters(summaries, targets)
-    if perl:
-        score_inputs.warn_of_pooled_blanks(targets)
+    tokens, kinds = _choose_tokens(summaries, targets, config)
 
     # Encoding everything first keeps the encoder's table in the processor's cache.
-    overlaps = rouge_counting.overlaps(list(_pairs(summaries, targets, config)), su4=config.su4)
-    combine = rouge_perl.pool if perl else rouge_counting.best
-    return combine(overlaps, [len(group) for group in targets])
+    pairs = list(_pairs(summaries, targets, kinds, config))
+    overlaps = rouge_counting.overlaps(pairs, su4=config.su4)
+    combine = rouge_perl.pool if config.rouge == "perl" else rouge_counting.best
+    return combine(overlaps, [len(group) for group in targets]), config.signature(tokens)
+
+
+def _choose_tokens(
+    summaries: Sequence[str], targets: Sequence[Sequence[str]], config: RougeConfig
+) -> tuple[str, list[str]]:
+    """The tokenizer of the whole, which the references decide, and that of each example."""
+    if config.tokenizer == "ascii":
+        score_inputs.warn_of_discarded_letters(summaries, targets)
+    if config.tokenizer != "auto":
+        return config.tokenizer, [config.tokenizer] * len(summaries)
+    if reading.is_foreign([text for group in targets for text in group], _FOREIGN_DATA):
+        return "unicode", ["unicode"] * len(summaries)
+    kinds = ["ascii"] * len(summaries)
+    for index, (summary, group) in enumerate(zip(summaries, targets, strict=True)):
+        for text in (summary, *group):
+            if not text.isascii() and reading.is_foreign([text], _FOREIGN_TEXT):
+                kinds[index] = "unicode"
+    return _MIXED if "unicode" in kinds else "ascii", kinds
 
 
 def _pairs(
-    summaries: Sequence[str], targets: Sequence[Sequence[str]], config: RougeConfig
+    summaries: Sequence[str],
+    targets: Sequence[Sequence[str]],
+    kinds: Sequence[str],
+    config: RougeConfig,
 ) -> Iterator[tuple[rouge_counting.Encoded, rouge_counting.Encoded]]:
-    encode = rouge_counting.Encoder(_tokenizer(config)).encode
-    for index, (summary, group) in enumerate(zip(summaries, targets, strict=True)):
-        ours = encode(_lines(summary, config))
-        for reference in group:
-            theirs = encode(_lines(reference, config))
+    encoders = {kind: rouge_counting.Encoder(_tokenizer(kind, config)) for kind in set(kinds)}
+
+    def encode(text: str, kind: str) -> rouge_counting.Encoded:
+        lines = text.split("\n")
+        if config.max_words is None:
+            return encoders[kind].encode(lines)
+        words = map(space_out, lines) if kind == "unicode" else lines
+        return encoders[kind].encode(rouge_perl.truncate(words, config.max_words))
+
+    references = iter(_in_lines([text for group in targets for text in group], config))
+    for index, summary in enumerate(_in_lines(summaries, config)):
+        ours = encode(summary, kinds[index])
+        for _ in targets[index]:
+            theirs = encode(next(references), kinds[index])
             rouge_counting.check_size(ours, theirs, index)
             yield ours, theirs
 
 
-def _tokenizer(config: RougeConfig) -> rouge_counting.Tokenizer:
+def _tokenizer(kind: str, config: RougeConfig) -> rouge_counting.Tokenizer:
     stems = rouge_perl.tokenizer() if config.rouge == "perl" else rouge_counting.porter_stems
-    if config.tokenizer == "ascii":
+    if kind == "ascii":
         return stems
-
-    from sumlab.text.rouge_tokens import unicode_tokens
-
     # The stemmers know English only, so any other word stays whole.
     return lambda text: [
         stem
@@ -144,11 +196,14 @@ def _tokenizer(config: RougeConfig) -> rouge_counting.Tokenizer:
     ]
 
 
-def _lines(text: str, config: RougeConfig) -> Iterable[str]:
+def _in_lines(texts: Sequence[str], config: RougeConfig) -> Sequence[str]:
+    """One side's texts, with a line for each sentence."""
     if config.split_sentences:
         from sumlab.text.sentences import split_sentences
 
-        lines = split_sentences(text)
-    else:
-        lines = text.split("\n")
-    return lines if config.max_words is None else rouge_perl.truncate(lines, config.max_words)
+        return ["\n".join(split_sentences(text)) for text in texts]
+    if config.split_sentences is not None:
+        return texts
+    found = list(map(reading.find_sentences, texts))
+    several = sum("\n" in text.strip() for text in found) >= _SEVERAL_SENTENCES * len(texts)
+    return found if several or config.rouge != "perl" else texts

@@ -1,14 +1,13 @@
 """Checks of the texts that a metric is given, and warnings where they would mislead it."""
 
-import logging
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sumlab.errors import InputError
-
-_log = logging.getLogger(__name__)
+from sumlab.metrics.caveats import warn
+from sumlab.metrics.reading import read_marks, refuse_subwords
 
 # English news, with its odd accented name, stays well below this; German and French exceed it.
 _MATERIAL_SHARE = 0.01
@@ -19,7 +18,7 @@ _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 
 
 def check(predictions: Any, references: Any) -> tuple[list[str], list[list[str]]]:
-    """The predictions, and a list of references for each."""
+    """The predictions, and a list of references for each, with sentence marks as line breaks."""
     summaries = _as_list(predictions, "predictions")
     groups = _as_list(references, "references")
     if len(summaries) != len(groups):
@@ -36,39 +35,26 @@ def check(predictions: Any, references: Any) -> tuple[list[str], list[list[str]]
         texts = [group] if isinstance(group, str) else _as_list(group, f"references[{i}]")
         if not texts or not all(isinstance(text, str) for text in texts):
             raise InputError(f"references[{i}] must be a string or a list of one or more strings.")
-        targets.append(texts)
+        if len(texts) > 1:  # A blank among others is no reference, and pooling would count it.
+            texts = [text for text in texts if text.strip()] or [""]
+        targets.append([read_marks(text) for text in texts])
+    summaries = [read_marks(summary) for summary in summaries]
+    flat = [text for group in targets for text in group]
+    refuse_subwords("predictions", summaries, flat)
+    refuse_subwords("references", flat, summaries)
     return summaries, targets
 
 
 def warn_of_flaws(summaries: Sequence[str], targets: Sequence[Sequence[str]]) -> None:
-    """Warns of leftover newline markers, and of texts with nothing in them to match."""
+    """Warns of texts with nothing in them to match."""
     for side, texts in _sides(summaries, targets).items():
-        if marked := sum("<n>" in text for text in texts):
-            _log.warning(
-                "%d of %d %s hold <n>, which scores as the word 'n'. Replace it with a newline.",
-                marked,
-                len(texts),
-                side,
-            )
         if bare := sum(not _LETTER_OR_DIGIT.search(text) for text in texts if text.strip()):
-            _log.warning(
-                "%d of %d %s hold no letter or digit and match nothing.", bare, len(texts), side
-            )
+            warn(f"{bare} of {len(texts)} {side} hold no letter or digit and match nothing.")
     # A few are usual, and their 0 is deserved. So many point to a wrong file or column.
     if 2 * (empty := sum(not text.strip() for text in summaries)) > len(summaries):
-        _log.warning("%d of %d predictions are empty and score 0.", empty, len(summaries))
+        warn(f"{empty} of {len(summaries)} predictions are empty and score 0.")
     if blank := sum(not "".join(group).strip() for group in targets):
-        _log.warning("%d of %d examples have an empty reference and score 0.", blank, len(targets))
-
-
-def warn_of_pooled_blanks(targets: Sequence[Sequence[str]]) -> None:
-    if mixed := sum(len({not text.strip() for text in group}) == 2 for group in targets):
-        _log.warning(
-            "%d of %d examples have an empty reference among others. --rouge=perl pools "
-            "references, so it lowers their precision.",
-            mixed,
-            len(targets),
-        )
+        warn(f"{blank} of {len(targets)} examples have an empty reference and score 0.")
 
 
 def warn_of_discarded_letters(summaries: Sequence[str], targets: Sequence[Sequence[str]]) -> None:
@@ -79,14 +65,10 @@ def warn_of_discarded_letters(summaries: Sequence[str], targets: Sequence[Sequen
         share = discarded / (discarded + _count_ascii_letters("".join(texts)))
         mostly_lost = sum(lost > kept for lost, kept in counts)
         if share >= _MATERIAL_SHARE or mostly_lost:
-            _log.warning(
-                "ROUGE reads only a-z and 0-9: it discards %.1f%% of the letters in the %s%s. "
-                "Score accented or non-Latin text with --tokenizer=unicode.",
-                100 * share,
-                side,
-                f", and most of those in {mostly_lost} of {len(texts)} texts"
-                if mostly_lost
-                else "",
+            most = f", and most of those in {mostly_lost} of {len(texts)} texts" * bool(mostly_lost)
+            warn(
+                f"--tokenizer=ascii reads only a-z and 0-9: it discards {share:.1%} of the letters "
+                f"in the {side}{most}. Leave it out, or give --tokenizer=unicode."
             )
 
 

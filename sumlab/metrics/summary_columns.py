@@ -7,6 +7,7 @@ from typing import Any
 
 from sumlab.data import layout
 from sumlab.data.fields import read_text
+from sumlab.data.options import ReadOptions
 from sumlab.errors import InputError
 from sumlab.metrics.summary_rows import Bare
 
@@ -22,7 +23,7 @@ _PREDICTIONS = re.compile(
 _REFERENCES = re.compile(
     "(reference|ref|target|gold|label|groundtruth)s?(summary|text)?|highlights|abstract"
 )
-_NUMBERED = re.compile(r"(?:reference|ref|target|gold)(?:summary)?\d+")
+_NUMBERED = re.compile(r"(?:(?:reference|ref|target|gold)(?:summary)?|summary)\d+")
 _LIST_AS_TEXT = re.compile(r"""\s*\[\s*["']""")
 
 
@@ -47,10 +48,22 @@ def prediction_column(row: Row, column: str | None, where: str) -> str:
     )
 
 
-def references(row: Row, column: str | None, where: str, cure: str) -> tuple[str, ...]:
+def references(row: Row, options: ReadOptions, where: str, cure: str) -> tuple[str, ...]:
+    """Those of the columns that `options` name, or else of those with a usual name."""
+    if isinstance(row, Bare) or not options.summary_columns:
+        return _references(row, None, options, where, cure)
+    groups = (_references(row, name, options, where, cure) for name in options.summary_columns)
+    return tuple(text for group in groups for text in group)
+
+
+def _references(
+    row: Row, column: str | None, options: ReadOptions, where: str, cure: str
+) -> tuple[str, ...]:
     filled = {name: value for name in _paths(row) if (value := lookup(row, name)) not in (None, [])}
     if column:
         found = [name for name in filled if _plain(name) == _plain(column)]
+        if not found and len(options.summary_columns) > 1 and find(row, column):
+            return ("",)  # Not every row has every one of several references.
     else:
         found = [name for name in filled if _REFERENCES.fullmatch(_plain(name))]
         found = [name for name in found if isinstance(filled[name], list)] or found
@@ -65,6 +78,7 @@ def references(row: Row, column: str | None, where: str, cure: str) -> tuple[str
         raise InputError(f"{where}: {problem}{fields}.\n{cure}")
     name, value = found[0], filled[found[0]]
     plural = _plain(name) in ("references", "refs", "targets", "summaries")
+    plural |= column is not None and column == options.references_column
     if plural and isinstance(value, str) and _LIST_AS_TEXT.match(value):
         value = _parse_list(value, name, where)
     if not isinstance(value, list):
@@ -72,7 +86,7 @@ def references(row: Row, column: str | None, where: str, cure: str) -> tuple[str
     if len(value) > 1 and not plural:
         raise InputError(
             f"{where}: `{name}` is a list, which could be sentences or several references.\n"
-            "Join sentences with newlines, or name a list of references `references`."
+            "Join sentences with newlines, or give a list of references as --references_column."
         )
     return tuple(read_text(text, name, where) for text in value)
 

@@ -3,9 +3,8 @@
 import dataclasses
 import itertools
 import json
-import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +12,14 @@ from sumlab.data import layout, readers, streams
 from sumlab.data.options import ReadOptions
 from sumlab.data.streams import format_suffix
 from sumlab.errors import InputError
-
-_log = logging.getLogger(__name__)
+from sumlab.metrics import caveats
 
 Rows = Iterator[tuple[str, Mapping[str, Any]]]
 
 _ROLE = re.compile(r"_(decoded|reference)$")  # See et al.'s names, such as 000007_decoded.txt.
 _OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:')
+# fairseq's reference, its hypothesis, and that detokenized. The last two have a score in front.
+_FAIRSEQ = re.compile(r"(?:T|[HD](?=-\d+\t-?(?:[\d.]|inf|nan)))-(\d+)(?:\t|$)")
 
 
 class Bare(dict[str, str]):
@@ -37,9 +37,12 @@ def read_rows(path: Path, options: ReadOptions) -> Rows:
 
 
 def _read_lines(path: Path, encoding: str | None) -> Rows:
-    """A summary for each line, unless it is JSON Lines under another name, as from a pipe."""
+    """A summary for each line, unless it is fairseq's output or JSON Lines under another name."""
     streams.refuse_web_page(path)
     lines = [line.strip() for line in streams.read_lines(path, encoding)]
+    if any(line.startswith(("H-", "D-")) and _FAIRSEQ.match(line) for line in lines):
+        yield from _read_fairseq(path, lines)
+        return
     objects = _OBJECT.match(next(filter(None, lines), ""))
     for number, line in enumerate(lines, start=1):
         where = f"{path}, line {number}"
@@ -47,6 +50,25 @@ def _read_lines(path: Path, encoding: str | None) -> Rows:
             yield where, Bare(summary=line)
         elif line:
             yield where, _parse(line, where)
+
+
+def _read_fairseq(path: Path, lines: Sequence[str]) -> Rows:
+    """In the order of the data, which fairseq sorts by length. Of an n-best list, the first."""
+    found: dict[int, dict[str, str]] = {}
+    for line in lines:
+        if match := _FAIRSEQ.match(line):
+            rest = line[match.end() :]
+            text = rest if line[0] == "T" else rest.partition("\t")[2]
+            found.setdefault(int(match[1]), {}).setdefault(line[0], text)
+    for number in range(len(found)):
+        texts = found.get(number, {})
+        if (summary := texts.get("D", texts.get("H"))) is None:
+            raise InputError(
+                f"{path} has no line H-{number} or D-{number}, so its rows cannot be aligned.\n"
+                "Generate every example, or join the outputs of all shards."
+            )
+        reference = {"reference": texts["T"]} if "T" in texts else {}
+        yield f"{path}, H-{number}", Bare(summary=summary, **reference)
 
 
 def _parse(line: str, where: str) -> dict[str, Any]:
@@ -70,9 +92,8 @@ def _read_folder(folder: Path, options: ReadOptions) -> Rows:
             "summary, or a folder with the numbered shards of one table."
         )
     if unread := set(entries).difference(texts, tables):
-        _log.warning(
-            "Not reading %s in %s.", layout.abridge(sorted(p.name for p in unread), 2), folder
-        )
+        names = layout.abridge(sorted(path.name for path in unread), 2)
+        caveats.warn(f"Not reading {names} in {folder}.")
     if tables:
         return itertools.chain.from_iterable(read_rows(path, options) for path in tables)
     return _read_texts(texts, options)

@@ -7,6 +7,8 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
+from sumlab.data.dataset import UNSPLIT
+
 Row = dict[str, Any]
 Groups = dict[str, dict[str, list[Row]]]  # By dataset and then by system, a row for each seed.
 
@@ -50,6 +52,10 @@ def printable(value: object) -> str:
         ascii(character)[1:-1] if unicodedata.category(character) in ("Cc", "Cs") else character
         for character in " ".join(str(value).split())
     )
+
+
+def name_split(split: str | None) -> str:
+    return "all rows" if split == UNSPLIT else f"{split or 'unnamed'} split"
 
 
 def score_headers(rows: Sequence[Row]) -> dict[str, str]:

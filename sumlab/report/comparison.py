@@ -7,7 +7,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from sumlab.metrics.significance import CONFIDENCE
-from sumlab.report.tables import printable
+from sumlab.report.cells import name_split, printable
 
 Row = Mapping[str, Any]
 
@@ -20,7 +20,8 @@ def render_comparison(result: Mapping[str, Any]) -> str:
             for part in ("systems", "comparisons")
         )
         count = systems[0]["count"]
-        heading = [*place, f"{count:,} example{'' if count == 1 else 's'}", systems[0]["signature"]]
+        signatures = dict.fromkeys(row["signature"] for row in systems)
+        heading = [*place, f"{count:,} example{'' if count == 1 else 's'}", *signatures]
         lines += [printable(", ".join(heading)), ""]
         lines += [*_systems(systems), "", *_tests(tests), ""]
 
@@ -39,7 +40,7 @@ def render_comparison(result: Mapping[str, Any]) -> str:
 
 
 def _place(row: Row) -> tuple[str, ...]:
-    return (row["dataset"], f"{row['split']} split") if "dataset" in row else ()
+    return (row["dataset"], name_split(row["split"])) if "dataset" in row else ()
 
 
 def _systems(rows: Sequence[Row]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Reduces a study's results to the cells and remarks that every format shows."""
 
+import dataclasses
 import statistics
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from sumlab.report.cells import MISSING, NAME_HEADERS, ROUGE_HEADERS, Groups, Ro
 from sumlab.report.cells import UNFINISHED as UNFINISHED
 from sumlab.report.cells import all_cells as all_cells
 from sumlab.report.cells import printable as printable
+from sumlab.results.stored import warning_notes
 
 DEPARTURES = "Departures from our recipe at paper scale, with its values in parentheses"
 _ANSWERS = "Ans, Sup, Joint: exact match and F1 × 100 of the answer, its supporting facts and both"
@@ -82,9 +84,17 @@ def build(results: dict[str, Any]) -> Table:
             *cells.describe("Seeds", groups, lambda row: row.get("seed")),
             *cells.describe("Signature", scored, lambda row: row.get("signature")),
         ],
-        more=[table for table in more if table.blocks],
+        more=[_with_warnings(table, results["rows"]) for table in more if table.blocks],
         departures=departures.describe(scored),
     )
+
+
+def _with_warnings(table: Table, rows: Iterable[Row]) -> Table:
+    """Any one table may be copied alone, so each has the warnings of its own rows."""
+    shown = {tuple(line[:2]) for block in table.blocks for line in block}
+    own = [row for row in rows if (printable(row["system"]), printable(row["dataset"])) in shown]
+    notes = (f"Note: {note}" for note in warning_notes(own))
+    return dataclasses.replace(table, notes=[*table.notes, *notes])
 
 
 def _failures(failed: Iterable[Row]) -> list[str]:
@@ -131,7 +141,8 @@ def _legend(groups: Groups, scores: dict[str, str], percentages: list[str]) -> l
 def _data(row: Row) -> str:
     count = row.get("count")
     size = MISSING if count is None else f"{count:,}"
-    return f"{row.get('split') or 'unnamed'} split, {size} example{'' if count == 1 else 's'}"
+    sample = "a seeded sample of " * ("|sample:" in (row.get("signature") or ""))
+    return f"{cells.name_split(row.get('split'))}, {sample}{size} example{'s' * (count != 1)}"
 
 
 def _intervals(groups: Groups, scores: dict[str, str]) -> Table:

@@ -7,7 +7,7 @@ from pathlib import Path
 from sumlab.formats import read_record
 from sumlab.results import failures, states
 from sumlab.results.curves import read_curves
-from sumlab.results.stored import Record
+from sumlab.results.stored import Record, warning_notes
 from sumlab.results.uncertainty import FIELDS, add_intervals
 from sumlab.stages.predict import SPEED
 from sumlab.stages.score import SCORES
@@ -40,6 +40,7 @@ def gather(plan: Record, root: Path, earlier: Record | None = None) -> Record:
         else:
             missing.append(entry | _context(cell))
 
+    notes += warning_notes(rows)
     for cells, verdict in ((failed, "failed"), (missing, "are unfinished")):
         if cells:
             notes.append(
@@ -62,6 +63,7 @@ def _row(cell: Record, plan: Record, stages: Path) -> tuple[Record, dict[str, st
     own = [folder for folder in cell["stages"] if folder != cell["rescored"]]
     record = read_record(stages / own[-1] / SCORES)
     row = _pick(cell, _LABEL) | record["scores"] | ({"oracle": True} if cell["oracle"] else {})
+    row |= _pick(record, ("split",))  # Data without splits serves as whichever was asked for.
     flaws = dict(_scored_flaws(cell, row["count"]))
     trainings = list(_trainings(plan, own))
     for folder, stage in trainings:
@@ -89,6 +91,8 @@ def _row(cell: Record, plan: Record, stages: Path) -> tuple[Record, dict[str, st
         ours = {f: scores[f] for f in published["figures"] if f in FIELDS and f in scores}
         row["published"] = published | {"ours": ours, "signature": scores["signature"]}
         row["published"]["obstacles"] = [*published["obstacles"], *flaws]
+        if warnings := [*row.get("warnings", ()), *scores.get("warnings", ())]:
+            row["warnings"] = list(dict.fromkeys(warnings))
     return row, flaws, record["references"]
 
 

@@ -1,6 +1,7 @@
 """A study's two records: the plan that `run` starts with, and the results."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,16 @@ def find_studies(workdir: Path, study: str | None) -> list[Path]:
         cure = f"Choose from: {', '.join(folders)}." if folders else "Start it with `sumlab run`."
         raise InputError(f"{workdir} has no study {study!r}. {cure}")
     return [folders[study]]
+
+
+def warning_notes(rows: Iterable[Record]) -> list[str]:
+    """A note for each of the scorer's warnings, with the rows that got it."""
+    holders: dict[str, dict[str, None]] = {}
+    for row in rows:
+        name = f"{row['system']} on {row['dataset']}" if "dataset" in row else row["system"]
+        for warning in row.get("warnings", ()):
+            holders.setdefault(warning, {})[name] = None
+    return [f"{'; '.join(names)}: {warning}" for warning, names in holders.items()]
 
 
 def _read(path: Path, fields: tuple[str, ...]) -> Record:

@@ -9,7 +9,7 @@ import numpy as np
 from sumlab.metrics import answers, rouge
 from sumlab.metrics.example_scores import ExampleScores
 from sumlab.metrics.prediction_files import read_predictions
-from sumlab.metrics.repetition import ngrams
+from sumlab.metrics.repetition import ngrams, words_of
 from sumlab.metrics.significance import bootstrap_intervals
 from sumlab.results.stored import Record
 from sumlab.stages.predict import PREDICTIONS
@@ -36,7 +36,8 @@ def add_intervals(
     for row in rows:
         folders = {folder.partition("-")[0]: stages / folder for folder in row["stages"].values()}
         scores = ExampleScores.read(folders["score"] / EXAMPLE_SCORES)
-        systems = groups.setdefault((row["dataset"], scores.references, scores.signature), {})
+        alike = row["dataset"], scores.references, rouge.comparable(scores.signature)
+        systems = groups.setdefault(alike, {})
         systems.setdefault(row["system"], []).append((row, _samples(scores, folders["predict"])))
 
     pairs: list[Record] = []
@@ -93,7 +94,7 @@ def _samples(scores: ExampleScores, predict: Path) -> _Samples:
     samples["rouge"] = np.mean([samples[field] for field in ROUGE_PARTS], axis=0)
 
     predictions = read_predictions(predict / PREDICTIONS).join(scores.ids, predict.name)
-    trigrams = (list(ngrams(predictions[scores.ids[index]].text.split(), 3)) for index in order)
+    trigrams = (list(ngrams(words_of(predictions[scores.ids[index]].text), 3)) for index in order)
     total, distinct = np.array([(len(found), len(set(found))) for found in trigrams]).T
     # Each example's share of the pooled rate, so that their mean is the rate in the tables.
     samples["duplicate_trigrams"] = 100 * (total - distinct) / (total.mean() or 1)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from sumlab.formats import write_record
+from sumlab.metrics import caveats
 from sumlab.metrics.example_scores import score_examples
 from sumlab.metrics.outputs import analyze
 from sumlab.metrics.prediction_files import read_predictions
@@ -21,7 +22,7 @@ EXAMPLE_SCORES = "example_scores.json"
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Score(Stage):
     kind: ClassVar[str] = "score"
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
 
     name: str = "score"
     config: RougeConfig = dataclasses.field(default_factory=RougeConfig)
@@ -33,13 +34,22 @@ class Score(Stage):
     def run(self, folder: Path, workspace: Workspace) -> None:
         dataset, part = self.predictions.dataset(workspace), self.predictions.config
         references = read_references(part.examples(dataset))
-        listing = read_predictions(workspace.folder(self.predictions) / PREDICTIONS)
-        predictions = listing.join(list(references), dataset.name)
+        count = len(references)
+        whole = workspace.dataset(self.predictions.data)
+        drawn = (part.limit or part.sample) and whole.count_examples(part.split, count + 1) > count
 
-        scores = score_examples(
-            predictions, references, self.config, examples=part.examples(dataset)
-        )
+        with caveats.collect() as warnings:
+            listing = read_predictions(workspace.folder(self.predictions) / PREDICTIONS)
+            predictions = listing.join(list(references), dataset.name)
+            scores = score_examples(
+                predictions,
+                references,
+                self.config,
+                examples=part.examples(dataset),
+                sample_seed=part.sample_seed if drawn else None,
+            )
+            figures, of_references = analyze(predictions, part.examples(dataset))
+        scores = dataclasses.replace(scores, warnings=warnings)
         scores.write(folder / EXAMPLE_SCORES)
-        figures, of_references = analyze(predictions, part.examples(dataset))
         record = {"scores": scores.summary() | figures, "references": of_references}
-        write_record(folder / SCORES, record)
+        write_record(folder / SCORES, record | {"split": dataset.find_split(part.split)})

@@ -21,12 +21,19 @@ _WORD = regex.compile(rf"{SPACED_WORD}|{_LETTER}\p{{M}}*", regex.VERSION1)
 _INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}--\u200b]", regex.VERSION1)
 # Normalisation spells these in letters and digits, which would fuse "5½" into "51" and "2".
 _SPELLED = regex.compile(r"[\p{So}\p{Decomposition_Type=Fraction}]")
-_UNSPACED_LETTER = regex.compile(f"[{_LETTER}&&{_UNSPACED}]", regex.VERSION1)
+_UNSPACED_LETTER = regex.compile(rf"[{_LETTER}&&{_UNSPACED}]\p{{M}}*", regex.VERSION1)
 
 
 def is_unspaced(text: str) -> bool:
     """Whether much of `text` is in a script that puts no spaces between words."""
     return not text.isascii() and len(_UNSPACED_LETTER.findall(text)) > len(text.split())
+
+
+def space_out(text: str) -> str:
+    """`text` with spaces around each character of a script that has none, to count it as a word."""
+    if text.isascii() or not _UNSPACED_LETTER.search(text):
+        return text
+    return " ".join(_UNSPACED_LETTER.sub(r" \g<0> ", text).split())
 
 
 def unicode_tokens(text: str) -> list[str]:

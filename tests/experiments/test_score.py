@@ -61,13 +61,13 @@ def test_meteor_comes_with_its_own_signature(score):
     ("flag", "start", "between", "end"),
     [("<n>", "", "<n>", ""), ("<q>", "", " <q>", ""), ("<t> </t>", "<t> ", " </t> <t> ", " </t>")],
 )
-def test_lines_with_separators_score_as_rows_do(cli, score, flag, start, between, end):
+def test_lines_with_separators_score_as_rows_do(score, flag, start, between, end):
     lines("out.txt", [start + text + end for text in PREDICTIONS], between)
     lines("gold.txt", [start + text + end for text in REFERENCES], between)
     for references in ("--data=data.jsonl", "--references=gold.txt"):
         flags = ("--predictions=out.txt", references)
-        assert score(*flags, f"--sentence_separator={flag}") == score(*OURS)
-        assert flag in cli("score", *flags).err
+        assert score(*flags, f"--sentence_separator={flag}") == score(*flags)
+        assert score(*flags).items() >= score(*OURS).items()
 
 
 def test_folders_of_decoded_and_reference_texts(score):
@@ -131,7 +131,7 @@ def test_an_oracle_is_called_one(cli, score):
         (PREDICTIONS, [], ""),
         (["Cats sleep.", "Geese ran."], [], ""),
         (["Cats sleep. Dogs bark.", "Geese ran."], ["--split_sentences"], ""),
-        (["Cats sleep. Dogs bark.", "Geese ran."], [], "The predictions have several sentences"),
+        (["Cats sleep. Dogs bark.", "Geese ran."], [], ""),
         (REFERENCES, [], "Every prediction equals its reference"),
     ],
 )
@@ -142,10 +142,9 @@ def test_warnings(cli, texts, flags, warning):
     assert bool(printed) == bool(warning)
 
 
-def test_references_without_line_breaks_are_warned_of_too(cli):
+def test_sentences_are_found_in_references_too(score):
     lines("gold.txt", REFERENCES)
-    outcome = cli("score", "--predictions=out.jsonl", "--references=gold.txt")
-    assert "The references have several sentences" in outcome.err
+    assert score("--predictions=out.jsonl", "--references=gold.txt").items() >= score(*OURS).items()
 
 
 @pytest.mark.parametrize(
@@ -235,9 +234,8 @@ def test_mostly_empty_predictions_are_warned_of(cli):
     assert "2 of 2 predictions are empty" in cli("score", *OURS).err
 
 
-def test_novelty_of_a_script_without_spaces(cli, score):
+def test_novelty_of_a_script_without_spaces(score):
     table("data.jsonl", document=["今天北京下了大雨。"] * 2, summary=["下雨"] * 2)
     table("out.jsonl", summary=["北京下雪"] * 2)
-    flags = (*OURS, "--tokenizer=unicode", "--analyze")
-    assert "without --novelty_tokens=unicode" in cli("score", *flags).err
-    assert score(*flags, "--novelty_tokens=unicode")["novel_unigrams"] == 25
+    found = score(*OURS, "--analyze")
+    assert (found["novel_unigrams"], found["mean_words"]) == (25, 4)

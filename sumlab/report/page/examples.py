@@ -167,7 +167,7 @@ def _open(entry: Row, workdir: Path) -> Dataset:
 def _read_examples(
     dataset: Dataset, split: str, systems: list[_System], ids: list[str]
 ) -> list[Example]:
-    if any(system.fingerprints.get(split) != dataset.fingerprint(split) for system in systems):
+    if any(dataset.fingerprint(split) not in system.fingerprints.values() for system in systems):
         raise InputError("The data has changed since it was summarized. Run the study again.")
     if systems[0].documents:
         dataset = with_documents(dataset, systems[0].documents)

@@ -25,7 +25,7 @@ def test_a_missing_prediction_is_always_an_error(limit):
 def test_extra_predictions_need_a_limit():
     with pytest.raises(InputError, match=r"for id 'b', which news lacks.\n.*--limit"):
         listing("AB", "ab").join("a", "news")
-    assert listing("BA", "ba").join("a", "news", 1) == listing("AB").join("a", "news", 1)
+    assert listing("BA", "ba").join("a", "news", 1) == {"a": "A"}
 
 
 @pytest.mark.parametrize("limit", [None, 5])
@@ -36,7 +36,7 @@ def test_extra_lines_are_an_error_if_the_data_was_not_cut(limit):
 
 def test_files_without_data_take_the_first_ids_that_there_are():
     assert shared_ids([listing("AB"), listing("AB", "yx"), listing("AB", "xy")])[0] == ["y", "x"]
-    assert shared_ids([listing("ABC")], limit=2)[0] == ["0", "1"]
+    assert shared_ids([listing("A", "x"), listing("AB", "yx")])[0] == ["y", "x"]
     assert shared_ids([listing("AB"), listing("BA", "10")])[0] == ["0", "1"]
 
 

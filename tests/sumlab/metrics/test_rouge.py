@@ -9,6 +9,7 @@ from sumlab.metrics.rouge import METRICS, RougeConfig, per_example, score
 WORDS = ["the", "Skies", "sky", "dying", "die", "runs", "running", "U.S.", "3.5", "café", "İz"]
 WORDS += ["\u212aelvins", "sky\u00a0runs", "the\u2028die", "re-runs"]
 TEXTS = st.lists(st.sampled_from([*WORDS, "\n", "\r\n", "-"]), max_size=14).map(" ".join)
+AS_GIVEN = {"tokenizer": "ascii", "split_sentences": False}
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)
@@ -16,8 +17,8 @@ TEXTS = st.lists(st.sampled_from([*WORDS, "\n", "\r\n", "-"]), max_size=14).map(
 def test_parity_with_rouge_score(pairs):
     scorer = RougeScorer(METRICS, use_stemmer=True)
     expected = [scorer.score_multi(references, summary) for summary, references in pairs]
-    result = score(*zip(*pairs, strict=True))
-    each = per_example(*zip(*pairs, strict=True), RougeConfig(), details=True)
+    result = score(*zip(*pairs, strict=True), **AS_GIVEN)
+    each = per_example(*zip(*pairs, strict=True), RougeConfig(**AS_GIVEN), details=True)
     for name in METRICS:
         for suffix, field in {
             "": "fmeasure",
@@ -29,11 +30,12 @@ def test_parity_with_rouge_score(pairs):
         assert result[name] == pytest.approx(100 * mean, abs=1e-9)
 
 
-def test_only_lsum_forgives_sentence_order_and_it_needs_the_breaks():
+def test_only_lsum_forgives_sentence_order():
     lines = score(["Owls hunt.\nMice hide."], ["Mice hide.\nOwls hunt."])
     assert (lines["rougeL"], lines["rougeLsum"]) == (50, 100)
     flat = (["Owls hunt. Mice hide."], ["Mice hide. Owls hunt."])
-    assert score(*flat)["rougeLsum"] == 50
+    assert score(*flat) == lines
+    assert score(*flat, split_sentences=False)["rougeLsum"] == 50
     resplit = score(*flat, split_sentences=True)
     assert resplit["rougeLsum"] == 100
     assert resplit["signature"] != lines["signature"]
@@ -58,14 +60,13 @@ def test_empty_texts_stay_in_the_denominator(caplog):
         (["The ferry left on time."] * 50 + ["渡轮"], "in 1 of 51 texts"),
         (["٣٤ ٥"], "--tokenizer=unicode"),
         (["🙂 !"], "hold no letter or digit"),
-        (["Owls hunt.<n>Mice hide."], "hold <n>"),
     ],
 )
 def test_misleading_text_is_flagged_on_either_side(caplog, texts, warning):
     plain = ["7"] * len(texts)
     for side, arguments in {"predictions": (texts, plain), "references": (plain, texts)}.items():
         caplog.clear()
-        score(*arguments)
+        assert warning in score(*arguments, tokenizer="ascii")["warnings"][0]
         assert warning in caplog.text
         assert side in caplog.text
 
@@ -95,12 +96,10 @@ def test_mistaken_arguments(predictions, references, message):
 
 
 def test_signatures():
-    assert RougeConfig().signature == (
-        "rouge:python|stem:porter|tok:ascii|sent:newline|refs:best|agg:mean-f1"
-    )
-    assert RougeConfig(su4=True).signature == RougeConfig().signature
-    config = RougeConfig(rouge="perl", tokenizer="unicode", split_sentences=True, max_words=100)
-    assert config.signature == (
+    plain = "rouge:python|stem:porter|tok:ascii|sent:auto|refs:best|agg:mean-f1"
+    assert score(["a"], ["b"])["signature"] == score(["a"], ["b"], su4=True)["signature"] == plain
+    settings = {"rouge": "perl", "tokenizer": "unicode", "split_sentences": True, "max_words": 100}
+    assert score(["a"], ["b"], **settings)["signature"] == (
         "rouge:perl|stem:wordnet+porter|tok:unicode|sent:resplit|refs:pooled|agg:mean-f1|words:100"
     )
 
@@ -109,7 +108,7 @@ def test_signatures():
     ("settings", "message"),
     [
         ({"rouge": "java"}, "Choose from: perl, python"),
-        ({"tokenizer": "utf8"}, "Choose from: ascii, unicode"),
+        ({"tokenizer": "utf8"}, "Choose from: ascii, auto, unicode"),
         ({"max_words": 0}, "at least 1"),
     ],
 )
@@ -150,8 +149,8 @@ def test_the_tokenizers_agree_on_ascii(rouge, texts):
         ("Zoë runs cafés", "Zoe\u0308 running cafés", 100),
     ],
 )
-def test_the_unicode_tokenizer_scores_any_script(caplog, rouge, summary, reference, rouge1):
-    assert score([summary], [reference], rouge=rouge, tokenizer="unicode")["rouge1"] == rouge1
+def test_any_script_is_scored(caplog, rouge, summary, reference, rouge1):
+    assert score([summary], [reference], rouge=rouge)["rouge1"] == rouge1
     assert not caplog.records
 
 

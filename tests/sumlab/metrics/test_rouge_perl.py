@@ -16,7 +16,11 @@ STORED = json.loads((Path(__file__).parent / "perl_rouge" / "scores.json").read_
 @pytest.mark.parametrize("max_words", [None, 1, 6])
 def test_each_example_scores_what_the_script_printed(max_words):
     cases = [case for case in STORED if case["max_words"] == max_words]
-    config = RougeConfig(rouge="perl", su4=True, max_words=max_words)
+    # The script pools a blank among other references, where sumlab leaves it out.
+    cases = [case for case in cases if len({not text for text in case["texts"][1:]}) == 1]
+    config = RougeConfig(
+        rouge="perl", tokenizer="ascii", split_sentences=False, su4=True, max_words=max_words
+    )
     texts = [case["texts"][0] for case in cases], [case["texts"][1:] for case in cases]
     result = per_example(*texts, config, details=True)
     for name in ("rouge1", "rouge2", "rougeLsum", "rougeSU4"):
@@ -26,7 +30,12 @@ def test_each_example_scores_what_the_script_printed(max_words):
 
 def test_plain_rouge_l_is_the_scripts_on_one_line():
     lines = score(["Gulls flew.\nOwls hide."], ["An owl hides.\nThe gulls fly."], rouge="perl")
-    flat = score(["Gulls flew. Owls hide."], ["An owl hides. The gulls fly."], rouge="perl")
+    flat = score(
+        ["Gulls flew. Owls hide."],
+        ["An owl hides. The gulls fly."],
+        rouge="perl",
+        split_sentences=False,
+    )
     assert lines["rougeL"] == flat["rougeLsum"] == pytest.approx(40)
     assert lines["rougeLsum"] == pytest.approx(80)
 
@@ -46,9 +55,8 @@ def test_stems(pairs):
     assert {word: porter.stem(word) for word in expected} == expected
 
 
-def test_an_empty_reference_among_others_is_flagged(caplog):
-    assert score(["a b"], [["a b", " "]], rouge="perl")["rouge1"] == pytest.approx(66.667)
-    assert "lowers their precision" in caplog.text
+def test_an_empty_reference_among_others_is_not_pooled():
+    assert score(["a b"], [["a b", " "]], rouge="perl")["rouge1"] == 100
 
 
 @pytest.mark.parametrize("fault", ["uninstalled", "deleted", "overwritten"])
