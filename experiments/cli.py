@@ -5,7 +5,7 @@ import importlib
 import logging
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from absl import flags
 
 from sumlab import hosts, interrupts
 from sumlab.errors import InputError, outcome, unknown
+from sumlab.files import user_path
 
 # Each is a module of commands/, with `define(flags)` and `run(flags)`.
 COMMANDS = {
@@ -66,6 +67,9 @@ def _dispatch(argv: list[str]) -> None:
     command = importlib.import_module(f".commands.{name}", __package__)
     values = flags.FlagValues()
     command.define(values)
+    flags.DEFINE_multi_string(
+        "flagfile", [], "A file of further flags, one a line.", flag_values=values
+    )
     if _HELP.intersection(argv):
         print(f"sumlab {name}: {COMMANDS[name]}\n\n{_describe(values)}")
         return
@@ -88,12 +92,37 @@ def _among_hosts() -> Iterator[None]:
 
 
 def _parse(values: flags.FlagValues, argv: list[str]) -> None:
+    read: list[str] = []
     try:
-        extra = values(argv)[1:]
+        extra = values(list(_expand(argv, read)))[1:]
     except flags.Error as error:
         raise InputError(f"{error}\n`sumlab {argv[0]} --help` lists the flags.") from None
     if extra:
         raise InputError(f"Unexpected argument {extra[0]!r}. Flags look like --name=value.")
+    values["flagfile"].value = read  # Without counting as given, since its flags do.
+
+
+def _expand(
+    arguments: Iterable[str], read: list[str], within: Sequence[Path] = ()
+) -> Iterator[str]:
+    """Puts each flag file's lines in its place. absl would read it in the locale's encoding."""
+    rest = iter(arguments)
+    for argument in rest:
+        flag, equals, name = argument.partition("=")
+        if flag not in ("--flagfile", "-flagfile"):
+            yield argument
+        elif name := name if equals else next(rest, ""):
+            from sumlab.data.streams import read_text
+
+            path = user_path(name)
+            if path.resolve() in within:
+                raise InputError(f"The flag file {name} includes itself. Remove that line.")
+            read.append(name)
+            lines = map(str.strip, read_text(path).split("\n"))
+            given = (line for line in lines if line and not line.startswith(("#", "//")))
+            yield from _expand(given, read, [*within, path.resolve()])
+        elif not equals:
+            raise InputError("--flagfile has no value. Write --flagfile=FILE.")
 
 
 def _describe(values: flags.FlagValues) -> str:
@@ -103,7 +132,7 @@ def _describe(values: flags.FlagValues) -> str:
         default = f" Default: {flag.default_unparsed}." if flag.default else ""
         text = flag.help.removesuffix(";\n    repeat this option to specify a list of values")
         lines.append(flags.text_wrap(text + default, 96, " " * 22, f"  --{name:<17} "))
-    return "\n".join([*lines, f"  --{'flagfile':<17} A file of further flags, one a line."])
+    return "\n".join(lines)
 
 
 class _StandardError(logging.Handler):

@@ -4,7 +4,6 @@ import dataclasses
 import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from absl import flags
@@ -41,7 +40,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    dataset = shared_flags.open_data(values)
+    dataset = shared_flags.open_data(values, needs_references=True)
     splits = [dataset.choose_split(values.split, "train")] if values.split else dataset.splits
     if values.output is None:
         _audit(values, dataset, splits)
@@ -55,24 +54,7 @@ def _convert(values: flags.FlagValues, dataset: Dataset, splits: Sequence[str]) 
     if given := [name for name in _AUDIT_FLAGS if values[name].present]:
         raise InputError(f"--{given[0]} is for the audit, which --output replaces. Drop one.")
     output = shared_flags.read_output(values)
-    write_rows(output, map(to_row, dataset.examples(splits[0], values.limit)))
-    if output and output.is_file() and dataset.files() and _is_now_read(output, values):
-        logger.warning(
-            "%s lies among the files of --data, and the next read would take it for more data. "
-            "Move it elsewhere.",
-            output,
-        )
-
-
-def _is_now_read(output: Path, values: flags.FlagValues) -> bool:
-    """Opens the data again, since only its reader knows which files it takes."""
-    logging.disable(logging.WARNING)  # It has said all this once.
-    try:
-        return any(map(output.samefile, shared_flags.open_data(values).files()))
-    except InputError:  # It opened before the file was there.
-        return True
-    finally:
-        logging.disable(logging.NOTSET)
+    write_rows(output, map(to_row, dataset.sample(splits[0], values.limit)))
 
 
 def _audit(values: flags.FlagValues, dataset: Dataset, splits: Sequence[str]) -> None:
@@ -129,7 +111,7 @@ def _remarks(facts: Mapping[str, Any], yardstick: Yardstick, limit: int | None) 
     if facts["oov_percent"] is None:
         vocabulary = "needs a train split or --model"
     elif yardstick.vocabulary is None:
-        rows = f" of the first {limit:,} rows" if limit else ""
+        rows = f" of a sample of {limit:,} rows" if limit else ""
         vocabulary = f"outside the top {yardstick.vocab_size:,} training words{rows}"
     else:
         vocabulary = "outside the model's vocabulary"

@@ -1,13 +1,16 @@
 """Flags that several commands have."""
 
+import dataclasses
 import logging
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
 from sumlab import hosts
+from sumlab.data import layout
 from sumlab.data.dataset import Dataset
 from sumlab.data.example import Example
 from sumlab.data.options import ReadOptions
@@ -17,19 +20,22 @@ from sumlab.files import user_path
 from sumlab.stages.specs import is_generated
 from sumlab.stages.workspace import Workspace
 
+from . import outputs
+
 logger = logging.getLogger("sumlab.flags")
 
 DATA_HELP = "A file, folder or glob, tfds:NAME, hf:REPO, `synthetic`, or a name such as xsum."
 _READING = {
-    "document_column": "The column of --data that holds the text, if its name is unusual.",
-    "summary_column": "The column that holds the reference summary.",
+    "document_column": "The column of --data that holds the text, or its number if it has no name.",
+    "summary_column": "The column that holds the reference summary. Repeat it for several.",
+    "references_column": "The column that holds a list of alternative reference summaries.",
     "id_column": "The column that holds the id.",
     "query_column": "The column that holds the query.",
+    "split_column": "The column that holds each row's split, if its name is unusual, or `none`.",
     "encoding": "The text encoding of --data, such as cp1251, if it cannot be told.",
     "delimiter": "The character between a table's cells, if it cannot be told.",
     "sheet": "The worksheet of an .xlsx file, if several hold data.",
 }
-_OTHER_FORMATS = {".csv", ".tsv", ".parquet", ".xlsx"}
 
 
 def define_data_dir(values: flags.FlagValues) -> None:
@@ -40,7 +46,8 @@ def define_data_dir(values: flags.FlagValues) -> None:
 def define_reading(values: flags.FlagValues) -> None:
     define_data_dir(values)
     for name, text in _READING.items():
-        flags.DEFINE_string(name, None, text, flag_values=values)
+        define: Any = flags.DEFINE_multi_string if name == "summary_column" else flags.DEFINE_string
+        define(name, None, text, flag_values=values)
 
 
 def define_examples(values: flags.FlagValues, default_split: str) -> None:
@@ -50,7 +57,8 @@ def define_examples(values: flags.FlagValues, default_split: str) -> None:
     define_reading(values)
     text = f"The split to read, if there are several. Default: {default_split}."
     flags.DEFINE_string("split", None, text, flag_values=values)
-    flags.DEFINE_integer("limit", None, "Read only the first so many.", 1, flag_values=values)
+    text = "Read a seeded sample of so many rows, which is the same in every command."
+    flags.DEFINE_integer("limit", None, text, 1, flag_values=values)
 
 
 def define_settings(values: flags.FlagValues, example: str) -> None:
@@ -102,16 +110,20 @@ def read_init(values: flags.FlagValues) -> Path | None:
 
 
 def read_options(values: flags.FlagValues) -> ReadOptions:
-    return ReadOptions(**{name: values[name].value for name in _READING})
+    given = {name: values[name].value for name in _READING}
+    given["summary_column"] = "\n".join(dict.fromkeys(values.summary_column or ())) or None
+    return ReadOptions(**given)
 
 
-def open_data(values: flags.FlagValues) -> Dataset:
-    return open_dataset(required(values, "data"), values.data_dir, read_options(values))
+def open_data(values: flags.FlagValues, *, needs_references: bool = False) -> Dataset:
+    """Only a command that needs the references is stopped by doubt about them."""
+    options = dataclasses.replace(read_options(values), needs_references=needs_references)
+    return open_dataset(required(values, "data"), values.data_dir, options)
 
 
 def read_examples(values: flags.FlagValues, default_split: str) -> Iterator[Example]:
     dataset = open_data(values)
-    return dataset.examples(dataset.choose_split(values.split, default_split), values.limit)
+    return dataset.sample(dataset.choose_split(values.split, default_split), values.limit)
 
 
 def read_settings(values: flags.FlagValues, name: str = "set") -> dict[str, str]:
@@ -126,18 +138,15 @@ def read_settings(values: flags.FlagValues, name: str = "set") -> dict[str, str]
 
 
 def read_output(values: flags.FlagValues) -> Path | None:
-    """None for standard output. Refuses a file that --data is about to read."""
+    """None for standard output. Refuses a file that would spoil an input, a model or a dataset."""
     if values.output in (None, "-"):
         return None
     if hosts.count() > 1 and values.output in ("/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"):
         return None  # The stream may have moved (see cluster.py).
     output = required_path(values, "output")
-    if _OTHER_FORMATS.intersection(map(str.lower, output.suffixes)):
-        raise InputError(
-            f"--output writes JSON Lines, which {output} would not be. End it in .jsonl."
-        )
-    if output.is_file() and any(map(output.samefile, open_data(values).files())):
-        raise InputError(f"--output={output} would replace the data. Choose another file.")
+    with layout.muted():  # The command itself opens the data, and says all this.
+        data = open_data(values).files() if output.is_file() and values.data else []
+        outputs.check(output, values, data)
     return output
 
 

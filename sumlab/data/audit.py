@@ -46,7 +46,7 @@ def audit(
         scans, spelling = {}, _Spelling()
         for split in splits or dataset.splits:
             scans[split] = scan = _Scan(yardstick, stack.enter_context(tempfile.TemporaryFile()))
-            for count, example in enumerate(dataset.examples(split, limit), start=1):
+            for count, example in enumerate(dataset.sample(split, limit), start=1):
                 scan.add(example, spelling)
                 if count % _ROWS_BETWEEN_LINES == 0:
                     _log.info("%s: %s rows so far", split, f"{count:,}")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from sumlab.data import chat
 from sumlab.data.options import ReadOptions
 from sumlab.errors import InputError
 
@@ -39,7 +40,16 @@ _OTHERS = {
 _VAGUE = ("source", "src", "input", "description")
 # Never taken unasked: a model trained on titles by accident would look like a bad summarizer.
 _TITLES = ("title", "headline", "headlines")
+# As often a class or a code as a summary.
+_MAYBE_LABELS = ("target", "tgt", "output", "reference")
+# Beside `summary`, one of these may be the reference, and `summary` some system's output.
+_GOLD = (*USUAL["summary"], "reference", "reference_summary", "gold_summary")
 _ROLES = {name: role for table in (USUAL, _OTHERS) for role in table for name in table[role]}
+_PLAIN = frozenset((*USUAL, *PLURALS.values()))
+_NUMBERED = re.compile(
+    r"((?:(?:reference|ref|gold|human)_?)?summary|reference|ref|target|tgt|abstract|tldr)_?(\d\d?)"
+)
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d%?|true|false", re.IGNORECASE)
 
 
 @functools.lru_cache(maxsize=256)
@@ -53,9 +63,21 @@ def role_of(name: str, options: ReadOptions) -> str | None:
     if len(name) > 200:  # A document, when a table's first rows are searched for the header.
         return None
     name = normal(name)
-    return {normal(given): role for role, given in _named(options).items()}.get(
-        name, _ROLES.get(name)
-    )
+    named = {normal(given): role for given, role in flagged(options).items()}
+    return named.get(name) or _ROLES.get(name) or ("summary" if _NUMBERED.fullmatch(name) else None)
+
+
+@functools.lru_cache(maxsize=16)
+def flagged(options: ReadOptions) -> dict[str, str]:
+    """The role of each column that a flag names."""
+    named = {name: role for role in USUAL if (name := getattr(options, f"{role}_column"))}
+    others = {name: role for name, role in named.items() if role != "summary"}
+    return others | dict.fromkeys(options.summary_columns, "summary")
+
+
+def is_plain(row: Row) -> bool:
+    """Whether its names leave no doubt that later rows could settle."""
+    return row.keys() <= _PLAIN
 
 
 def list_fields(row: Row) -> str:
@@ -67,19 +89,23 @@ def list_fields(row: Row) -> str:
 class Columns:
     """Finds each role's column, row by row, and refuses a row that would change the choice."""
 
-    def __init__(self, options: ReadOptions) -> None:
-        self.named = _named(options)
+    def __init__(self, options: ReadOptions, head: Sequence[Row]) -> None:
+        """`head` has the first rows, which tell what a column of a doubtful name holds."""
+        self.named = {role: name for name, role in flagged(options).items()}
+        self._summaries = options.summary_columns
+        self._head = head
         self._settled: dict[str, str] = {}
-        self._labels: set[str] = set()
+        self._found: set[str] = set()
         self._keys: tuple[str, ...] = ()
         self._matches: dict[tuple[str, ...], list[str]] = {}
         # A column that a flag gives to one role is no candidate for another.
-        self._taken = frozenset(map(normal, self.named.values()))
+        self._taken = frozenset(map(normal, flagged(options)))
+        self._labels = {key for key in head[0] if _holds_labels(key, head)}
 
     def find(self, row: Row, role: str, where: str) -> str | None:
         """The row's key for a role. Its value may be null."""
         if role in self.named:
-            return self._find_named(row, role, where)
+            return self._find_named(row, role, self.named[role], where)
         usual = self._present(row, USUAL[role], where)
         keys = usual or self._guesses(row, role, where)
         if not keys:
@@ -95,9 +121,11 @@ class Columns:
         if key is None:
             return None
         if role not in self._settled:
+            self._refuse_rivals(role, key, where)
             self._settled[role] = key
-            if not usual:
-                _check_guess(row, role, key, where)
+            if not usual and normal(key) not in PLURALS.values():
+                text = "%s: taking `%s` as the %s; --%s_column names another."
+                _log.info(text, where, key, role, role)
         settled = self._settled[role]
         if key == settled or normal(key) == normal(settled):
             return key
@@ -107,6 +135,39 @@ class Columns:
             f"{where}: the {role} is in `{key}` here, but in `{settled}` in earlier rows.\n"
             f"Use one name throughout, or choose with --{role}_column."
         )
+
+    def find_several(self, row: Row, where: str) -> list[str]:
+        """The keys of references that have a column each: by flags, or as summary1, summary2."""
+        if len(self._summaries) > 1:
+            keys = (self._find_named(row, "summary", name, where) for name in self._summaries)
+            return list(dict.fromkeys(filter(None, keys)))
+        if self._summaries or is_plain(row):
+            return []
+        matches = (_numbered(key) for key in row if normal(key) not in self._taken)
+        numbered = sorted(filter(None, matches))
+        if not any(row[key] for _, _, key in numbered):
+            return []
+        plain = self._present(row, USUAL["summary"], where) + self._guesses(row, "summary", where)
+        others = [(normal(key), 1, key) for key in plain if row[key]]  # As in summary, summary2.
+        stems, numbers, keys = zip(*sorted(others + numbered), strict=True)
+        start = min(numbers[0], 1)
+        if len(set(stems)) > 1 or numbers != tuple(range(start, start + len(numbers))):
+            raise InputError(
+                f"{where}: the summary could be in any of {', '.join(keys[:8])}.\n"
+                "Give --summary_column, once for each column that holds a reference."
+            )
+        return list(keys)
+
+    def find_chat(self, row: Row, where: str) -> list[chat.Turn] | None:
+        """The turns of a row that has a chat in place of a document."""
+        keys = (
+            []
+            if "document" in self.named or is_plain(row)
+            else self._present(row, chat.NAMES, where)
+        )
+        if not keys or self._present(row, (*USUAL["document"], PLURALS["document"]), where):
+            return None
+        return chat.read_turns(row[keys[0]], keys[0], where)
 
     def find_plural(self, row: Row, role: str, where: str) -> str | None:
         """The key of `documents` or `references`, unless a flag names another column."""
@@ -124,21 +185,34 @@ class Columns:
             )
 
     def _guesses(self, row: Row, role: str, where: str) -> list[str]:
-        """Less any column whose first value is not text, such as a class label in `target`."""
         keys = self._present(row, _OTHERS.get(role, ()), where)
-        if role not in self._settled:
-            self._labels.update(key for key in keys if isinstance(row[key], int | float | dict))
-        return [key for key in keys if key not in self._labels or key in PLURALS.values()]
+        return [key for key in keys if key not in self._labels]
 
-    def _find_named(self, row: Row, role: str, where: str) -> str | None:
-        name = self.named[role]
+    def _refuse_rivals(self, role: str, key: str, where: str) -> None:
+        """A name alone does not choose where the first rows make another column as likely."""
+        for other in self._head[0] if role in PLURALS else ():
+            if normal(other) in (normal(key), *PLURALS.values(), *self._taken, *self._labels):
+                continue
+            if role == "summary":
+                differs = any(row.get(other) not in (None, "", row.get(key)) for row in self._head)
+                rival = differs and normal(other) in _GOLD
+            else:
+                rival = _outweighs(other, key, self._head)
+            if rival:
+                longer = "the longer " * (role == "document")
+                raise InputError(
+                    f"{where}: the {role} could be in `{key}` or in {longer}`{other}`.\n"
+                    f"Choose with --{role}_column."
+                )
+
+    def _find_named(self, row: Row, role: str, name: str, where: str) -> str | None:
         keys = [name] if name in row else _match(row, (normal(name),), where)
-        if not keys and role not in self._settled:
+        if not keys and name not in self._found:
             raise InputError(
                 f"{where}: there is no column `{name}`.\n"
                 f"Set --{role}_column to one of: {list_fields(row)}."
             )
-        self._settled[role] = name
+        self._found.add(name)
         return keys[0] if keys else None
 
     def _present(self, row: Row, names: tuple[str, ...], where: str) -> list[str]:
@@ -149,8 +223,10 @@ class Columns:
         return self._matches[names]
 
 
-def _named(options: ReadOptions) -> dict[str, str]:
-    return {role: name for role in USUAL if (name := getattr(options, f"{role}_column"))}
+@functools.lru_cache(maxsize=256)
+def _numbered(key: str) -> tuple[str, int, str] | None:
+    match = _NUMBERED.fullmatch(normal(key))
+    return (match[1], int(match[2]), key) if match else None
 
 
 def _match(row: Row, names: Sequence[str], where: str) -> list[str]:
@@ -167,14 +243,39 @@ def _match(row: Row, names: Sequence[str], where: str) -> list[str]:
     return keys
 
 
-def _check_guess(row: Row, role: str, key: str, where: str) -> None:
-    if normal(key) in _VAGUE and isinstance(row[key], str):
-        for other, value in row.items():
-            prose = isinstance(value, str) and value.count(" ") > row[key].count(" ")
-            if prose and normal(other) not in (*_ROLES, *_TITLES):
-                raise InputError(
-                    f"{where}: the {role} could be in `{key}` or in the longer `{other}`.\n"
-                    f"Choose with --{role}_column."
-                )
-    if normal(key) not in PLURALS.values():
-        _log.info("%s: taking `%s` as the %s; --%s_column names another.", where, key, role, role)
+def _holds_labels(key: str, head: Sequence[Row]) -> bool:
+    """Whether a column that is named like a text holds numbers, classes or codes instead."""
+    name = normal(key)
+    if name not in _ROLES or name in (*PLURALS.values(), *USUAL[_ROLES[name]]):
+        return False
+    values = [row[key] for row in head if row.get(key) not in (None, "")]
+    if not values or any(isinstance(value, list | bytes) for value in values):
+        return False
+    texts = [value.strip() for value in values if isinstance(value, str)]
+    if all(map(_NUMBER.fullmatch, texts)):
+        return True
+    if name not in _MAYBE_LABELS or max(map(len, texts)) > 30:
+        return False
+    kinds, count = len(set(texts)), len(texts)
+    if all(text.isascii() and " " not in text for text in texts):
+        return 1 < kinds < count or count >= 5
+    return count >= 6 and 1 < kinds <= count / 2
+
+
+def _outweighs(other: str, key: str, head: Sequence[Row]) -> bool:
+    """Whether `other` has so much more prose than `key` that it could be the document."""
+    role = role_of(other, ReadOptions())
+    if role not in (None, "document") or normal(other) in _TITLES:
+        return False
+    sure = normal(key) in ("document", "documents", "article")
+    theirs, ours = (sum(_prose(row.get(name)) for row in head) for name in (other, key))
+    if sure and role is None:  # It yields only if it is no prose itself, as a file's name is not.
+        return ours == 0 and theirs > 100 * len(head)
+    return theirs > ours * (1 if normal(key) in _VAGUE else 2 if sure else 1.5)
+
+
+def _prose(value: Any) -> int:
+    """The length of a value's text, unless it is a code or an address, which has no spaces."""
+    if isinstance(value, list):
+        return sum(len(item) for item in value if isinstance(item, str) and _prose(item))
+    return len(value) if isinstance(value, str) and (" " in value or not value.isascii()) else 0

@@ -1,15 +1,18 @@
 """One field of a row as an id, a text or a list. `where` names the row's place, for errors."""
 
+import ast
 import contextlib
 import json
 import re
 import reprlib
+import warnings
 from typing import Any
 
 from sumlab.errors import InputError
 
-LIST_AS_TEXT = re.compile(r"""\[\s*(["'].*["']\s*)?\]""", re.DOTALL)
+_LIST_AS_TEXT = re.compile(r"""\[[\s\[]*(["'].*["'][\s\]]*)?\]""", re.DOTALL)
 _LISTS_AS_TEXT = re.compile(r"\[.*\]", re.DOTALL)
+_MARK = re.compile(r"[^\w\s]+")
 
 
 def read_id(value: Any, where: str) -> str:
@@ -42,18 +45,58 @@ def read_text(value: Any, field: str, where: str) -> str:
     return value
 
 
+def read_joined(value: Any, field: str, where: str, *, tokens: bool = False) -> str:
+    """A text, or a list of its sentences, each of which may be a list of its tokens."""
+    if not isinstance(value, list):
+        return read_text(value, field, where)
+    if value and all(isinstance(item, list) for item in value):
+        lines = (
+            (" " if are_words(item) else "\n").join(read_each(item, f"{field}[{i}]", where))
+            for i, item in enumerate(value)
+        )
+        return "\n".join(lines)
+    return (" " if are_tokens(value, tokens) else "\n").join(read_each(value, field, where))
+
+
+def read_each(values: list[Any], field: str, where: str) -> tuple[str, ...]:
+    return tuple(read_text(value, f"{field}[{i}]", where) for i, value in enumerate(values))
+
+
+def are_words(value: Any) -> bool:
+    return isinstance(value, list) and all(
+        isinstance(item, str) and len(item.split(maxsplit=1)) < 2 for item in value
+    )
+
+
+def are_tokens(value: Any, expected: bool = False) -> bool:
+    """Chinese sentences have no spaces either, so it takes a punctuation mark that stands alone."""
+    return are_words(value) and (expected or any(_MARK.fullmatch(item) for item in value))
+
+
 def unpack(value: Any, field: str, where: str, *, nested: bool = False) -> Any:
-    """A list that a table had to write as text, as the list. Any other value, as it is."""
-    pattern = _LISTS_AS_TEXT if nested else LIST_AS_TEXT
+    """A list that a table had to write as text, as JSON or as Python prints it, as the list.
+
+    Any other value stays as it is, and so does prose that merely lies between brackets.
+    """
+    pattern = _LISTS_AS_TEXT if nested else _LIST_AS_TEXT
     if not (isinstance(value, str) and pattern.fullmatch(value)):
         return value
-    try:
+    with contextlib.suppress(ValueError, RecursionError):
         return json.loads(value)
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"{where}: `{field}` looks like a list, but is not JSON.\n"
-            "Write it with json.dumps, or save the data as JSON Lines or Parquet."
-        ) from error
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Of escapes that Python does not know.
+            parsed = ast.literal_eval(value)
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        if not nested:
+            return value
+    else:
+        # NumPy prints ['a' 'b'], which Python would take for one string.
+        if "".join(repr(parsed).split()) == "".join(value.split()):
+            return parsed
+    raise InputError(
+        f"{where}: `{field}` looks like a list, but is not JSON.\n"
+        "Write it with json.dumps, or save the data as JSON Lines or Parquet."
+    )
 
 
 def _wrong_type(value: Any, field: str, expected: str, where: str) -> InputError:

@@ -1,16 +1,17 @@
-"""A dataset of JSON, CSV, TSV, Parquet or Excel files."""
+"""A dataset of JSON, CSV, TSV, Parquet, Arrow or Excel files."""
 
+import contextlib
 import functools
 import hashlib
 import json
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from sumlab.data.columns import Row
-from sumlab.data.dataset import SPLIT_NAMES, Dataset, Part
+from sumlab.data.columns import Row, is_plain, list_fields, normal
+from sumlab.data.dataset import UNSPLIT, Dataset, Part
 from sumlab.data.example import Example
-from sumlab.data.layout import abridge
+from sumlab.data.layout import SPLIT_WORDS, abridge, muted
 from sumlab.data.options import ReadOptions
 from sumlab.data.readers import read_table
 from sumlab.data.rows import to_examples
@@ -19,70 +20,141 @@ from sumlab.files import hash_files
 
 _log = logging.getLogger(__name__)
 
-_SPLIT_COLUMNS = ("split", "Split", "SPLIT", "set", "subset", "partition")
+_SPLIT_COLUMNS = ("split", "set", "subset", "partition", "data_split", "dataset_split", "usage")
+_IGNORE = "none"  # As the value of --split_column.
+_MOST_SPLITS = 100
+
+_Rows = Iterator[tuple[str, Row]]
 
 
 class FileDataset(Dataset):
-    """Local files, one or more to a split."""
+    """Local files, one or more to a split, or else divided by a column."""
 
-    reader_version = 2
+    reader_version = 3
 
     def __init__(
         self, name: str, files: Mapping[str, Sequence[Path]], options: ReadOptions | None = None
     ) -> None:
-        super().__init__(name, files)
+        self._paths = [path for paths in files.values() for path in paths]
         self._files = files
         self._options = options or ReadOptions()
+        self._column = self._options.split_column
+        with muted():  # The files' warnings come when their examples are read.
+            if not self._column and (UNSPLIT in files or len(self._paths) == 1):
+                self._column = _find_column(self._paths[0], self._options)
+            if self._column and self._column != _IGNORE:
+                splits = self._marked_splits(self._column)
+                if len(splits) > 1 or UNSPLIT in files or self._options.split_column:
+                    self._files = dict.fromkeys(splits, self._paths)
+                else:  # test.csv may have been cut from rows that are all marked `train`.
+                    self._column = None
+        super().__init__(name, self._files)
 
     def files(self) -> list[Path]:
-        return [path for paths in self._files.values() for path in paths]
+        return self._paths
 
     def parts(self, split: str) -> list[Part]:
-        paths = self._files[self.find_split(split)]
-        return [functools.partial(_read_file, path.resolve(), self._options) for path in paths]
+        split = self.find_split(split)
+        reading = (self._options, self._column, split)
+        return [
+            functools.partial(_read_file, path.resolve(), *reading) for path in self._files[split]
+        ]
 
     def _read(self, split: str) -> Iterator[Example]:
-        return to_examples(_noticing_splits(self._rows(split)), self._options)
+        rows = _select(self._rows(self._files[split]), self._column, split)
+        return to_examples(rows, self._options)
 
-    def _rows(self, split: str) -> Iterator[tuple[str, Row]]:
+    def _rows(self, paths: Sequence[Path]) -> _Rows:
         empty = []
-        for path in self._files[split]:
+        for path in paths:
             rows = read_table(path, self._options)
             if first := next(rows, None):
                 yield first
                 yield from rows
             else:
                 empty.append(path)
-        if len(empty) == len(self._files[split]):
+        if len(empty) == len(paths):
             raise InputError(
                 f"There are no rows in {abridge(empty)}. Write or copy the data again."
             )
         if empty:
             _log.warning("There are no rows in %s.", abridge(empty))
 
+    def _marked_splits(self, column: str) -> list[str]:
+        usual = list(dict.fromkeys(SPLIT_WORDS.values()))
+        found: dict[str, None] = {}
+        for where, row in self._rows(self._paths):
+            split = _mark(row, column, where)
+            found[split] = None
+            sure = self._options.split_column or column == "split"
+            if not split or len(found) > _MOST_SPLITS or not (sure or split in usual):
+                raise InputError(
+                    f"{where}: `{column}` marks splits, but here it is {split[:30]!r}.\n"
+                    f"Mark each row train, validation or test, or give --split_column={_IGNORE}."
+                )
+        return [split for split in dict.fromkeys([*usual, *found]) if split in found]
+
     def _hash(self, split: str) -> str:
         content = hash_files(self._files[split])  # Stored bytes: far faster than decompressing.
-        if given := self._options.given():
+        given = self._options.given()
+        if self._column not in (None, _IGNORE):
+            given["split"] = split
+        if given:
             return hashlib.sha256(json.dumps([content, given], sort_keys=True).encode()).hexdigest()
         return content
 
 
-def _noticing_splits(rows: Iterator[tuple[str, Row]]) -> Iterator[tuple[str, Row]]:
-    """Warns if a column marks several splits, since its test rows would be trained on."""
-    marked: set[str] = set()
+def _find_column(path: Path, options: ReadOptions) -> str | None:
+    """The column that gives the first row a split. Any fault is for reading to report."""
+    if path.is_file():  # A pipe cannot be read twice.
+        with contextlib.suppress(InputError):
+            _, row = next(read_table(path, options), ("", {}))
+            for column in _SPLIT_COLUMNS:
+                if any(normal(key) == column and _spell(row[key]) in SPLIT_WORDS for key in row):
+                    return column
+    return None
+
+
+def _spell(value: object) -> str:
+    mark = "" if value is None else str(value).strip()
+    return SPLIT_WORDS.get(mark.lower(), mark)
+
+
+def _mark(row: Row, column: str, where: str) -> str:
+    for key in row:
+        if normal(key) == normal(column):
+            return _spell(row[key])
+    raise InputError(
+        f"{where}: there is no column `{column}` to give the row's split.\n"
+        f"Add it, or set --split_column to {_IGNORE} or to one of: {list_fields(row)}."
+    )
+
+
+def _select(rows: _Rows, column: str | None, split: str) -> Iterable[tuple[str, Row]]:
+    if column is None:
+        return _of_one_split(rows)
+    if column == _IGNORE:
+        return rows
+    return ((where, row) for where, row in rows if _mark(row, column, where) == split)
+
+
+def _of_one_split(rows: _Rows) -> _Rows:
+    """Refuses a column that marks several splits where the names of files are taken to."""
+    first: dict[str, str] = {}
     for where, row in rows:
-        mark = next((row[name] for name in _SPLIT_COLUMNS if name in row), None)
-        if len(marked) < 2 and isinstance(mark, str) and (split := SPLIT_NAMES.get(mark.lower())):
-            marked.add(split)
-            if len(marked) > 1:
-                _log.warning(
-                    "%s: a column marks rows as %s, but they are all read as one split. To keep "
-                    "them apart, save each split to a file named after it.",
-                    where,
-                    " and ".join(sorted(marked)),
-                )
+        for key in () if is_plain(row) else row:
+            if normal(key) in _SPLIT_COLUMNS:
+                mark = _spell(row[key])
+                marks = first.setdefault(key, mark), mark
+                if marks[0] != mark and any(each in SPLIT_WORDS for each in marks):
+                    raise InputError(
+                        f"{where}: `{key}` marks rows of one split as {marks[0]!r} and {mark!r}.\n"
+                        f"Give --split_column={key} to obey it, or --split_column={_IGNORE}."
+                    )
         yield where, row
 
 
-def _read_file(path: Path, options: ReadOptions) -> Iterator[Example]:
-    return to_examples(read_table(path, options), options)
+def _read_file(
+    path: Path, options: ReadOptions, column: str | None, split: str
+) -> Iterator[Example]:
+    return to_examples(_select(read_table(path, options), column, split), options)

@@ -4,13 +4,18 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from xopen import xopen
 
 from sumlab.data.readers.json_cursor import Cursor
 from sumlab.data.streams import refuse_web_page
 from sumlab.files import atomic_write
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 
 def read_rows(path: Path | str) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -28,8 +33,15 @@ def write_rows(path: Path | None, rows: Iterable[Mapping[str, Any]]) -> int:
     """
     if path is None:
         return _write(_write_to_standard_output, rows)
-    with atomic_write(path) as temporary, xopen(temporary, "wb", threads=0) as file:
+    with atomic_write(path) as temporary, _create(temporary) as file:
         return _write(file.write, rows)
+
+
+def _create(path: Path) -> BinaryIO:
+    if path.suffix.lower() == ".zst":  # The one format whose checksum must be asked for.
+        file: Any = zstd.open(path, "wb", options={zstd.CompressionParameter.checksum_flag: 1})
+        return file
+    return xopen(path, "wb", threads=0)
 
 
 def _write(write: Callable[[bytes], object], rows: Iterable[Mapping[str, Any]]) -> int:

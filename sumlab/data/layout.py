@@ -1,20 +1,28 @@
 """Which files hold data, and which split each belongs to."""
 
 import collections
+import contextlib
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
+from sumlab.data import versions
 from sumlab.data.dataset import SPLIT_NAMES, UNSPLIT
 from sumlab.data.readers import FORMATS
 from sumlab.data.streams import format_suffix
 from sumlab.data.streams import uncompressed as uncompressed
+from sumlab.data.versions import NUMBERED as NUMBERED
+from sumlab.errors import InputError
 
 _log = logging.getLogger(__name__)
+_T = TypeVar("_T")
 
-NUMBERED = re.compile(r"(.*)-\d+-of-(\d+)")  # A shard, as in train-00000-of-00003.
+SPLIT_WORDS = SPLIT_NAMES | {"testing": "test"}
+_SAVED = "dataset_dict.json"  # `save_to_disk` puts it beside a folder for each split.
+_OWN = ("stages/*/stage.json", "prepared.json")  # In a workdir, and in a corpus.
 _JSON_LINES = (".jsonl", ".ndjson", ".jsonlines")
 # What tools leave beside data, such as dataset_info.json or train_metadata.csv.
 _METADATA = re.compile(
@@ -42,16 +50,27 @@ def walk(folder: Path) -> Iterator[Path]:
         seen.add(Path(parent).resolve())
         above = {path.resolve() for path in (Path(parent), *Path(parent).parents)} & seen
         inner = (Path(parent, name) for name in folders)
-        folders[:] = [f.name for f in inner if f.resolve() not in above and not _is_workdir(f)]
+        folders[:] = [f.name for f in inner if f.resolve() not in above and not is_own(f)]
         yield from (Path(parent, name) for name in names)
 
 
-def _is_workdir(folder: Path) -> bool:
-    """Its logs and tables would pass for data, and its `train-KEY` folders for a split."""
-    found = os.path.isdir(folder / "stages") and any(folder.glob("stages/*/stage.json"))  # noqa: PTH112
+def is_own(folder: Path) -> bool:
+    """A workdir's logs and tables would pass for data, and its `train-KEY` folders for a split."""
+    found = os.access(folder, os.X_OK) and any(any(folder.glob(pattern)) for pattern in _OWN)
     if found:
-        _log.info("Not reading %s, which is a workdir.", folder)
+        _log.info("Not reading %s, which sumlab wrote.", folder)
     return found
+
+
+@contextlib.contextmanager
+def muted() -> Iterator[None]:
+    """For a look at files whose warnings are given when they are read."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(before)
 
 
 def _warn_of_closed(error: OSError) -> None:
@@ -62,7 +81,9 @@ def group_by_split(paths: Iterable[Path], root: Path) -> dict[str, list[Path]]:
     """The data files among `paths` by split, with a warning about any that are left out."""
     files = sorted(filter(is_readable, paths), key=natural_order)
     files = _without(files, [file for file in files if is_hidden(file.relative_to(root))], "hidden")
-    told = {file: split_of(file.relative_to(root)) for file in files}
+    saved = {file.parent for file in files if file.suffix == ".arrow"}
+    files = [file for file in files if not (saved and _is_bookkeeping(file, saved))]
+    told = {file: _split_of_table(file, root) for file in files}
     # Beside files that are JSON Lines by name, .json files are mostly metadata.
     lines = any(format_suffix(file) in _JSON_LINES for file in files)
     metadata = [
@@ -74,20 +95,31 @@ def group_by_split(paths: Iterable[Path], root: Path) -> dict[str, list[Path]]:
     files = _without(files, metadata, "taken for metadata")
     files = _without(files, _copies(files, told), "taken for a copy in another format")
     groups = group({file: told[file] for file in files})
+    refuse_versions(groups, root)
     for split, members in groups.items():
-        names = [file.relative_to(root) for file in members]
-        warn_of_missing_shards(list(map(str, names)), f"The {split} split")
-        if split != UNSPLIT:
-            warn_of_join(names, split)
+        names = [str(file.relative_to(root)) for file in members]
+        warn_of_missing_shards(names, f"The {split} split", refuse=split == "test")
     return groups
+
+
+def _is_bookkeeping(file: Path, saved: Container[Path]) -> bool:
+    """What Hugging Face's datasets keeps beside its rows. `map` leaves other rows in a cache."""
+    known = re.fullmatch(r"(dataset_info|state)\.json|cache-\w+\.arrow", file.name)
+    return file.name == _SAVED or bool(known and file.parent in saved)
+
+
+def _split_of_table(file: Path, root: Path) -> str | None:
+    if file.suffix == ".arrow" and file.parent != root and (file.parent.parent / _SAVED).exists():
+        return SPLIT_WORDS.get(file.parent.name, file.parent.name)  # ca_test is not test.
+    return split_of(file.relative_to(root))
 
 
 def group(told: Mapping[Path, str | None]) -> dict[str, list[Path]]:
     """Files by the split that each names. If none names any, they all form one."""
     groups = {
         split: members
-        for split in dict.fromkeys(SPLIT_NAMES.values())
-        if (members := [file for file in told if told[file] == split])
+        for split in dict.fromkeys([*SPLIT_NAMES.values(), *told.values()])
+        if split and (members := [file for file in told if told[file] == split])
     }
     unsplit = [file for file in told if told[file] is None]
     if not groups:
@@ -96,27 +128,55 @@ def group(told: Mapping[Path, str | None]) -> dict[str, list[Path]]:
     return groups
 
 
-def series_of(file: Path) -> str:
-    """What shards share. test.jsonl and test_small.jsonl are not shards."""
-    return re.sub(r"\d+", "0", file.name)
+def place(groups: Mapping[str, _T], folder: Path) -> Mapping[str, _T]:
+    """Files that name no split take that of their folder, if it is one of several splits."""
+    folder = Path(os.path.abspath(folder))  # noqa: PTH100 (a link's own name counts)
+    split = SPLIT_WORDS.get(folder.name.lower())
+    if split and UNSPLIT in groups:
+        others = (word for word in SPLIT_WORDS if SPLIT_WORDS[word] != split)
+        names = (spelt for word in others for spelt in (word, word.title()))
+        if any(os.path.exists(folder.parent / name) for name in (*names, _SAVED)):  # noqa: PTH110
+            return {split: groups[UNSPLIT]}
+    return groups
 
 
-def warn_of_join(files: Sequence[Path], split: str) -> None:
-    """Unless they are shards in one folder, as fold1/train.csv and fold2/train.csv are not."""
-    if len({(file.parent, series_of(file)) for file in files}) > 1:
-        _log.warning(
-            "The %s split joins %s. If they do not belong together, give one file or a glob.",
-            split,
-            abridge(files),
-        )
+def refuse_versions(groups: Mapping[str, Sequence[Path]], root: Path) -> None:
+    """A split's files are joined if they are shards, or lie in a folder of the split's name."""
+    names = {split: [file.relative_to(root) for file in groups[split]] for split in groups}
+    for split, files in names.items():
+        homes = {_home(file, split) for file in files}
+        gathered = split == UNSPLIT or (len(homes) == 1 and None not in homes)
+        others = [names[other] for other in names if other != split]
+        if versions.may_be_versions(files) or not (gathered or versions.are_shards(files, others)):
+            subject = "The data" if split == UNSPLIT else f"The {split} split"
+            raise InputError(
+                f"{subject} could be any of {abridge(files)}, which may be versions or folds.\n"
+                "Choose one by its path or a glob, or move the others. To join them, name them "
+                f"{'part' if split == UNSPLIT else split}-000, -001 and so on."
+            )
 
 
-def warn_of_missing_shards(paths: Sequence[str], subject: str) -> None:
-    """Where names such as train-00000-of-00003 say how many there should be."""
+def _home(file: Path, split: str) -> Path | None:
+    """The folder that gives a file its split, if its own name gives none."""
+    if split_of(Path(file.name)):
+        return None
+    return next((f for f in file.parents if split_of(Path(f.name)) == split), None)
+
+
+def warn_of_missing_shards(paths: Sequence[str], subject: str, *, refuse: bool = False) -> None:
+    """Where names such as train-00000-of-00003 say how many there should be.
+
+    Some shards serve to train on, but a score on some would pass for the whole split's.
+    """
     series = collections.Counter(
         (match[1], int(match[2])) for path in paths if (match := NUMBERED.match(path))
     )
     for (_, expected), found in series.items():
+        if found != expected and refuse:
+            raise InputError(
+                f"{subject} has {found} files whose names say {expected}: {abridge(paths)}.\n"
+                "Fetch the rest or, to read only these, take the count out of their names."
+            )
         if found != expected:
             _log.warning(
                 "%s has %d files whose names say %d: %s.", subject, found, expected, abridge(paths)
@@ -129,12 +189,13 @@ def is_hidden(relative: Path) -> bool:
 
 
 def _copies(files: Sequence[Path], told: Mapping[Path, str | None]) -> list[Path]:
-    """Files that repeat another's name but for the suffix, or its split in another format."""
+    """Files that repeat another's name but for the suffix, or a split's in another format."""
     names, copies = set(), []
     formats: dict[str | Path, str] = {}
     for file in sorted(files, key=preference):
         name, kind = uncompressed(file).with_suffix(""), FORMATS[format_suffix(file)]
-        if name in names or formats.setdefault(told[file] or name, kind) != kind:
+        whole = told[file] if is_only_split(file) else None  # Unlike test_lead3.jsonl.
+        if name in names or formats.setdefault(whole or name, kind) != kind:
             copies.append(file)
         names.add(name)
     return copies
@@ -147,13 +208,28 @@ def _without(files: Sequence[Path], unread: Sequence[Path], reason: str) -> list
 
 
 def split_of(relative: Path) -> str | None:
-    """The split that a word of the path names. A folder's word outranks the file's."""
-    for part in relative.parts:
-        words = re.findall(r"[^\W\d_]+", part.lower())
-        splits = {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
+    """The split that the path names last. A part that says nothing else outranks the others.
+
+    So training_data/test.csv and test/train_fares.csv are both test.
+    """
+    for part in sorted(relative.parts, key=lambda part: is_only_split(Path(part)))[::-1]:
+        splits = {SPLIT_WORDS[word] for word in _words(part) if word in SPLIT_WORDS}
         if len(splits) == 1:
             return splits.pop()
     return None
+
+
+def is_only_split(path: Path) -> bool:
+    """Whether the name is a split's, but for numbers and suffixes."""
+    name = path.name.partition(".")[0]
+    words = _words(numbered[1] if (numbered := NUMBERED.match(name)) else name)
+    return len(words) == 1 and words[0] in SPLIT_WORDS
+
+
+def _words(name: str) -> list[str]:
+    """Less the ending of trainset and TestData."""
+    words = re.findall(r"[^\W\d_]+", name.lower())
+    return [re.sub("(?<=.)(set|data)$", "", word) for word in words]
 
 
 def natural_order(path: Path | str) -> tuple[list[str | int], str]:

@@ -9,16 +9,32 @@ class ReadOptions:
     """Each is the flag of the same name. None leaves the choice to the reader."""
 
     document_column: str | None = None
-    summary_column: str | None = None
+    summary_column: str | None = None  # If the flag is repeated, one name a line.
+    references_column: str | None = None
     id_column: str | None = None
     query_column: str | None = None
+    split_column: str | None = None
     encoding: str | None = None
     delimiter: str | None = None
     sheet: str | None = None
+    # No flag. If false, references that cannot be read beyond doubt are left out, not refused.
+    needs_references: bool = True
+
+    @property
+    def summary_columns(self) -> list[str]:
+        """Every column that is named to hold references."""
+        return list(
+            filter(None, [*(self.summary_column or "").split("\n"), self.references_column])
+        )
+
+    @property
+    def numbered(self) -> bool:
+        """Whether columns are given by number, as those of a table with no header are."""
+        return (self.document_column or "").isdecimal()
 
     def given(self) -> dict[str, str]:
         """The options that are set. They are part of the data's fingerprint."""
-        return {name: value for name, value in vars(self).items() if value is not None}
+        return {name: value for name, value in vars(self).items() if isinstance(value, str)}
 
 
 def data_folder(given: str | None) -> str | None:

@@ -3,27 +3,38 @@
 `where` always names a row's place, such as "test.jsonl, line 3", for use in errors.
 """
 
+import itertools
 import logging
+import re
 import reprlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from sumlab.data import questions
-from sumlab.data.columns import Columns, Row, list_fields, normal
+from sumlab.data import chat, fields, questions
+from sumlab.data.columns import Columns, Row, is_plain, list_fields, normal
 from sumlab.data.example import Example
-from sumlab.data.fields import LIST_AS_TEXT, read_id, read_text, unpack
+from sumlab.data.fields import read_each, read_id, read_joined, read_text, unpack
 from sumlab.data.ids import id_register
 from sumlab.data.options import ReadOptions
 from sumlab.errors import InputError
 
 _log = logging.getLogger(__name__)
 
+_HEAD_ROWS, _HEAD_CHARACTERS = 20, 1 << 20  # What is read ahead, to tell what columns hold.
+_SEVERAL = ("documents", "articles", "references", "summaries")
+_SENTENCES = ("highlights", "highlight", "abstract", "abstract_text")  # Never alternatives.
+_TAGS = re.compile(r"^<S> *| *</S>$", re.MULTILINE)  # Around the sentences of PubMed and arXiv.
+_SWITCHES = ("true", "false", "yes", "no", "y", "n", "x", "1", "0")
+
 
 def to_examples(
     rows: Iterable[tuple[str, Row]], options: ReadOptions | None = None
 ) -> Iterator[Example]:
     """The examples of one split, from (where, row) pairs. A missing id is the row's position."""
-    reader = _ExampleReader(options or ReadOptions())
+    head, rows = _read_ahead(iter(rows))
+    if not head:
+        return
+    reader = _ExampleReader(options or ReadOptions(), head)
     with id_register() as is_new:
         for position, (where, row) in enumerate(rows):
             example = reader.read(row, position, where)
@@ -54,19 +65,48 @@ def to_row(example: Example) -> dict[str, Any]:
     return row | questions.question_fields(example) if example.titles else row
 
 
+def _read_ahead(rows: Iterator[tuple[str, Row]]) -> tuple[list[Row], Iterator[tuple[str, Row]]]:
+    """The first rows, and then all of them. A fault in a row is raised when its turn comes."""
+    taken: list[tuple[str, Row]] = []
+    size = 0
+    try:
+        for pair in itertools.islice(rows, _HEAD_ROWS):
+            taken.append(pair)
+            if is_plain(taken[0][1]) or (size := size + len(str(pair))) > _HEAD_CHARACTERS:
+                break
+    except InputError as error:
+        if not taken:
+            raise
+        rows = _failing(error)
+    return [row for _, row in taken], itertools.chain(taken, rows)
+
+
+def _failing(error: InputError) -> Iterator[tuple[str, Row]]:
+    yield from ()
+    raise error
+
+
 class _ExampleReader:
-    def __init__(self, options: ReadOptions) -> None:
-        self._columns = Columns(options)
-        self._warned: set[tuple[str, str]] = set()
+    def __init__(self, options: ReadOptions, head: Sequence[Row]) -> None:
+        self._options = options
+        self._columns = Columns(options, head)
+        self._told: set[tuple[str, str]] = set()
+        self._doubted = False
 
     def read(self, row: Row, position: int, where: str) -> Example:
         if questions.is_question(row) and "document" not in self._columns.named:
-            given = self._texts(row, "summary", where) or ()
+            given = self._references(row, where) or ()
             return questions.read_question(row, self._id(row, position, where), given, where)
-        documents = self._texts(row, "document", where)
+        turns = self._columns.find_chat(row, where)
+        documents = ("",) if turns else self._texts(row, "document", where)
         if documents is None:
             raise _no_document(row, where)
-        references = self._texts(row, "summary", where)
+        references = self._references(row, where)
+        if turns and references:
+            documents = (chat.as_dialogue(turns),)
+        elif turns:
+            document, references = chat.as_pair(turns, where)
+            documents = (document,)
         if references is None and position == 0:
             self._columns.suggest_title(row, where)
         query = self._value(row, "query", where)
@@ -82,14 +122,14 @@ class _ExampleReader:
         """A list, or one phrase. A column of switches is about the row, and not its summary."""
         key = self._columns.find_plain(row, "include", where)
         value = None if key is None else unpack(row[key], key, where)
-        if key is None or value is None or isinstance(value, bool):
+        if key is None or value is None or str(value).strip().lower() in _SWITCHES:
             return ()
         if isinstance(value, list):
-            return tuple(filter(str.strip, _read_each(value, key, where)))
+            return tuple(filter(str.strip, read_each(value, key, where)))
         phrase = read_text(value, key, where)
         if not phrase.strip():
             return ()
-        self._warn(where, key, "is not a list, so it is read as one phrase that must appear.")
+        self._tell(where, key, "is not a list, so it is read as one phrase that must appear.")
         return (phrase,)
 
     def _id(self, row: Row, position: int, where: str) -> str:
@@ -100,12 +140,27 @@ class _ExampleReader:
         key = self._columns.find(row, role, where)
         return None if key is None else row[key]
 
+    def _references(self, row: Row, where: str) -> tuple[str, ...] | None:
+        if self._doubted:
+            return ()
+        try:
+            if keys := self._columns.find_several(row, where):
+                texts = (self._cell(row, key, "summary", where) for key in keys)
+                return tuple(filter(str.strip, itertools.chain.from_iterable(texts)))
+            return self._texts(row, "summary", where)
+        except InputError as error:
+            if self._options.needs_references or self._options.summary_columns:
+                raise
+            self._doubted = True
+            _log.info("Reading no references. %s", error)
+            return ()
+
     def _texts(self, row: Row, role: str, where: str) -> tuple[str, ...] | None:
         """The list of several texts if it has anything, or else the one text. None for neither."""
         plural = self._columns.find_plural(row, role, where)
         several = None if plural is None else unpack(row[plural], plural, where)
         if plural and several and isinstance(several, list):
-            return _read_each(several, plural, where)
+            return _read_several(several, plural, where)
         key = self._columns.find(row, role, where)
         if plural and several and key != plural:
             raise InputError(
@@ -114,41 +169,50 @@ class _ExampleReader:
             )
         if key is None or (key == plural and several == []):
             return () if several == [] else None
-        value = row[key]
-        if normal(key) in ("documents", "articles", "references", "summaries"):
-            value = unpack(value, key, where)
-            if isinstance(value, list):
-                return _read_each(value, key, where)
+        if row[key] is None and role == "document":
+            read_text(None, key, where)  # Raises.
+        return self._cell(row, key, role, where)
+
+    def _cell(self, row: Row, key: str, role: str, where: str) -> tuple[str, ...]:
+        value = unpack(row[key], key, where)
+        if value is None or value == []:
+            return ()
         if role == "summary" and type(value) is int:  # 1984. A float's spelling is lost by now.
             value = str(value)
         if not isinstance(value, list):
-            if isinstance(value, str) and LIST_AS_TEXT.fullmatch(value):
-                self._warn(where, key, "is a list written as text, so its brackets are read too.")
             return (read_text(value, key, where),)
-        if role == "summary" and len(value) > 1:
-            self._question_sentences(key, where)
-        return ("\n".join(_read_each(value, key, where)),) if value else ()
+        if normal(key) in (*_SEVERAL, normal(self._options.references_column or "references")):
+            return _read_several(value, key, where)
+        if role == "document":
+            return (read_joined(value, key, where),)
+        source = self._columns.find(row, "document", where)
+        document = None if source is None else unpack(row[source], source, where)
+        tokens = fields.are_tokens(value, fields.are_tokens(document))
+        if len(value) > 1 and not tokens and not all(map(fields.are_words, value)):
+            self._question_sentences(key, isinstance(document, list), where)
+        return (_TAGS.sub("", read_joined(value, key, where, tokens=tokens)),)
 
-    def _question_sentences(self, key: str, where: str) -> None:
+    def _question_sentences(self, key: str, beside_sentences: bool, where: str) -> None:
         """A list could be one summary's sentences or rival summaries, which score differently."""
-        if "summary" in self._columns.named:
+        if "summary" in self._columns.named or normal(key) in _SENTENCES:
             return
-        cure = "If they are alternative summaries, rename it `references`."
-        if normal(key) in ("target", "tgt", "reference"):  # SciTLDR's are alternatives.
+        # MatchSum's `summary` is in sentences, as its `text` is. SciTLDR's `target` is not.
+        if not (beside_sentences and normal(key) == "summary"):
             raise InputError(
-                f"{where}: `{key}` is a list of texts. {cure}\n"
-                f"If they are one summary's sentences, give --summary_column={key}."
+                f"{where}: `{key}` is a list. If it holds alternative summaries, give "
+                f"--references_column={key}.\n"
+                f"If it holds one summary's sentences, give --summary_column={key}."
             )
-        self._warn(where, key, f"is a list, read as one summary's sentences. {cure}")
+        self._tell(where, key, "is read as one summary's sentences, as the document is.")
 
-    def _warn(self, where: str, key: str, problem: str) -> None:
-        if (key, problem) not in self._warned:
-            self._warned.add((key, problem))
-            _log.warning("%s: `%s` %s", where, key, problem)
+    def _tell(self, where: str, key: str, reading: str) -> None:
+        if (key, reading) not in self._told:
+            self._told.add((key, reading))
+            _log.warning("%s: `%s` %s", where, key, reading)
 
 
-def _read_each(values: list[Any], field: str, where: str) -> tuple[str, ...]:
-    return tuple(read_text(value, f"{field}[{i}]", where) for i, value in enumerate(values))
+def _read_several(values: list[Any], field: str, where: str) -> tuple[str, ...]:
+    return tuple(read_joined(value, f"{field}[{i}]", where) for i, value in enumerate(values))
 
 
 def _no_document(row: Row, where: str) -> InputError:
@@ -159,5 +223,6 @@ def _no_document(row: Row, where: str) -> InputError:
         )
     return InputError(
         f"{where}: the row has no `document` (or `documents`, `article`, `text`).\n"
-        f"Add it, or set --document_column to one of the row's fields: {list_fields(row)}."
+        "Add it, or set --document_column to its number in a table with no header, or to one of "
+        f"the row's fields: {list_fields(row)}."
     )

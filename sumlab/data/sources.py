@@ -1,8 +1,10 @@
 """From what a user gives as --data to a dataset. Each source is imported when it is needed."""
 
+import fnmatch
 import functools
 import glob
 import os
+import re
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
@@ -35,7 +37,8 @@ def open_dataset(
 
     `split:` in front divides unsplit data, `validation:` takes that split, `shuffled:` shuffles
     its words, and `mix:` pools several.
-    `data_dir` defaults to $SUMLAB_DATA_DIR. Of local files, only the names are read here.
+    `data_dir` defaults to $SUMLAB_DATA_DIR. Of local files, only the names and any column of
+    splits are read here.
     """
     options = options or ReadOptions()
     data_dir = data_folder(data_dir)
@@ -84,6 +87,58 @@ def open_derived(spec: str, open_source: Callable[[str], Dataset]) -> Dataset | 
     return None
 
 
+def would_join(new: Path, spec: str, data_dir: str | None = None) -> bool:
+    """Whether a file written at `new` would be read with `spec`, or keep it from being read."""
+    spec = re.sub(f"^({'|'.join(_DERIVED)})+", "", spec)
+    if spec.startswith(mixture.PREFIX):
+        members = re.split(r"(?:=\d+)?\s*(?:,\s*|$)", spec.removeprefix(mixture.PREFIX))
+        return any(would_join(new, member, data_dir) for member in members if member)
+    path, folder = user_path(spec), data_folder(data_dir)
+    if folder and path.name == spec and not os.path.exists(path):  # noqa: PTH110
+        path = path if _is_glob(spec) else user_path(folder) / spec
+    with layout.muted():
+        if os.path.isdir(path):  # noqa: PTH112
+            root, files = path, list(layout.walk(path))
+        elif _is_glob(spec) and not os.path.exists(path):  # noqa: PTH110
+            root, files = _glob_root(str(path)), _glob_files(str(path))
+        else:
+            return False
+        if (seen := _seen_from(new, {root, *(file.parent for file in files)})) is None:
+            return False
+        inside = [part for part in (seen, *seen.parents) if root in part.parents]
+        if any(map(layout.is_own, inside)) or (
+            root != path and not any(_matches(part, path) for part in inside)
+        ):
+            return False
+        before, after = (_files_read(each, root) for each in (files, [*files, seen]))
+    return before != after
+
+
+def _seen_from(new: Path, folders: set[Path]) -> Path | None:
+    """The path of `new` through the nearest of these folders, which may be links."""
+    real = {folder.resolve(): folder for folder in sorted(folders)}
+    target = new.resolve()
+    return next((real[up] / target.relative_to(up) for up in target.parents if up in real), None)
+
+
+def _matches(path: Path, pattern: Path) -> bool:
+    if "**" in pattern.parts:  # It stands for any number of folders, as fnmatch's * does.
+        return fnmatch.fnmatchcase(str(path), str(pattern).replace("**/", "*"))
+    return len(path.parts) == len(pattern.parts) and path.match(str(pattern))
+
+
+def _files_read(files: Sequence[Path], root: Path) -> set[Path] | None:
+    from sumlab.data import native
+
+    try:
+        if not native.claims(files, root) and (groups := layout.group_by_split(files, root)):
+            return {file for members in groups.values() for file in members}
+        dataset = native.open_native("", files, root)
+    except InputError:
+        return None
+    return set(dataset.files()) if dataset else None
+
+
 def named_datasets(folder: Path) -> dict[str, Path]:
     """What a data folder holds, by the names that --data takes."""
     folder = user_path(folder)
@@ -108,7 +163,8 @@ def _open_path(path: Path, options: ReadOptions) -> Dataset:
         return _open_files(name, list(layout.walk(path)), path, str(path), options)
     name = layout.uncompressed(path).stem
     if layout.is_readable(path):
-        return FileDataset(name, {layout.split_of(Path(path.name)) or UNSPLIT: [path]}, options)
+        groups = {layout.split_of(Path(path.name)) or UNSPLIT: [path]}
+        return FileDataset(name, layout.place(groups, path.parent), options)
 
     from sumlab.data import native
 
@@ -122,14 +178,22 @@ def _is_glob(spec: str) -> bool:
     return any(character in spec for character in "*?[")
 
 
+def _glob_root(pattern: str) -> Path:
+    return next(folder for folder in Path(pattern).parents if not _is_glob(str(folder)))
+
+
 def _open_glob(pattern: str, options: ReadOptions) -> Dataset:
-    root = next(folder for folder in Path(pattern).parents if not _is_glob(str(folder)))
+    root = _glob_root(pattern)
+    return _open_files(root.resolve().name, _glob_files(pattern), root, pattern, options)
+
+
+def _glob_files(pattern: str) -> list[Path]:
     # Unlike Path.glob, this matches as a shell does: * passes over hidden files.
     matches = [Path(match) for match in glob.glob(pattern, recursive=True)]  # noqa: PTH207
     if not matches:
         raise InputError(f"No file matches {pattern}. Check the pattern.")
     files = {file for path in matches for file in (layout.walk(path) if path.is_dir() else [path])}
-    return _open_files(root.resolve().name, sorted(files), root, pattern, options)
+    return sorted(files)
 
 
 def _open_files(
@@ -139,7 +203,7 @@ def _open_files(
 
     if not native.claims(files, root) and (groups := layout.group_by_split(files, root)):
         native.warn_beside_tables(files, root)
-        return FileDataset(name, groups, options)
+        return FileDataset(name, layout.place(groups, root), options)
     if dataset := native.open_native(name, files, root, options):
         return dataset
     others = layout.abridge(sorted(file.name for file in files), shown=3)

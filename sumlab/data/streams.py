@@ -38,6 +38,8 @@ def format_suffix(path: Path) -> str:
 def open_binary(path: Path) -> Iterator[io.BufferedReader]:
     """The decompressed bytes. A failure to read them is an InputError that names the cause."""
     with _naming_faults(path):
+        if path.suffix.lower() in COMPRESSIONS and path.is_file() and not path.stat().st_size:
+            raise EOFError("it has no bytes")  # gzip would take that for an empty text.
         file = xopen(path, "rb", threads=0)  # No threads means no subprocess.
     raw: Any = _Guarded(file, path)
     with file, io.BufferedReader(raw, 1 << 16) as guarded:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
+from sumlab.data import layout
 from sumlab.data.dataset import Dataset
 from sumlab.data.example import Example
 from sumlab.data.options import ReadOptions
@@ -26,7 +27,7 @@ class NativeDataset(Dataset):
         self.options = options
         self.lists: list[Path] = []  # Files that say which examples a split holds.
         self.targets: dict[Path, Path] = {}  # Where a file's references are, if not in it.
-        self._members = self.arrange(files, root)
+        self._members = layout.place(self.arrange(files, root), root)
         super().__init__(name, self._members)
 
     @staticmethod

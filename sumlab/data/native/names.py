@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sumlab.data import layout
 from sumlab.data.dataset import UNSPLIT
+from sumlab.data.versions import series_of
 from sumlab.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -45,12 +46,12 @@ def group_shards(files: Iterable[Path], root: Path) -> dict[str, dict[str, Path]
     told = {file: layout.split_of(file.relative_to(root)) for file in ordered}
     groups = layout.group(told)
     for split, members in groups.items():
-        if split != UNSPLIT and len(set(map(layout.series_of, members))) > 1:
+        if split != UNSPLIT and len(set(map(series_of, members))) > 1:
             raise InputError(
                 f"The {split} split could be any of {layout.abridge(members)}.\n"
                 "Give one file, or a folder or a glob that holds one version of each split."
             )
-        layout.warn_of_join([file.relative_to(root) for file in members], split)
+    layout.refuse_versions(groups, root)
     return {split: {str(i): file for i, file in enumerate(groups[split])} for split in groups}
 
 

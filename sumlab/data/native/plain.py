@@ -34,6 +34,11 @@ class PlainText(ExampleFiles):
 
     def arrange(self, files: Sequence[Path], root: Path) -> Mapping[str, Mapping[str, Path]]:
         if corpora := [file for file in files if names.stem_of(file).lower() in SPLIT_NAMES]:
+            if len({names.stem_of(file).lower() for file in corpora}) > 1:
+                raise InputError(
+                    f"{corpora[0]} seems to be a whole split, but a .txt file is one document.\n"
+                    "If it has one a line, change its suffix to .source."
+                )
             _log.warning(
                 "Reading %s as one document. If it has one a line, change its suffix to .source.",
                 min(corpora),

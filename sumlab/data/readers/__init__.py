@@ -1,4 +1,4 @@
-"""Rows from JSON, CSV, TSV, Parquet and Excel files, one module a format."""
+"""Rows from JSON, CSV, TSV, Parquet, Arrow and Excel files, one module a format."""
 
 import importlib
 from collections.abc import Iterator
@@ -16,11 +16,12 @@ FORMATS = {
     ".jsonlines": "json_values",
     ".json": "json_values",
     ".parquet": "parquet",
+    ".arrow": "arrow",
     ".csv": "delimited",
     ".tsv": "delimited",
     ".xlsx": "xlsx",
 }
-READABLE = ".jsonl, .json, .csv, .tsv, .parquet or .xlsx (also with .gz, .xz, .bz2 or .zst)"
+READABLE = ".jsonl, .json, .csv, .tsv, .parquet, .arrow or .xlsx (also with .gz, .xz, .bz2 or .zst)"
 
 
 def read_table(path: Path | str, options: ReadOptions | None = None) -> Iterator[tuple[str, Row]]:
@@ -41,7 +42,7 @@ def read_table(path: Path | str, options: ReadOptions | None = None) -> Iterator
 
 def _tidy(names: tuple[str, ...], options: ReadOptions) -> tuple[str, ...] | None:
     """None if the names are to stay as they are."""
-    given = options.given().values()
+    given = [*options.given().values(), *options.summary_columns]
     tidy = tuple(
         columns.normal(name) if name not in given and columns.role_of(name, options) else name
         for name in names

@@ -99,7 +99,16 @@ def _rate(
     if not found:
         return (0, False), dialect
     line, header = found[table.find_header([cells for _, cells in found], options)]
-    return (len(table.roles_in(header, options)), len(header) > 1), dataclasses.replace(
+    roles = len(table.roles_in(header, options))
+    if options.numbered and not table.names_columns(header):
+        # No header can tell. Separators make rows of one width, and have no space after them.
+        grid = [c for c in dialect.parse(iter(head), strict=False) if not table.is_empty(c)]
+        even = len(set(map(len, grid[: max(2, len(grid) - 1)]))) == 1 and len(header) > 1
+        bare = not any(cell.startswith(" ") for cells in grid for cell in cells[1:])
+        quoted = None if dialect.delimiter == "\t" else True
+        bare = bare or dialect.delimiter == "\t"
+        return (even, even and bare), dataclasses.replace(dialect, width=len(header), quoted=quoted)
+    return (roles + options.numbered, len(header) > 1), dataclasses.replace(
         dialect,
         width=len(header),
         padded=lenient.padded and 0 < line.count(f"{dialect.delimiter} ") == len(header) - 1,

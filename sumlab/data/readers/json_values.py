@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from sumlab.data import columns, streams
+from sumlab.data import chat, columns, streams
 from sumlab.data.columns import Row
 from sumlab.data.options import ReadOptions
 from sumlab.data.readers.json_cursor import Cursor
@@ -63,6 +63,8 @@ def _choose_layout(
         return any(columns.role_of(name, options) in columns.PLURALS for name in row)
 
     lists = [key for key, value in outline.items() if _holds(value, dict)]
+    if any(columns.normal(key) in chat.NAMES and chat.is_turn(outline[key][0]) for key in lists):
+        return _sequence
     tables = [key for key in lists if has_text(outline[key][0])]
     own = {
         key: outline[key] for key in outline if columns.role_of(key, options) and key not in lists

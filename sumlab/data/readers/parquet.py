@@ -1,6 +1,7 @@
 """Parquet, a few rows at a time."""
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,30 +13,44 @@ from sumlab.data.options import ReadOptions
 from sumlab.data.readers.table import name_columns
 from sumlab.errors import InputError
 
-_BATCH_ROWS = 8  # Few, since a long text that is stored once may fill every row.
+BATCH_ROWS = 8  # Few, since a long text that is stored once may fill every row.
 _BATCH_BYTES = 4 << 20
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[tuple[str, Row]]:
-    with streams.open_seekable(path) as file:
-        try:
-            # Without a buffer size, or with pre-buffering, a whole row group is read at once.
-            parquet = pq.ParquetFile(
-                file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
-            )
-            yield from _rows(parquet, path, options)
-        except (InputError, MemoryError):
-            raise
-        except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
-            raise _damaged(path, " ".join(str(error).split())[:150]) from error
+    with streams.open_seekable(path) as file, naming_damage(path, "Parquet"):
+        # Without a buffer size, or with pre-buffering, a whole row group is read at once.
+        parquet = pq.ParquetFile(
+            file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+        )
+        count = yield from to_rows(_batches(parquet, path), path, options)
+        if count != parquet.metadata.num_rows:
+            raise ValueError(f"{count} of its {parquet.metadata.num_rows} rows can be read")
 
 
-def _rows(parquet: pq.ParquetFile, path: Path, options: ReadOptions) -> Iterator[tuple[str, Row]]:
-    schema = parquet.schema_arrow
-    names = name_columns(schema.names, str(path), options)
-    nested = any(map(pa.types.is_nested, schema.types))
+@contextlib.contextmanager
+def naming_damage(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        detail = " ".join(str(error).split())[:150]
+        raise InputError(
+            f"{path} is truncated, corrupt or not {kind} ({detail}).\n"
+            "Download or copy it again, or correct its suffix."
+        ) from error
+
+
+def to_rows(
+    batches: Iterable[pa.RecordBatch], path: Path, options: ReadOptions
+) -> Generator[tuple[str, Row], None, int]:
+    """Returns the number of rows."""
     number = 0
-    for batch in _batches(parquet, path):
+    for batch in batches:
+        if not number:
+            names = name_columns(batch.schema.names, str(path), options)
+            nested = any(map(pa.types.is_nested, batch.schema.types))
         large = batch.nbytes > limits.MAX_RECORD_BYTES
         for index in range(len(batch) if large else 0):
             if batch.slice(index, 1).nbytes > limits.MAX_RECORD_BYTES:
@@ -48,8 +63,7 @@ def _rows(parquet: pq.ParquetFile, path: Path, options: ReadOptions) -> Iterator
             if nested:
                 limits.check_nesting(row, where)
             yield where, row
-    if number != parquet.metadata.num_rows:
-        raise _damaged(path, f"{number} of its {parquet.metadata.num_rows} rows can be read")
+    return number
 
 
 def _batches(parquet: pq.ParquetFile, path: Path) -> Iterator[pa.RecordBatch]:
@@ -59,16 +73,9 @@ def _batches(parquet: pq.ParquetFile, path: Path) -> Iterator[pa.RecordBatch]:
         mean = size // max(group.num_rows, 1) + 1
         if mean > limits.MAX_RECORD_BYTES:
             raise limits.too_long(f"{path}, row group {index + 1}")
-        rows = min(_BATCH_BYTES // mean + 1, _BATCH_ROWS)
+        rows = min(_BATCH_BYTES // mean + 1, BATCH_ROWS)
         yield from parquet.iter_batches(rows, row_groups=[index], use_threads=False)
 
 
 def _is_date(kind: pa.DataType) -> bool:
     return pa.types.is_date(kind) or pa.types.is_timestamp(kind)
-
-
-def _damaged(path: Path, detail: str) -> InputError:
-    return InputError(
-        f"{path} is truncated, corrupt or not Parquet ({detail}).\n"
-        "Download or copy it again, or correct its suffix."
-    )

@@ -40,11 +40,16 @@ def roles_in(cells: Cells, options: ReadOptions) -> set[str]:
     return {role for cell in cells if (role := columns.role_of(str(cell), options))}
 
 
+def names_columns(cells: Cells) -> bool:
+    """Whether a row is a header, whatever numbers the flags give: it has known names, no prose."""
+    return bool(roles_in(cells, ReadOptions())) and not any(_is_prose(str(cell)) for cell in cells)
+
+
 def _is_header(cells: Cells, options: ReadOptions) -> bool:
     """Beyond doubt. "Input" and "Output" could be the names of groups, above the header."""
     sure = {
         *itertools.chain(*columns.USUAL.values()),
-        *map(columns.normal, options.given().values()),
+        *map(columns.normal, [*options.given().values(), *options.summary_columns]),
     }
     known = [str(cell) for cell in cells if columns.role_of(str(cell), options)]
     return len(roles_in(known, options)) > 1 and not sure.isdisjoint(map(columns.normal, known))
@@ -120,10 +125,14 @@ def to_rows(
         return
     index = find_header([cells for _, cells in head], options)
     where, header = head[index]
-    if index:
-        _log.warning("%s is the header; not reading the %d row(s) above it.", where, index)
-    grid = _Grid(header, where, options, sparse)
-    next(cells for _, cells in records if cells is header)
+    numbers = _column_numbers([cells for _, cells in head], header, where, options)
+    if numbers and not names_columns(header):
+        header = [str(number + 1) for number in range(max(len(cells) for _, cells in head))]
+    else:
+        if index:
+            _log.warning("%s is the header; not reading the %d row(s) above it.", where, index)
+        next(cells for _, cells in records if cells is header)
+    grid = _Grid(header, where, options, sparse, numbers)
     for where, cells in records:
         # With one column, "" is how a writer tells an empty cell from an empty line.
         written = not sparse and len(header) == 1 and list(cells) == [""]
@@ -131,11 +140,37 @@ def to_rows(
             yield where, row
 
 
+def _column_numbers(
+    head: Sequence[Cells], header: Cells, where: str, options: ReadOptions
+) -> list[int]:
+    """Those that flags give, counted from 1. There are none if they are names, as pandas' are."""
+    given = [name for name in columns.flagged(options) if name.isdecimal()]
+    cells = [_clean(cell) for cell in header]
+    if not options.numbered or (set(given) <= set(cells) and not any(map(_is_prose, cells))):
+        return []
+    width = max(map(len, head))
+    if outside := [name for name in given if not 0 < int(name[:9]) <= width]:
+        raise InputError(f"{where}: there is no column {outside[0]}. Count them from 1 to {width}.")
+    at = int(options.document_column or 1) - 1
+    first, *rest = (str(row[at]).strip() for row in head if at < len(row))
+    name_like = first.isascii() and first.replace(" ", "_").isidentifier() and not _is_prose(first)
+    if name_like and rest and all(map(_is_prose, rest)) and not names_columns(header):
+        raise InputError(
+            f"{where}: `{first}` could be a column's name or a document.\n"
+            "If the table has a header, give the columns by name; if not, move that row down."
+        )
+    return list(map(int, given))
+
+
 class _Grid:
-    def __init__(self, header: Cells, where: str, options: ReadOptions, sparse: bool) -> None:
+    def __init__(
+        self, header: Cells, where: str, options: ReadOptions, sparse: bool, numbers: Sequence[int]
+    ) -> None:
+        self._numbers = numbers
         self._header = [_clean(cell) for cell in header]
         self._names = name_columns(header, where, options)
         self._used = [i for i, name in enumerate(self._names) if columns.role_of(name, options)]
+        self._used += [number - 1 for number in numbers if number <= len(header)]
         self._width = max((i + 1 for i, name in enumerate(self._header) if name), default=0)
         self._sparse = sparse
         self._warned: set[str] = set()
@@ -152,13 +187,9 @@ class _Grid:
                 if cell.text is None:
                     raise InputError(f"{where}: {problem}.")
                 self._warn(where, problem)
-        return dict(
-            zip(
-                self._names[: self._width],
-                itertools.chain(texts, itertools.repeat("")),
-                strict=False,
-            )
-        )
+        texts += [""] * (max([self._width, *self._numbers]) - len(texts))
+        row = dict(zip(self._names[: self._width], texts, strict=False))
+        return row | {str(number): texts[number - 1] for number in self._numbers}
 
     def _check_width(self, texts: Sequence[str], where: str) -> None:
         spilled = any(texts[self._width :])

@@ -1,6 +1,5 @@
 import collections
 import json
-import shutil
 import statistics
 import subprocess
 import sys
@@ -229,19 +228,3 @@ def test_flags_that_cannot_apply_are_refused(cli, news, flags, message):
     outcome = cli("data", f"--data={news}", *flags, check=False)
     assert (outcome.status, outcome.out) == (2, "")
     assert message in outcome.err
-
-
-@pytest.mark.parametrize(
-    ("spec", "output", "joins"),
-    [
-        ("news", "news/test-clean.jsonl", True),
-        ("news/*.jsonl", "news/train2.jsonl", True),
-        ("news", "news/clean.jsonl", False),
-        ("news/test.jsonl", "news/test-clean.jsonl", False),
-        ("news", "test.jsonl", False),
-    ],
-)
-def test_an_output_that_would_join_a_split_is_warned_of(cli, news, tmp_path, spec, output, joins):
-    shutil.copytree(news, tmp_path / "news")
-    flags = [f"--data={tmp_path / spec}", "--split=test", f"--output={tmp_path / output}"]
-    assert ("would take it for more data" in cli("data", *flags).err) == joins

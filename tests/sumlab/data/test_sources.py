@@ -1,6 +1,7 @@
 import csv
 import io
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -36,6 +37,13 @@ def contents(spec, data_dir=None):
         {"train": ["d/train-2.jsonl.xz", "d/train-10.jsonl.xz"], "validation": ["d/dev.jsonl"]},
         {"validation": ["d/val/0.jsonl", "d/val/1.jsonl"], "test": ["d/test/train_fares.jsonl"]},
         {"train": ["d/data/news_Train.json"], "validation": ["d/data/news.valid.ndjson.gz"]},
+        {"train": ["d/training_data/train.jsonl"], "test": ["d/training_data/test.jsonl"]},
+        {"train": ["d/test/train.jsonl"], "test": ["d/test/test.jsonl"]},
+        {"train": ["d/TrainSet.jsonl"], "test": ["d/testing_data.jsonl"]},
+        {"train": ["d/train/cnn/a.jsonl", "d/train/mail.jsonl"]},
+        {"train": [f"d/train-00{i}.jsonl" for i in (0, 7)], "test": ["d/test-000.jsonl"]},
+        {"train": ["d/train-0-of-2-ab.jsonl", "d/train-1-of-2-cd.jsonl"]},
+        {"all": ["d/new_york.jsonl", "d/old_delhi.jsonl"]},
         {"all": ["d/contest.jsonl", "d/devices.jsonl"]},
     ],
 )
@@ -69,32 +77,53 @@ def test_no_file_is_left_out_silently(make, caplog, name):
     assert f"Not reading d/{name}" in caplog.text
 
 
-def test_files_that_are_not_shards_are_not_joined_silently(make, caplog):
-    make("d/test.jsonl", "d/test_small.jsonl")
-    open_dataset("d")
-    assert "joins test.jsonl, test_small.jsonl" in caplog.text
-
-
 @pytest.mark.parametrize(
     "names",
     [
-        ("fold1/train.jsonl", "fold2/train.jsonl"),
-        ("cnn/test.source", "xsum/test.source"),
-        ("a.bpe.source", "a.source"),
+        "test.jsonl test_small.jsonl",
+        "test.csv test_lead1.jsonl",
+        "train_v1.jsonl train_v2.jsonl",
+        "train/v1.jsonl train/v2.jsonl",
+        "train_1.jsonl train_2.jsonl test_1.jsonl test_2.jsonl",
+        "train_100.jsonl train_1000.jsonl",
+        "train_1k.jsonl train_2k.jsonl",
+        "train/news_test.jsonl train/news_train.jsonl",
+        "fold1/train.jsonl fold2/train.jsonl",
+        "fold1.jsonl fold2.jsonl",
+        "news(1).jsonl news.jsonl",
+        "news_new.jsonl news_old.jsonl",
+        "cnn/test.source xsum/test.source",
+        "test.v1.source test.v2.source",
+        "a.bpe.source a.source",
     ],
 )
-def test_folds_and_versions_are_not_joined_silently(make, caplog, names):
-    make(*(f"d/{name}" for name in names))
-    open_dataset("d")
-    assert f"joins {', '.join(names)}." in caplog.text
+def test_folds_and_versions_are_not_joined(make, names):
+    make(*(f"d/{name}" for name in names.split()))
+    with pytest.raises(InputError, match=re.escape(f"any of {', '.join(names.split()[:2])},")):
+        open_dataset("d")
 
 
-def test_a_missing_shard_is_reported(make, caplog):
-    make("d/test-0-of-3.jsonl", "d/test-1-of-3.jsonl", "d/train-0-of-1.jsonl")
+def test_a_glob_chooses_a_version(make):
+    make(*(f"d/{split}_v{number}.jsonl" for split in ("train", "test") for number in (1, 2)))
+    assert contents("d/*_v2*") == {"train": ["d/train_v2.jsonl"], "test": ["d/test_v2.jsonl"]}
+
+
+@pytest.mark.parametrize("spec", ["d/test", "d/test/a.jsonl", "d/test/*", "e/test"])
+def test_one_folder_of_a_layout_keeps_its_split(make, spec):
+    make("d/train/a.jsonl", "d/test/a.jsonl", "e/train/a.story", "e/test/a.story", "test/a.jsonl")
+    assert open_dataset(spec).splits == ("test",)
+    assert open_dataset("test/a.jsonl").splits == ("all",)
+
+
+def test_a_missing_shard_is_reported_and_stops_a_test(make, caplog):
+    make("d/train-0-of-3.jsonl", "d/train-1-of-3.jsonl", "d/test-0-of-1.jsonl")
     open_dataset("d")
     assert caplog.messages == [
-        "The test split has 2 files whose names say 3: test-0-of-3.jsonl, test-1-of-3.jsonl."
+        "The train split has 2 files whose names say 3: train-0-of-3.jsonl, train-1-of-3.jsonl."
     ]
+    make("e/test-0-of-2.jsonl")
+    with pytest.raises(InputError, match="names say 2"):
+        open_dataset("e")
 
 
 def test_native_files_beside_tables_are_not_left_out_silently(make, caplog):
@@ -117,12 +146,45 @@ def test_a_workdir_among_the_data_is_not_data(make):
     assert contents(".") == {"all": ["mine.jsonl"]}
 
 
-@pytest.mark.parametrize(("marks", "count"), [("train Test train dev", 1), ("val dev", 0)])
-def test_a_column_of_splits_is_not_passed_over_silently(make, caplog, marks, count):
-    Path("a.csv").write_text("text,split\n" + "".join(f"A.,{mark}\n" for mark in marks.split()))
-    assert contents("a.csv") == {"all": ["A."] * len(marks.split())}
-    assert caplog.text.count("line 3: a column marks rows as test and train") == count
-    assert len(caplog.records) == count
+def marked(name, column, marks):
+    Path(name).parent.mkdir(exist_ok=True)
+    rows = (f"{number},{mark}\n" for number, mark in enumerate(marks.split(",")))
+    Path(name).write_text(f"text,{column}\n" + "".join(rows))
+
+
+@pytest.mark.parametrize(("name", "column"), [("a.csv", "Split"), ("train.csv", "subset")])
+def test_a_column_of_splits_is_obeyed(make, name, column):
+    marked(name, column, "Test,train,dev,training")
+    assert contents(name) == {"train": ["1", "3"], "validation": ["2"], "test": ["0"]}
+    dataset = open_dataset(name)
+    assert len(set(map(dataset.fingerprint, dataset.splits))) == 3
+    assert [e.text for part in dataset.parts("train") for e in part()] == ["1", "3"]
+    assert len(open_dataset(name, None, ReadOptions(split_column="none")).splits) == 1
+
+
+def test_a_column_that_marks_one_split_yields_to_the_name(make):
+    for name in ("a.csv", "d/test.csv", "d/train.csv"):
+        marked(name, "split", "train")
+    assert contents("a.csv") == {"train": ["0"]}
+    assert contents("d/test.csv") == {"test": ["0"]}
+    assert contents("d") == {"train": ["0"], "test": ["0"]}
+
+
+@pytest.mark.parametrize(
+    ("column", "marks"), [("split", "train,"), ("split", ",test"), ("set", "train,bus")]
+)
+def test_a_doubtful_column_of_splits_is_refused(make, column, marks):
+    marked("a.csv", column, marks)
+    with pytest.raises(InputError, match=r"(?s)line 3.*--split_column=none"):
+        contents("a.csv")
+
+
+def test_a_column_that_contradicts_the_names_takes_a_flag(make):
+    marked("d/train.csv", "split", "train,test")
+    marked("d/test.csv", "split", "test")
+    with pytest.raises(InputError, match="--split_column=split"):
+        contents("d")
+    assert open_dataset("d", None, ReadOptions(split_column="split")).count_examples("test") == 2
 
 
 def test_labels_in_a_row_do_not_make_it_the_header(make):
@@ -136,14 +198,6 @@ def test_labels_in_a_row_do_not_make_it_the_header(make):
 def test_a_label_is_not_taken_for_the_summary(make, label):
     write_rows(Path("a.jsonl"), [{"text": "A.", "target": label}])
     assert list(open_dataset("a.jsonl").examples("all")) == [Example(id="0", documents=("A.",))]
-
-
-def test_a_list_written_as_text_is_reported_once(make, caplog):
-    Path("a.tsv").write_text("text\tsummary\n" + "A.\t['B.', 'C.']\n" * 2)
-    assert [e.references for e in open_dataset("a.tsv").examples("all")] == [("['B.', 'C.']",)] * 2
-    assert caplog.messages == [
-        "a.tsv, line 2: `summary` is a list written as text, so its brackets are read too."
-    ]
 
 
 def test_ids_run_through_the_shards_and_may_not_repeat(make):
@@ -188,7 +242,7 @@ def test_the_fingerprint_follows_content_and_is_computed_once(make):
     assert dataset.fingerprint("test") == before != open_dataset("d").fingerprint("test")
 
 
-def test_options_join_the_fingerprint_and_opening_reads_nothing(make):
+def test_options_join_the_fingerprint_and_opening_checks_nothing(make):
     Path("a.jsonl").write_bytes(b"\0 not JSON")
     choices = [ReadOptions(), ReadOptions(id_column="a"), ReadOptions(query_column="a")]
     plain, *others = (open_dataset("a.jsonl", None, each).fingerprint("all") for each in choices)

@@ -39,6 +39,29 @@ def test_files_as_people_save_them(read, way):
     assert [{name: row[name] for name in ROWS[0]} for row in read("csv", SAVED[way])] == ROWS
 
 
+@pytest.mark.parametrize(
+    ("suffix", "content"),
+    [
+        ("tsv", 'Wet.\t"Rain," he said.\n\nDry.\tSun, all day.\n'),
+        ("csv", 'Wet.;"""Rain,"" he said."\r\nDry.;Sun, all day.\r\n'),
+        ("tsv", 'Summary\tText\nWet.\t"Rain," he said.\nDry.\tSun, all day.\n'),
+        ("tsv", '2\t1\n"Rain," he said.\tWet.\nSun, all day.\tDry.\n'),
+    ],
+)
+def test_columns_by_number(read, suffix, content):
+    rows = read(suffix, content, document_column="2", summary_column="1")
+    expected = [('"Rain," he said.', "Wet."), ("Sun, all day.", "Dry.")]
+    assert [(row["2"], row["1"]) for row in rows] == expected
+
+
+def test_doubtful_numbers_are_refused(read):
+    for number in "03":
+        with pytest.raises(InputError, match="from 1 to 2"):
+            read("tsv", "It rained.\tWet.\n", document_column=number)
+    with pytest.raises(InputError, match="`prose` could be a column's name"):
+        read("tsv", "prose\tgist\nIt rained.\tWet.\n", document_column="1")
+
+
 def test_positions_ignore_titles_and_empty_rows(tmp_path, caplog):
     (tmp_path / "a.csv").write_text("News\n\ntext,summary\na,b\n,\n\nc,d\n")
     examples = open_dataset(str(tmp_path / "a.csv")).examples("all")
