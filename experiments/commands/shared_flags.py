@@ -110,7 +110,7 @@ def read_init(values: flags.FlagValues) -> Path | None:
 
 
 def read_options(values: flags.FlagValues) -> ReadOptions:
-    given = {name: values[name].value for name in _READING}
+    given: dict[str, Any] = {name: values[name].value for name in _READING}
     given["summary_column"] = "\n".join(dict.fromkeys(values.summary_column or ())) or None
     return ReadOptions(**given)
 

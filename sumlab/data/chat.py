@@ -28,7 +28,7 @@ def read_turns(value: Any, field: str, where: str) -> list[Turn] | None:
 
 def as_pair(turns: list[Turn], where: str) -> tuple[str, tuple[str, ...]]:
     """The user's turn, and the assistant's if there is one. A system prompt is neither."""
-    sided = [(_SIDES.get(who.lower(), who.lower()), text) for who, text in turns]
+    sided = [(_SIDES.get(name := who.strip().lower(), name), text) for who, text in turns]
     spoken = [(who, text) for who, text in sided if who != "system"]
     sides = [who for who, _ in spoken]
     if sides not in (["user"], ["user", "assistant"]):

@@ -139,19 +139,19 @@ class Columns:
     def find_several(self, row: Row, where: str) -> list[str]:
         """The keys of references that have a column each: by flags, or as summary1, summary2."""
         if len(self._summaries) > 1:
-            keys = (self._find_named(row, "summary", name, where) for name in self._summaries)
-            return list(dict.fromkeys(filter(None, keys)))
+            named = (self._find_named(row, "summary", name, where) for name in self._summaries)
+            return list(dict.fromkeys(filter(None, named)))
         if self._summaries or is_plain(row):
             return []
-        matches = (_numbered(key) for key in row if normal(key) not in self._taken)
-        numbered = sorted(filter(None, matches))
-        if not any(row[key] for _, _, key in numbered):
+        numbered = _numbered(tuple(row), self._taken)
+        if not numbered or not any(row[key] and key not in self._labels for *_, key in numbered):
             return []
         plain = self._present(row, USUAL["summary"], where) + self._guesses(row, "summary", where)
         others = [(normal(key), 1, key) for key in plain if row[key]]  # As in summary, summary2.
         stems, numbers, keys = zip(*sorted(others + numbered), strict=True)
         start = min(numbers[0], 1)
-        if len(set(stems)) > 1 or numbers != tuple(range(start, start + len(numbers))):
+        counted = len(keys) == 1 or numbers == tuple(range(start, start + len(keys)))
+        if len(set(stems)) > 1 or not counted:
             raise InputError(
                 f"{where}: the summary could be in any of {', '.join(keys[:8])}.\n"
                 "Give --summary_column, once for each column that holds a reference."
@@ -224,9 +224,10 @@ class Columns:
 
 
 @functools.lru_cache(maxsize=256)
-def _numbered(key: str) -> tuple[str, int, str] | None:
-    match = _NUMBERED.fullmatch(normal(key))
-    return (match[1], int(match[2]), key) if match else None
+def _numbered(keys: tuple[str, ...], taken: frozenset[str]) -> list[tuple[str, int, str]]:
+    """The stem, number and key of each column such as summary1."""
+    matches = ((_NUMBERED.fullmatch(normal(key)), key) for key in keys if normal(key) not in taken)
+    return [(match[1], int(match[2]), key) for match, key in matches if match]
 
 
 def _match(row: Row, names: Sequence[str], where: str) -> list[str]:
@@ -246,13 +247,14 @@ def _match(row: Row, names: Sequence[str], where: str) -> list[str]:
 def _holds_labels(key: str, head: Sequence[Row]) -> bool:
     """Whether a column that is named like a text holds numbers, classes or codes instead."""
     name = normal(key)
-    if name not in _ROLES or name in (*PLURALS.values(), *USUAL[_ROLES[name]]):
+    role = role_of(key, ReadOptions())
+    if role is None or name in (*PLURALS.values(), *USUAL[role]):
         return False
     values = [row[key] for row in head if row.get(key) not in (None, "")]
     if not values or any(isinstance(value, list | bytes) for value in values):
         return False
     texts = [value.strip() for value in values if isinstance(value, str)]
-    if all(map(_NUMBER.fullmatch, texts)):
+    if sum(not _NUMBER.fullmatch(text) for text in texts) < len(values) / 2:  # Such as NA.
         return True
     if name not in _MAYBE_LABELS or max(map(len, texts)) > 30:
         return False

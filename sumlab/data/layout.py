@@ -22,7 +22,8 @@ _T = TypeVar("_T")
 
 SPLIT_WORDS = SPLIT_NAMES | {"testing": "test"}
 _SAVED = "dataset_dict.json"  # `save_to_disk` puts it beside a folder for each split.
-_OWN = ("stages/*/stage.json", "prepared.json")  # In a workdir, and in a corpus.
+# The files by which a corpus, an exported model and a study's reports are known.
+_OWN = (("prepared.json",), ("config.json", "model.safetensors"), ("results.json", "table.tex"))
 _JSON_LINES = (".jsonl", ".ndjson", ".jsonlines")
 # What tools leave beside data, such as dataset_info.json or train_metadata.csv.
 _METADATA = re.compile(
@@ -55,10 +56,11 @@ def walk(folder: Path) -> Iterator[Path]:
 
 
 def is_own(folder: Path) -> bool:
-    """A workdir's logs and tables would pass for data, and its `train-KEY` folders for a split."""
-    found = os.access(folder, os.X_OK) and any(any(folder.glob(pattern)) for pattern in _OWN)
+    """Whether a command wrote it. Its tables would pass for data, and `train-KEY` for a split."""
+    stages = os.path.isdir(folder / "stages") and any(folder.glob("stages/*/stage.json"))  # noqa: PTH112
+    found = stages or any(all(os.path.exists(folder / name) for name in own) for own in _OWN)  # noqa: PTH110
     if found:
-        _log.info("Not reading %s, which sumlab wrote.", folder)
+        _log.info("Not reading %s, which holds a model or results.", folder)
     return found
 
 

@@ -152,12 +152,14 @@ def _column_numbers(
     if outside := [name for name in given if not 0 < int(name[:9]) <= width]:
         raise InputError(f"{where}: there is no column {outside[0]}. Count them from 1 to {width}.")
     at = int(options.document_column or 1) - 1
-    first, *rest = (str(row[at]).strip() for row in head if at < len(row))
-    name_like = first.isascii() and first.replace(" ", "_").isidentifier() and not _is_prose(first)
-    if name_like and rest and all(map(_is_prose, rest)) and not names_columns(header):
+    first, *rest = (str(row[at]).strip() if at < len(row) else "" for row in head)
+    name_like = first.isascii() and first.replace(" ", "_").isidentifier()
+    titled = header is not head[0]
+    doubtful = titled or (name_like and rest and all(map(_is_prose, rest)))
+    if doubtful and not _is_prose(first) and not names_columns(header):
         raise InputError(
-            f"{where}: `{first}` could be a column's name or a document.\n"
-            "If the table has a header, give the columns by name; if not, move that row down."
+            f"{where}: the table begins with `{str(head[0][0])[:30]}`, which could be a title, "
+            "a header or a row.\nRemove a title, give a header's names, or move a row down."
         )
     return list(map(int, given))
 

@@ -74,7 +74,8 @@ def test_counts_and_lengths(tmp_path):
 
 
 def test_the_percentile_the_limit_and_data_without_summaries(tmp_path):
-    report = audit_rows(tmp_path, [{"document": "w " * n} for n in range(1, 151)], limit=100)
+    report = audit_rows(tmp_path, [{"document": "w " * n} for n in range(1, 101)])
+    assert audit(open_dataset(str(tmp_path)), limit=60)["test"]["document_words"]["max"] > 60
     assert report["document_words"] == {"mean": 50.5, "median": 50.5, "p95": 95, "max": 100}
     assert report["summary_words"] is None
     assert report["ids"] == {"without_summary": ["0", "1", "2"]}

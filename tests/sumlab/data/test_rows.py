@@ -54,6 +54,8 @@ def read(*rows, **options):
         ({"documents": [["A b.", "C d."], ["E f."]]}, ("A b.\nC d.", "E f."), ()),
         ({"text": "d", "abstract_text": ["<S> s . </S>", "<S> t . </S>"]}, ("d",), ("s .\nt .",)),
         ({"text": "d", "summary2": "t", "Summary1": "s", "summary3": ""}, ("d",), ("s", "t")),
+        ({"text": "d", "summary2": "t"}, ("d",), ("t",)),
+        ({"text": "d", "summary": "s", "target1": "1", "target2": "0"}, ("d",), ("s",)),
         ({"text": "d", "summary": "s", "summary_2": "t"}, ("d",), ("s", "t")),
         ({"text": "d", "summary": None, "ref 0": "s", "ref 1": "t"}, ("d",), ("s", "t")),
         ({"text": "d", "summary": "s", "summary1": "", "summary2": None}, ("d",), ("s",)),
@@ -187,6 +189,7 @@ def test_flags_outrank_every_usual_name():
     [
         ("0|1|0", True),
         ("0.5", True),
+        ("0|not known|1", True),
         ("TRUE|FALSE", True),
         ("pos|neg|pos", True),
         ("A-1|A-2|A-3|A-4|A-5", True),

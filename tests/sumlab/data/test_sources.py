@@ -140,9 +140,11 @@ def test_hidden_files_do_not_decide_the_format(make):
     assert contents("d") == {"all": ["d/a.jsonl"]}
 
 
-def test_a_workdir_among_the_data_is_not_data(make):
+def test_what_commands_write_among_the_data_is_not_data(make):
     stage = "runs/stages/train-1a"
     make("mine.jsonl", f"{stage}/stage.json", f"{stage}/metrics.jsonl", "runs/compare/table.csv")
+    make("corpus/prepared.json", "reports/a/results.json", "reports/a/table.tex")
+    make("exported/config.json", "exported/model.safetensors", "exported/tokenizer.json")
     assert contents(".") == {"all": ["mine.jsonl"]}
 
 

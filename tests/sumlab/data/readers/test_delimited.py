@@ -58,8 +58,9 @@ def test_doubtful_numbers_are_refused(read):
     for number in "03":
         with pytest.raises(InputError, match="from 1 to 2"):
             read("tsv", "It rained.\tWet.\n", document_column=number)
-    with pytest.raises(InputError, match="`prose` could be a column's name"):
-        read("tsv", "prose\tgist\nIt rained.\tWet.\n", document_column="1")
+    for top in ("prose\tgist", "News of 2020\t", "\tValues"):
+        with pytest.raises(InputError, match="could be a title, a header or a row"):
+            read("tsv", f"{top}\nIt rained.\tWet.\n", document_column="1")
 
 
 def test_positions_ignore_titles_and_empty_rows(tmp_path, caplog):
