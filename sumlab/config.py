@@ -15,6 +15,20 @@ UNKEYED = {"keyed": False}
 
 _SWITCHES = {"true": True, "false": False}
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number"}
+# By the field's name, in any config. They are far above any published model's, and stop a slip of
+# the finger before it is planned or traced. memory.py refuses what one machine cannot hold.
+_CEILINGS = {
+    name: ceiling
+    for ceiling, names in {
+        256: "layers encoder_layers decoder_layers blocks routings",
+        1024: "beam_size heads no_repeat_ngram keywords source_buckets target_buckets capsules",
+        2**16: "dim embedding_dim hidden_dim attention_dim feedforward_dim head_dim decoder_dim "
+        "capsule_dim filters character_filters relative_buckets max_sentences max_evidence",
+        2**20: "batch_size source_length target_length max_length query_length template_length "
+        "answer_length learned_positions position_offset",
+    }.items()
+    for name in names.split()
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,6 +52,8 @@ class Config:
                 self.require(isinstance(value, accepted), name, f"be {_EXPECTED[kind]}")
             if typing.get_origin(kind) is Literal and value not in typing.get_args(kind):
                 raise unknown(name, str(value), typing.get_args(kind))
+            if kind is int and name in _CEILINGS:
+                self.require(value <= _CEILINGS[name], name, f"be at most {_CEILINGS[name]:,}")
             if kind is float:
                 self.require(math.isfinite(value), name, "be finite")
                 object.__setattr__(self, name, float(value))  # 1 and 1.0 share a key.

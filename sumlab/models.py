@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sumlab import memory
 from sumlab.config import from_dict, override
 from sumlab.errors import InputError
 from sumlab.files import hash_files, user_path
@@ -108,6 +109,7 @@ def _restore(stored: StoredModel, system: Trainable) -> tuple["Task", Any]:
     from sumlab.nn.weights import Blueprint
 
     tokenizer, weights = stored.read()
+    memory.check_search(system, tokenizer.size)
     weights = dict(weights)  # The importer's own mapping may be read-only, or kept.
     parts = part_folders(stored.folder, system.parts) if isinstance(stored, OwnModel) else {}
     task = system.task(tokenizer, **parts)

@@ -53,7 +53,8 @@ def job_arguments(values: flags.FlagValues) -> list[str]:
     arguments = ["run"]
     for name in values:
         flag = values[name]
-        if not flag.present or name in ("launcher", *_SLURM):
+        # --keep_results speaks of the code as it is at the launch, and not of a later edit.
+        if not flag.present or name in ("launcher", "keep_results", *_SLURM):
             continue
         if isinstance(flag, flags.MultiFlag):
             arguments += [f"--{name}={item}" for item in flag.value or ()]

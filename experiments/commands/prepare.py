@@ -34,7 +34,8 @@ def define(values: flags.FlagValues) -> None:
     text = f"{shared_flags.DATA_HELP} Or files in a bucket: gs://bucket/c4/*.json.gz."
     flags.DEFINE_string("data", None, text, flag_values=values)
     shared_flags.define_reading(values)
-    flags.DEFINE_string("output", None, "A new folder, as a path or URL.", flag_values=values)
+    text = "A folder, as a path or URL: a new one, or that of an unfinished attempt."
+    flags.DEFINE_string("output", None, text, flag_values=values)
     shared_flags.define_scale(values, SCALES, "The scale of pegasus_pretrain that will read it.")
     shared_flags.define_settings(values, "gaps.preset=mixed")
     flags.DEFINE_string("init", None, "A model whose tokenizer to use.", flag_values=values)
@@ -43,7 +44,8 @@ def define(values: flags.FlagValues) -> None:
     text = "Drop documents that overlap this dataset's validation or test rows. May be repeated."
     flags.DEFINE_multi_string("exclude", [], text, flag_values=values)
     flags.DEFINE_integer("shard_rows", 50_000, "The most rows in a shard.", 1, flag_values=values)
-    flags.DEFINE_integer("workers", 1, "Processes of the local runner.", 1, flag_values=values)
+    text = "Processes of the local runner."
+    flags.DEFINE_integer("workers", 1, text, 1, 1024, flag_values=values)
     text = "An option for Beam, as in --beam=runner=FlinkRunner. May be repeated."
     flags.DEFINE_multi_string("beam", [], text, flag_values=values)
 
@@ -64,7 +66,7 @@ def run(values: flags.FlagValues) -> None:
     from sumlab.corpus.pipeline import totals
 
     pipeline = launch.open_pipeline(launch.pipeline_options(values.beam, values.workers))
-    launch.check_empty(output)
+    launch.check_output(output)
     held_out = (text for spec in values.exclude for text in _held_out(spec, values.data_dir))
     overlap = OverlapIndex.build(held_out) if values.exclude else None
     manifest = launch.launch(_job(values, stage, output), pipeline, overlap)

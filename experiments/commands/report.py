@@ -2,11 +2,16 @@
 
 import contextlib
 import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from absl import flags
 
 from sumlab.errors import InputError
+from sumlab.files import PARTIAL
 from sumlab.report import render_text, write_reports
 from sumlab.results import stored
 from sumlab.results.gather import gather
@@ -22,27 +27,62 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string("workdir", None, "The --workdir of `sumlab run`.", flag_values=values)
     flags.DEFINE_string("study", None, "A study in it. Default: all.", flag_values=values)
     flags.DEFINE_bool("full_report", True, FULL_REPORT, flag_values=values)
+    text = "A folder to write to, as FOLDER/STUDY. The workdir is then only read."
+    flags.DEFINE_string("output", None, text, flag_values=values)
 
 
 def run(values: flags.FlagValues) -> None:
     workdir = shared_flags.required_path(values, "workdir")
     if not (folders := stored.find_studies(workdir, values.study)):
         raise InputError(f"{workdir} has no study. Start one with `sumlab run`.")
+    output = workdir if values.output is None else shared_flags.required_path(values, "output")
     for folder in folders:
-        if folder is not folders[0]:
-            print("\n")
-        if plan := _usable_plan(folder):
-            stored.write(folder / stored.RESULTS, gather(plan, workdir))
-        publish(folder, plan, values.full_report)
-        logger.info("The reports are in %s.", folder)
+        _check_target(output / folder.name, folder)
+    with contextlib.nullcontext(workdir) if output == workdir else _mirror(workdir) as root:
+        for folder in folders:
+            if folder is not folders[0]:
+                print("\n")
+            target = output / folder.name
+            if plan := _usable_plan(folder):
+                stored.write(target / stored.RESULTS, gather(plan, workdir))
+            elif target != folder:
+                stored.write(target / stored.RESULTS, stored.read_results(folder / stored.RESULTS))
+            publish(target, plan, values.full_report, root)
+            logger.info("The reports are in %s.", target)
 
 
-def publish(folder: Path, plan: stored.Record | None, full: bool) -> None:
+def _check_target(target: Path, folder: Path) -> None:
+    if target.resolve() == folder.resolve():
+        if not os.access(folder, os.W_OK):
+            raise InputError(f"{folder} is read-only. Give another place to write as --output.")
+    elif (target / stored.PLAN).exists() or (
+        target.exists() and not (target / stored.RESULTS).exists() and not _is_empty(target)
+    ):
+        raise InputError(f"{target} holds other files than reports. Choose another --output.")
+
+
+def _is_empty(path: Path) -> bool:
+    return path.is_dir() and all(file.name.startswith(PARTIAL) for file in path.iterdir())
+
+
+@contextlib.contextmanager
+def _mirror(workdir: Path) -> Iterator[Path]:
+    """The workdir's stages, with a cache of their own for what the page has to compute."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "stages").symlink_to((workdir / "stages").resolve())
+        traces = Path(folder, "cache", "traces")
+        traces.mkdir(parents=True)
+        for path in workdir.glob("cache/traces/*.json"):
+            shutil.copyfile(path, traces / path.name)
+        yield Path(folder)
+
+
+def publish(folder: Path, plan: stored.Record | None, full: bool, workdir: Path) -> None:
     """Writes the reports for the results in `folder`, and prints their tables."""
     results = stored.read_results(folder / stored.RESULTS)
     if plan:
         results["data"] = {name: plan["data"][name] | at for name, at in plan["places"].items()}
-    write_reports(results, folder, folder.parent if plan and full else None, plots=full)
+    write_reports(results, folder, workdir if plan and full else None, plots=full)
     print(render_text(results), flush=True)
 
 

@@ -11,9 +11,11 @@ from absl import flags
 from sumlab import hosts
 from sumlab.data.seeded_split import PREFIX
 from sumlab.errors import InputError, TrainingError
+from sumlab.files import user_path
 from sumlab.results import stored
 from sumlab.results.gather import gather
 from sumlab.stages.cells import Cell, Setup, Study
+from sumlab.stages.edits import KEEP_HELP, foresee_edits, review_edits
 from sumlab.stages.held_out import hold_out, seeded_splits, with_data
 from sumlab.stages.plans import describe_plan
 from sumlab.stages.results import run_cells
@@ -57,6 +59,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_multi_string("grid", [], text, flag_values=values)
     text = f"{report.FULL_REPORT} Default: on, except at --scale=test."
     flags.DEFINE_bool("full_report", None, text, flag_values=values)
+    flags.DEFINE_bool("keep_results", False, KEEP_HELP, flag_values=values)
     launch_flags.define(values)
 
 
@@ -82,11 +85,17 @@ def run(values: flags.FlagValues) -> None:
         print(*describe_plan(stages, devices), sep="\n")
         if values.launcher != "local":
             print("", *slurm.describe_jobs(cells, resources), sep="\n")
+        if values.workdir and not values.keep_results:
+            foresee_edits(stages, user_path(values.workdir))
         return
 
     cells = hold_out(cells, workspace, setup.sized)
     if not values.job:
         announce(cell.result for cell in cells)
+        review_edits((cell.result for cell in cells), workspace, keep=values.keep_results)
+        if not resources:  # Now, and not after the training of the rows before.
+            for stage in (stage for cell in cells for stage in lineage(cell.result)):
+                workspace.check_memory(stage)
     if values.job not in (None, jobs.TABLES):
         jobs.run_job(values.job, cells, workspace)
         return
@@ -123,7 +132,7 @@ def run(values: flags.FlagValues) -> None:
             earlier = stored.read_results(folder / stored.RESULTS)
         stored.write(folder / stored.RESULTS, gather(record, workspace.root, earlier))
         full = setup.scale != "test" if values.full_report is None else values.full_report
-        report.publish(folder, record, full)
+        report.publish(folder, record, full, workspace.root)
     if failed:
         raise TrainingError(
             f"{failed} of {len(cells)} cells failed; {folder / stored.RESULTS} gives each cause. "

@@ -10,6 +10,7 @@ from sumlab.report.verdicts import Claim
 _SEE, _ZHANG = "See et al.", "Zhang et al."
 _HSU, _OUYANG = "Hsu et al.", "Ouyang et al., who judged fluency"
 _SCITLDR = ("split:scitldr_de_mt",)
+_TRANSLATOR = r"(|, translate\.model=[^,]*)"  # A label names any other than the usual one.
 _JOINT = "end to end, inconsistency weight "
 _REPEATS: Final = "duplicate_trigrams"
 _STRATEGY = "Random|Lead|(?:Ind|Seq)-(?:Orig|Uniq)"
@@ -123,9 +124,11 @@ CLAIMS = {
     ),
     "cross_lingual": (
         Claim("Training on noise helps on that language's translations", _OUYANG,
-              "noise-trained, German input", "clean-trained, German input", also=_SCITLDR),
+              f"noise-trained, German input{_TRANSLATOR}", "clean-trained, German input{}",
+              also=_SCITLDR),
         Claim("It helps on an unseen language's too", _OUYANG,
-              "noise-trained, French input", "clean-trained, French input", also=_SCITLDR),
+              f"noise-trained, French input{_TRANSLATOR}", "clean-trained, French input{}",
+              also=_SCITLDR),
     ),
     "pegasus_pointer": (
         Claim("The crossing beats both its parents", "Our own hypothesis",

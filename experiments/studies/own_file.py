@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib.util
 import inspect
+import os
 import sys
 import traceback
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from types import ModuleType
 
 from sumlab.errors import InputError
 from sumlab.files import user_path
+from sumlab.own_code import is_sumlabs
 from sumlab.stages.cells import Cell, Setup, Study
 
 
@@ -20,7 +22,7 @@ def load_study(file: str, function: str) -> tuple[str, Study]:
     path = user_path(file).absolute()
     if not path.is_file():
         raise InputError(f"There is no file {file}. Check the path in --study.")
-    with _naming_errors(path):
+    with _as_users_code(path):
         module = _import(path)
     public = [
         name
@@ -37,7 +39,7 @@ def load_study(file: str, function: str) -> tuple[str, Study]:
 
     @functools.wraps(study)
     def checked(setup: Setup) -> Iterator[Cell]:
-        with _naming_errors(path):
+        with _as_users_code(path):
             cells = list(study(setup))
         for cell in cells:
             if not isinstance(cell, Cell):
@@ -51,16 +53,29 @@ def load_study(file: str, function: str) -> tuple[str, Study]:
 def _import(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(f"sumlab_study_{path.stem}", path)
     assert spec is not None
+    if spec.name in sys.modules:
+        _forget_neighbours(path.parent)
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     if str(path.parent) not in sys.path:  # Last, so that its neighbours shadow no package.
         sys.path.append(str(path.parent))
-    # From the source: Python's bytecode cache can miss an edit, and would litter the folder.
     exec(compile(path.read_bytes(), path, "exec"), vars(module))
     return module
 
 
+def _forget_neighbours(folder: Path) -> None:
+    """Keys come from the files as they are now, so the code that runs must too."""
+    importlib.invalidate_caches()
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__") or ""
+        home = str(folder / name.partition(".")[0])
+        if file.startswith((f"{home}.py", home + os.sep)) and not is_sumlabs(name):
+            del sys.modules[name]
+
+
 @contextlib.contextmanager
-def _naming_errors(path: Path) -> Iterator[None]:
+def _as_users_code(path: Path) -> Iterator[None]:
+    # Python's bytecode cache can miss an edit, and would litter the folder.
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         yield
     except InputError:
@@ -70,3 +85,5 @@ def _naming_errors(path: Path) -> Iterator[None]:
         lines = [frame.lineno for frame in frames if frame.filename == str(path)]
         where = f"{path}, line {lines[-1]}" if lines else path
         raise InputError(f"{where}: {type(error).__name__}: {error}") from error
+    finally:
+        sys.dont_write_bytecode = before

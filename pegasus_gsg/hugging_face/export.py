@@ -14,7 +14,7 @@ from pegasus_gsg.hugging_face.files import CONFIG
 from pegasus_gsg.hugging_face.tensor_files import SAFETENSORS
 from pegasus_gsg.system import PegasusSystem
 from sumlab.errors import InputError
-from sumlab.files import atomic_write, write_json
+from sumlab.files import PARTIAL, atomic_write, make_parents, write_json
 from sumlab.models import open_model, with_search
 from sumlab.systems import name_of, system_names
 from sumlab.text.tokenizer import Subwords
@@ -22,11 +22,13 @@ from sumlab.text.tokenizer import Subwords
 logger = logging.getLogger("sumlab.hugging_face")
 
 _LEAST_POSITIONS = 1024  # Sinusoids cost nothing, and leave room to raise the limits later.
+_UNFINISHED = ".export-unfinished"  # Marks a folder that the same command may take up again.
 
 
 def export(model: Path, output: Path, settings: Mapping[str, Any] | None = None) -> None:
     """`settings` change the search that is written with the model."""
-    if output.exists() and (not output.is_dir() or any(output.iterdir())):
+    used = output.exists() and (not output.is_dir() or any(output.iterdir()))
+    if used and not (output / _UNFINISHED).exists():
         raise InputError(f"{output} exists and is not an empty folder. Choose a new one.")
     only = "and only PEGASUS, BART and T5 models can be exported"
     if str(model) in system_names() and not model.exists():
@@ -68,12 +70,18 @@ def export(model: Path, output: Path, settings: Mapping[str, Any] | None = None)
 
 
 def _write(output: Path, arrays: dict[str, Any], records: dict[str, Any]) -> None:
-    """All of the files or none, so that a failed attempt does not block the next."""
+    """All of the files or none, unless it is killed: then the mark stays."""
     with contextlib.ExitStack() as undo:
+        make_parents(output / _UNFINISHED, undo)
+        (output / _UNFINISHED).touch()
+        for name in (_UNFINISHED, SAFETENSORS, *records):
+            undo.callback((output / name).unlink, missing_ok=True)
+        (output / CONFIG).unlink(missing_ok=True)
+        for partial in output.glob(f"{PARTIAL}*"):
+            partial.unlink()
         with atomic_write(output / SAFETENSORS) as partial:
             partial.write_bytes(safetensors.numpy.save(arrays, {"format": "pt"}))
-        for name in (SAFETENSORS, *records):
-            undo.callback((output / name).unlink, missing_ok=True)
         for name, record in records.items():
             write_json(output / name, record)
         undo.pop_all()
+    (output / _UNFINISHED).unlink()

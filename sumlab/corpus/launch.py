@@ -1,12 +1,12 @@
 """What surrounds the pipeline: its options, its output folder, and its errors."""
 
 import contextlib
-import json
+import logging
 import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,17 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
 from sumlab.corpus.overlap import OverlapIndex
-from sumlab.corpus.pipeline import OVERLAP, Job, run_pipeline, upload
+from sumlab.corpus.pipeline import OVERLAP, RECEIPT, Job, read_json_at, run_pipeline, upload
 from sumlab.corpus.prepared import MANIFEST
 from sumlab.errors import InputError
 from sumlab.text.vocab import save_tokenizer
 
+logger = logging.getLogger(__name__)
+
 _LOCAL_RUNNER = "FnApiRunner"  # By name, since the default runner tries to download a program.
 _CHATTER = re.compile("^INFO:|No semi_persistent_directory|apitools not found")
+_UNFINISHED = "unfinished.txt"  # Marks a folder that the same command may take up again.
+_SHARD_FILE = re.compile(r"((?:train|validation)-\d{5,}-\d{5,})\.(?:array_record|npy|done.*)")
 
 
 def pipeline_options(arguments: Sequence[str], workers: int) -> PipelineOptions:
@@ -51,21 +55,34 @@ def check_reachable(url: str) -> None:
         ) from None
 
 
-def check_empty(output: str) -> None:
+def check_output(output: str) -> None:
+    """It must be empty, or hold an unfinished attempt."""
     check_reachable(output)
     if Path(output).is_file():
         raise InputError(f"{output} is a file. Give a new or empty folder.")
-    pattern = FileSystems.join(output, "*")
-    if "://" in output:
-        used = bool(FileSystems.match([pattern], [1])[0].metadata_list)
-    else:
-        used = Path(output).exists() and any(Path(output).iterdir())
-    if used:
+    if (names := _names_in(output)) and _UNFINISHED not in names:
         raise InputError(f"{output} is not empty. Remove it, or give a new folder.")
+    if done := sum(name.endswith(RECEIPT) for name in names):
+        logger.info("resuming after %d shards", done)
+
+
+def _names_in(output: str) -> list[str]:
+    if "://" not in output:
+        return [path.name for path in Path(output).glob("*")]
+    files = FileSystems.match([FileSystems.join(output, "*")])[0].metadata_list
+    return [file.path.rpartition("/")[2] for file in files]
+
+
+def _delete(output: str, names: Iterable[str]) -> None:
+    if paths := [FileSystems.join(output, name) for name in names]:
+        FileSystems.delete(paths)
 
 
 def launch(job: Job, pipeline: beam.Pipeline, overlap: OverlapIndex | None) -> dict[str, Any]:
     """Runs the job to its end, and returns the manifest."""
+    with FileSystems.create(FileSystems.join(job.output, _UNFINISHED)) as file:
+        file.write(b"Run the same `sumlab prepare` again to finish this folder.\n")
+    _delete(job.output, {MANIFEST, OVERLAP}.intersection(_names_in(job.output)))
     with tempfile.TemporaryDirectory() as folder:
         save_tokenizer(job.tokenizer, Path(folder))
         if overlap:
@@ -74,8 +91,13 @@ def launch(job: Job, pipeline: beam.Pipeline, overlap: OverlapIndex | None) -> d
     local = pipeline.options.view_as(StandardOptions).runner == _LOCAL_RUNNER
     with _holding_back_logs() if local else contextlib.nullcontext():
         _run(job, pipeline)
-    with FileSystems.open(FileSystems.join(job.output, MANIFEST)) as file:
-        return json.load(file)
+    manifest = read_json_at(FileSystems.join(job.output, MANIFEST))
+    # An earlier attempt may have had other settings, and so other shards.
+    shards = {shard["name"] for split in manifest["splits"].values() for shard in split}
+    found = filter(None, map(_SHARD_FILE.fullmatch, _names_in(job.output)))
+    _delete(job.output, [file[0] for file in found if RECEIPT in file[0] or file[1] not in shards])
+    _delete(job.output, [_UNFINISHED])
+    return manifest
 
 
 def _run(job: Job, pipeline: beam.Pipeline) -> None:

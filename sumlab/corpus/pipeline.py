@@ -1,11 +1,12 @@
 """The Beam pipeline: read, group into shards, featurize, write.
 
 A shard is a run of consecutive rows of one input file, so neither the runner nor the number of
-workers changes the output.
+workers changes the output. A receipt beside each finished shard spares its work after a kill.
 """
 
 import dataclasses
 import functools
+import hashlib
 import json
 import shutil
 import tempfile
@@ -30,6 +31,7 @@ from sumlab.training.batch import Features
 from sumlab.training.task import Task
 
 OVERLAP = "overlap.safetensors"  # Workers read it from the output: it is too big for a job graph.
+RECEIPT = ".done"
 
 _Key = tuple[str, int, int]  # The split, the input file and the shard within it.
 
@@ -70,6 +72,7 @@ def _read(
 class _WriteShard(beam.DoFn):
     def __init__(self, job: Job) -> None:
         self._system, self._output = job.system, job.output
+        self._made_by = job.manifest["made_by"]
         self._tokenizer = type(job.tokenizer), job.tokenizer.to_bytes()
 
     @functools.cached_property
@@ -92,10 +95,21 @@ class _WriteShard(beam.DoFn):
         if key[0] == "train" and self._overlap:
             examples = [pair for pair in examples if not self._overlap.overlaps(pair[1].text)]
         name = "{}-{:05d}-{:05d}".format(*key)
+        made_from = hashlib.sha256(json.dumps([self._made_by, len(rows)], sort_keys=True).encode())
+        for position, example in examples:
+            made_from.update(ascii((position, example)).encode())
+        receipt = FileSystems.join(self._output, name + RECEIPT)
+        if FileSystems.exists(receipt):
+            if (stored := read_json_at(receipt))["made_from"] == made_from.hexdigest():
+                yield key, stored["shard"]
+                return
+            FileSystems.delete([receipt])
         with tempfile.TemporaryDirectory() as folder:  # ArrayRecord writes local files only.
             kept, digest = write_shard(Path(folder, name), self._featurize(examples))
             upload(Path(folder), self._output)
-        yield key, Shard(name, len(rows), kept, len(rows) - len(examples), digest)._asdict()
+        shard = Shard(name, len(rows), kept, len(rows) - len(examples), digest)._asdict()
+        _write_json_at(receipt, {"made_from": made_from.hexdigest(), "shard": shard})
+        yield key, shard
 
     def _featurize(
         self, examples: list[tuple[int, Example]]
@@ -119,7 +133,15 @@ def _write_manifest(
             "Check --data and --exclude; gaps need documents of two or more sentences."
         )
     record = {"format_version": FORMAT_VERSION, **manifest, "splits": splits}
-    path = FileSystems.join(output, MANIFEST)
+    _write_json_at(FileSystems.join(output, MANIFEST), record)
+
+
+def read_json_at(path: str) -> Any:
+    with FileSystems.open(path) as file:
+        return json.load(file)
+
+
+def _write_json_at(path: str, record: Mapping[str, Any]) -> None:
     with FileSystems.create(f"{path}.partial") as file:
         file.write(json.dumps(record, indent=1).encode())
     FileSystems.rename([f"{path}.partial"], [path])

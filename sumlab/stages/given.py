@@ -6,8 +6,10 @@ from typing import ClassVar
 
 from sumlab.config import UNKEYED, Config
 from sumlab.decoding.config import SearchConfig
+from sumlab.model_files import CONFIG
 from sumlab.models import open_model, save_model
-from sumlab.stages.stage import Stage
+from sumlab.own_code import Code
+from sumlab.stages.stage import Stage, code_behind
 from sumlab.stages.workspace import Workspace
 from sumlab.systems import Trainable
 
@@ -29,6 +31,11 @@ class Given(Stage):
 
     def system(self) -> Trainable:
         return dataclasses.replace(open_model(self.init).system(), search=self.config.search)
+
+    def own_code(self) -> list[Code]:
+        """Also that of a stored system, which the stages after it will run."""
+        stored = code_behind(self.system()) if (self.init / CONFIG).is_file() else []
+        return sorted({*super().own_code(), *stored})
 
     def check(self) -> None:
         self.system().check_limits()

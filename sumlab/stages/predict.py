@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from sumlab import hosts, memo
+from sumlab import hosts, memo, memory
 from sumlab.config import Config, flatten, keyed_values, override_known
 from sumlab.data.dataset import Dataset
 from sumlab.data.example import Example
@@ -31,22 +31,28 @@ SPEED = "speed.json"
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PredictConfig(Config):
     split: Literal["train", "validation", "test"] = "test"
-    limit: int | None = None  # The first so many examples only.
-    sample: int | None = None  # So many of them, drawn at random; the same for every system.
+    # So many examples, drawn at random and the same for every system. Of the two, the lower holds.
+    limit: int | None = None
+    sample: int | None = None
     sample_seed: int = 0
     timed: bool = False  # Record the speed, without the vectors that earlier stages left in memory.
 
     def validate(self) -> None:
         self.require_at_least(1, "limit", "sample")
 
+    @property
+    def count(self) -> int | None:
+        return min(filter(None, [self.limit, self.sample]), default=None)
+
     def examples(self, dataset: Dataset) -> Iterator[Example]:
-        examples = dataset.examples(self.split, self.limit)
-        return examples if self.sample is None else draw(examples, self.sample, self.sample_seed)
+        if self.count and self.sample_seed:
+            return draw(dataset.examples(self.split), self.count, self.sample_seed)
+        return dataset.sample(self.split, self.count)
 
     def notes(self) -> Iterator[str]:
-        if self.sample is not None:
+        if self.count:
             yield (
-                f"Scored on a random sample of at most {self.sample:,} {self.split} examples, "
+                f"Scored on a random sample of at most {self.count:,} {self.split} examples, "
                 f"the same for every system (predict.sample_seed={self.sample_seed})."
             )
 
@@ -56,6 +62,7 @@ class Predict(Reading):
     """Decodes with the `search` section of its model's config."""
 
     kind: ClassVar[str] = "predict"
+    version: ClassVar[int] = 2
 
     name: str = "predict"
     config: PredictConfig
@@ -63,7 +70,8 @@ class Predict(Reading):
 
     def __post_init__(self) -> None:
         if self.documents:  # Only the rows that are summarized need making.
-            object.__setattr__(self, "documents", self.documents.limited_to(self.config))
+            part = dataclasses.replace(self.config, limit=None, sample=self.config.count)
+            object.__setattr__(self, "documents", self.documents.limited_to(part))
 
     @property
     def oracle(self) -> bool:
@@ -97,6 +105,10 @@ class Predict(Reading):
             changes["seed"] = settings[SEED]
         return dataclasses.replace(stage, model=override_known(self.model, changes))
 
+    def check_memory(self) -> None:
+        if not isinstance(self.model, Baseline):
+            memory.check_search(_system(self.model))
+
     def fingerprints(self, workspace: Workspace) -> dict[str, str]:
         dataset = workspace.dataset(self.data)
         if isinstance(self.model, Train) and self.model.data == self.data:
@@ -107,25 +119,28 @@ class Predict(Reading):
         def load() -> Summarizer:
             if isinstance(self.model, Baseline):
                 return self.model.summarizer()
-            system = self.model.config if isinstance(self.model, Train) else self.model.system()
-            return open_summarizer(workspace.folder(self.model), system)
+            return open_summarizer(workspace.folder(self.model), _system(self.model))
 
         if hosts.from_leader((folder / PREDICTIONS).exists):
             return  # An earlier attempt died while tidying up.
         dataset, config = self.dataset(workspace), self.config
         # The folder's key covers all else, but settings such as the batch size are not in it.
         unkeyed = self.model if isinstance(self.model, Baseline) else self.model.config.search
-        total = dataset.count_examples(config.split, config.limit)
+        total = dataset.count_examples(config.split, config.count)
         with memo.set_aside() if config.timed else contextlib.nullcontext():
             speed = write_summaries(
                 folder / PREDICTIONS,
                 load,
                 lambda: config.examples(dataset),
                 made_from=digest(dataclasses.asdict(unkeyed)),
-                total=min(total, config.sample or total),
+                total=total,
             )
         if config.timed and speed and hosts.is_leader():
             write_record(folder / SPEED, {"summaries_per_second": float(f"{speed:.3g}")})
+
+
+def _system(model: Train | Given) -> Trainable:
+    return model.config if isinstance(model, Train) else model.system()
 
 
 def _name(baseline: Baseline) -> str:

@@ -4,13 +4,17 @@ import abc
 import dataclasses
 import functools
 import hashlib
+import inspect
 import json
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
+from sumlab import memory
 from sumlab.config import Config, flatten, keyed_values, override_known, within
 from sumlab.errors import InputError, unknown
+from sumlab.own_code import Code, code_of
+from sumlab.systems import Trainable
 
 if TYPE_CHECKING:
     from sumlab.stages.profile import Profile
@@ -50,6 +54,10 @@ class Stage(abc.ABC):
         """What the result depends on besides parents and files."""
         return keyed_values(self.config)
 
+    def own_code(self) -> list[Code]:
+        """The user's or a third party's code that it runs: its class's, and that of its fields."""
+        return code_behind(self)
+
     def paths(self) -> list[str]:
         """The settings that flags can change."""
         return list(flatten(self.config))
@@ -62,6 +70,11 @@ class Stage(abc.ABC):
 
     def check(self) -> None:  # noqa: B027 (most stages have nothing to check)
         """Refuses a config that does not suit the parents', once all settings are applied."""
+
+    def check_memory(self) -> None:
+        """Refuses sizes that this machine cannot hold."""
+        if isinstance(self.config, Trainable):
+            memory.check_training(self.config)
 
     @abc.abstractmethod
     def fingerprints(self, workspace: "Workspace") -> dict[str, str]:
@@ -89,9 +102,34 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def key_of(stage: Stage, identify_data: Callable[[Stage], Any]) -> str:
-    parents = {role: key_of(parent, identify_data) for role, parent in stage.parents.items()}
-    return digest([stage.kind, stage.version, stage.settings(), parents, identify_data(stage)])
+def code_behind(value: Any) -> list[Code]:
+    """Of a stage or a config, without its parents. Empty if all of it is sumlab's."""
+    return sorted({code for definition in _definitions(value) if (code := code_of(definition))})
+
+
+def _definitions(value: Any) -> Iterator[Any]:
+    yield value if inspect.isfunction(value) else type(value)
+    if isinstance(value, Stage | Config):
+        for field in dataclasses.fields(value):
+            member = getattr(value, field.name)
+            # A rule is not compared: all that it does shows in the config.
+            if field.compare and not isinstance(member, Stage | int | float | str | None):
+                yield from _definitions(member)
+
+
+def key_of(
+    stage: Stage, identify_data: Callable[[Stage], Any], kept: Mapping[str, str] | None = None
+) -> str:
+    """`kept` gives, for digests of edited code, the earlier ones that they stand for."""
+    parents = {role: key_of(parent, identify_data, kept) for role, parent in stage.parents.items()}
+    code = [
+        [found, own.variant]
+        for own in stage.own_code()
+        if (found := (kept or {}).get(own.digest, own.digest)) or own.variant
+    ]
+    return digest(
+        [stage.kind, stage.version, stage.settings(), parents, identify_data(stage), *code]
+    )
 
 
 def planned_key(stage: Stage) -> str:

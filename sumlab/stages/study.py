@@ -9,6 +9,7 @@ from typing import Any
 from sumlab.errors import InputError, unknown
 from sumlab.stages.cells import Cell, Setup, Study
 from sumlab.stages.cells import evaluate as evaluate
+from sumlab.stages.labels import amendments
 from sumlab.stages.score import Score
 from sumlab.stages.stage import SEED, check_stages, configure, lineage, paths_of, planned_key
 
@@ -42,7 +43,9 @@ def plan(study: Study, setup: Setup) -> list[Cell]:
             # A system that a grid path does not reach keeps its label, and so appears once.
             reached = paths_of(result) | _derived_from(name, point, by_point)
             varied = [f"{path}={value}" for path, value in point if path in reached]
-            label = ", ".join([cell.system, *varied])
+            changed = _amendments(cell, result, settings | dict(point))
+            fixed = [f"{path}={value}" for path, value in settings.items() if path in changed]
+            label = ", ".join([cell.system, *fixed, *varied])
             if (twin := labels.setdefault(planned_key(result), label)) != label:
                 raise InputError(f"--grid changes nothing between the rows {twin!r} and {label!r}.")
             planned[label, result.data, seed] = dataclasses.replace(
@@ -109,6 +112,15 @@ def _result(cell: Cell, settings: Mapping[str, Any], seed: int, setup: Setup) ->
             "Drop that setting, or narrow it to another stage."
         )
     return result
+
+
+def _amendments(cell: Cell, result: Score, settings: Mapping[str, Any]) -> list[str]:
+    if not settings:
+        return []
+    own = cell.result
+    with contextlib.suppress(InputError):  # The row's values may hold only with the settings.
+        own = configure(own, cell.swept)
+    return amendments(cell.system, own, result, settings)
 
 
 def _reusable(cell: Cell, settings: Mapping[str, Any], seed: int, setup: Setup) -> Score | None:

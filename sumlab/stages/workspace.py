@@ -29,6 +29,7 @@ from sumlab.stages.stage import Stage, digest, key_of
 
 logger = logging.getLogger(__name__)
 
+CODE = "code.json"  # See edits.py.
 _VISIBLE_SECONDS = 90  # NFS may remember for a minute that a file was absent.
 
 
@@ -51,6 +52,11 @@ class Workspace:
         self._datasets: dict[str, Dataset] = {}
         self._ready: set[Path] = set()
         self._told_of_other_code = False
+
+    @functools.cached_property
+    def kept(self) -> dict[str, str]:
+        """For digests of edited code, the earlier ones whose results the user has let stand."""
+        return read_code(self.root)["kept"]
 
     def dataset(self, spec: str) -> Dataset:
         """What stages read. A split that is read with no limit goes through the cache."""
@@ -87,7 +93,7 @@ class Workspace:
         return path if path and os.path.exists(path) else None  # noqa: PTH110
 
     def key(self, stage: Stage) -> str:
-        return key_of(stage, lambda member: member.fingerprints(self))
+        return key_of(stage, lambda member: member.fingerprints(self), self.kept)
 
     def folder(self, stage: Stage) -> Path:
         return self.root / "stages" / f"{stage.kind}-{self.key(stage)}"
@@ -95,8 +101,13 @@ class Workspace:
     def has(self, stage: Stage) -> bool:
         return (self.folder(stage) / COMPLETE).exists()
 
+    def check_memory(self, stage: Stage) -> None:
+        if stage.on_devices and not self.has(stage):
+            stage.check_memory()
+
     def complete(self, stage: Stage) -> Path:
         """Runs, continues or reuses the stage and its ancestors, and returns its folder."""
+        self.check_memory(stage)
         parents = {}
         for role, parent in stage.parents.items():
             folder = self.complete(parent)
@@ -208,6 +219,7 @@ class Workspace:
             "data": stage.data,
             "fingerprints": stage.fingerprints(self),
             "settings": stage.settings(),
+            "code": {code.name: code.digest for code in stage.own_code()},
             "config": dataclasses.asdict(stage.config),
         }
 
@@ -215,6 +227,11 @@ class Workspace:
         if code != code_version() and not self._told_of_other_code:
             self._told_of_other_code = True
             logger.info("Reusing stages made by other code (%s); --force redoes them.", code)
+
+
+def read_code(root: Path) -> dict[str, Any]:
+    path = root / CODE
+    return {"ran": {}, "before": {}, "kept": {}} | (read_record(path) if path.is_file() else {})
 
 
 def _lock(folder: Path) -> filelock.AcquireReturnProxy:

@@ -18,13 +18,14 @@ import orbax.checkpoint as ocp
 
 from sumlab import hosts
 from sumlab.errors import WRITE_FAULTS, InputError
-from sumlab.files import read_json
+from sumlab.files import hash_files, read_json
 from sumlab.formats import read_record, write_record
 from sumlab.training.steps import TrainState
 
 CHECKPOINTS = "checkpoints"
 _INDEX = "checkpoints.json"
 _ARRAYS = "default"
+_CHECKSUMS = "checksums.json"  # Orbax notices a missing file, but not a changed one.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Checkpoints:
                 shutil.rmtree(path, ignore_errors=True)
                 raise _write_error(error, path) from error
             sys.unraisablehook = hook  # Only after a success: failed writes may report later.
+            hosts.from_leader(lambda: _write_checksums(path))
         hosts.from_leader(lambda: self._commit(index))
         self.index = index
 
@@ -77,6 +79,7 @@ class Checkpoints:
             leaf.delete()
         path = self._folder / str(step)
         try:
+            hosts.from_leader(lambda: _verify(path))
             arguments = ocp.args.StandardRestore(target)
             return TrainState(**self._checkpointer.restore(path / _ARRAYS, args=arguments))
         except Exception as error:  # Orbax raises every kind, the bare one too.
@@ -136,6 +139,19 @@ class Checkpoints:
 def remove_checkpoints(run: Path) -> None:
     shutil.rmtree(run / CHECKPOINTS, ignore_errors=True)
     (run / _INDEX).unlink(missing_ok=True)
+
+
+def _write_checksums(step: Path) -> None:
+    files = sorted(path for path in (step / _ARRAYS).rglob("*") if path.is_file())
+    sums = {path.relative_to(step).as_posix(): hash_files([path]) for path in files}
+    write_record(step / _CHECKSUMS, {"sha256": sums})
+
+
+def _verify(step: Path) -> None:
+    if (step / _CHECKSUMS).exists():
+        for name, stored in read_record(step / _CHECKSUMS)["sha256"].items():
+            if hash_files([step / name]) != stored:
+                raise InputError(f"the checksum of {name} does not match.")
 
 
 def _unless_loop_closed(hook: Any) -> Any:

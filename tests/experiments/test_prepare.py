@@ -12,12 +12,14 @@ from apache_beam.io.localfilesystem import LocalFileSystem
 from apache_beam.options.pipeline_options import GoogleCloudOptions, StandardOptions
 
 from experiments.recipes import pegasus
+from sumlab.corpus import pipeline
 from sumlab.corpus.launch import _holding_back_logs, pipeline_options
 from sumlab.corpus.prepared import made_by
 from sumlab.data import synthetic
 from sumlab.data.jsonl import write_rows
 from sumlab.data.rows import to_row
 from sumlab.data.sources import open_dataset
+from sumlab.errors import InputError
 from sumlab.formats import read_record
 from sumlab.models import read_weights
 from sumlab.stages.stage import configure
@@ -159,6 +161,9 @@ class Bucket(LocalFileSystem):
     def rename(self, *sides):
         super().rename(*(list(map(local, side)) for side in sides))
 
+    def delete(self, urls):
+        super().delete(list(map(local, urls)))
+
 
 def local(url):
     return url.removeprefix("bucket://")
@@ -233,3 +238,25 @@ def test_workers_warnings_are_shown_without_beams_chatter(capfd):
     with _holding_back_logs():
         os.write(2, b"INFO:__main__:Python sdk harness starting.\nWARNING:sumlab:Odd rows.\n")
     assert capfd.readouterr().err == "WARNING:sumlab:Odd rows.\n"
+
+
+@pytest.mark.parametrize(("earlier", "spared"), [("--shard_rows=10", 2), ("--shard_rows=4", 0)])
+def test_it_continues_after_a_kill(cli, corpus, prepared, tmp_path, monkeypatch, earlier, spared):
+    flags = [*FLAGS, f"--data={corpus}", f"--output={tmp_path}"]
+    write, written, last = pipeline.write_shard, [], 2 if spared else 8
+
+    def write_or_die(stem, examples):
+        if len(written) == last:
+            (tmp_path / f"{stem.name}.array_record").write_bytes(b"cut")
+            raise InputError("Killed.")
+        written.append(stem.name)
+        return write(stem, examples)
+
+    monkeypatch.setattr(pipeline, "write_shard", write_or_die)
+    assert "Killed." in cli("prepare", *flags, earlier, check=False).err
+    written.clear()
+    last = None
+    assert "resuming after" in cli("prepare", *flags, "--shard_rows=10").err
+    assert len(written) == 6 - spared
+    whole, resumed = ({p.name: p.read_bytes() for p in f.iterdir()} for f in (prepared, tmp_path))
+    assert resumed == whole

@@ -284,7 +284,8 @@ def test_only_pretrained_rows_of_low_resource_name_the_papers_figures():
     ],
 )
 def test_cross_lingual_translates_only_what_the_data_lacks(data, settings, names):
-    cell = rows("cross_lingual", datasets=[data], settings=settings)["noise-trained, German input"]
+    found = rows("cross_lingual", datasets=[data], settings=settings)
+    cell = found[", ".join(["noise-trained, German input", *map("=".join, settings.items())])]
     assert {stage.name for stage in lineage(cell.result) if stage.kind == "translate"} == names
 
 

@@ -1,5 +1,7 @@
 import dataclasses
 import json
+import os
+import shutil
 
 import jax
 import numpy as np
@@ -109,3 +111,19 @@ def test_nothing_is_overwritten(cli, tmp_path, output):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
         ("notes.txt", "Mine.")
     ]
+
+
+def test_an_export_continues_after_a_kill_at_any_file(cli, tmp_path, monkeypatch):
+    def export(folder):
+        cli("export", f"--model={CHECKPOINTS / 'bart'}", f"--output={folder}")
+        return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+    def copy_and_sync(descriptor):  # A file is written, and not yet in its place.
+        killed.append(shutil.copytree(tmp_path / "whole", tmp_path / str(len(killed))))
+
+    killed = []
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", copy_and_sync)
+        whole = export(tmp_path / "whole")
+    assert len(killed) == len(whole) == 5
+    assert all(export(folder) == whole for folder in killed)

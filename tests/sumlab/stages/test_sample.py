@@ -1,5 +1,7 @@
 """A seeded sample of a split."""
 
+import pytest
+
 from sumlab.data.jsonl import read_rows
 from sumlab.data.sources import open_dataset
 from sumlab.formats import read_record
@@ -9,8 +11,15 @@ from sumlab.stages.study import Cell, Setup, evaluate, plan
 from sumlab.stages.workspace import Workspace
 
 
+def sorted_rows():
+    """Generated rows, which a sample must not take to be in a random order already."""
+    dataset = open_dataset("synthetic")
+    dataset.synthetic = False
+    return dataset
+
+
 def ids(**settings):
-    return [example.id for example in PredictConfig(**settings).examples(open_dataset("synthetic"))]
+    return [example.id for example in PredictConfig(**settings).examples(sorted_rows())]
 
 
 def test_a_sample_keeps_the_order_and_lies_within_a_larger_one():
@@ -20,22 +29,26 @@ def test_a_sample_keeps_the_order_and_lies_within_a_larger_one():
     assert set(small) < set(large)
     assert small != ids(sample=5, sample_seed=1)
     assert ids(sample=10_000) == whole
-    assert set(ids(sample=5, limit=9)) < set(whole[:9])
+    assert small == ids(limit=5) == ids(sample=5, limit=9) == ids(sample=9, limit=5)
+    assert small == [example.id for example in sorted_rows().sample("test", 5)]
 
 
 def test_stored_results_can_rely_on_the_draw():
     assert ids(sample=3) == ["test-00181", "test-00185", "test-00223"]
 
 
-def test_a_sample_is_what_is_summarized_scored_and_stated(tmp_path):
+@pytest.mark.parametrize("path", ["predict.sample", "predict.limit"])
+def test_a_sample_is_what_is_summarized_scored_and_stated(tmp_path, news, path):
     def study(setup):
-        yield Cell(system="lead", result=evaluate("lead3", "synthetic"))
+        yield Cell(system="lead", result=evaluate("lead3", str(news)))
 
-    (cell,) = plan(study, Setup(scale="test", settings={"predict.sample": "5"}))
+    (cell,) = plan(study, Setup(scale="test", settings={path: "5"}))
     workspace = Workspace(tmp_path)
     assert read_record(workspace.complete(cell.result) / SCORES)["scores"]["count"] == 5
     rows = read_rows(workspace.folder(cell.result.predictions) / PREDICTIONS)
-    assert [row["id"] for _, row in rows] == ids(sample=5)
+    assert [row["id"] for _, row in rows] == [
+        e.id for e in open_dataset(str(news)).sample("test", 5)
+    ]
     (note,) = cell.notes
     assert "at most 5 test examples" in note
     assert "predict.sample_seed=0" in note

@@ -29,6 +29,8 @@ def unbroken(tmp_path_factory):
     run, write, save = root / "run", checkpoints.write_record, Checkpoints.save
 
     def write_and_copy(path, record):
+        if "latest" not in record:  # A checkpoint's checksums, and not the index.
+            return write(path, record)
         shutil.copytree(run, root / f"uncommitted-{record['latest']}", dirs_exist_ok=True)
         write(path, record)
         shutil.copytree(run, root / f"unpruned-{record['latest']}", dirs_exist_ok=True)
@@ -142,3 +144,12 @@ def test_weights_that_overflow_on_a_finite_gradient_are_not_saved(tmp_path, monk
     with pytest.raises(TrainingError, match="weights are not finite at step 1"):
         Toy(tmp_path).train(checkpoint_seconds=0)
     assert saved(tmp_path) == []
+
+
+def test_a_zeroed_block_in_a_checkpoint_is_noticed(unbroken, tmp_path):
+    folder = shutil.copytree(unbroken[0] / "unpruned-8", tmp_path / "run")
+    files = (path for path in (folder / "checkpoints/8/default").rglob("d/*") if path.is_file())
+    path = max(files, key=lambda path: path.stat().st_size)
+    path.write_bytes(path.read_bytes()[:16] + bytes(16) + path.read_bytes()[32:])
+    with pytest.raises(InputError, match=r"checkpoints/8: the checksum of .* does not match"):
+        Toy(folder).train()
