@@ -88,8 +88,9 @@ class Inputs:
         self._source, ids, owner = source, source.ids, source.name
         sets = [listing.aligned(source.every_id, owner, limit) for listing in sets]
         systems = [listing.aligned(source.every_id, owner, limit) for listing in systems]
-        files_digests = ((one.source, one.documents()) for one in (*sets, *systems))
-        check_documents([(source.caption, source.digests), *files_digests])
+        listings: list[Listing] = [*sets, *systems]
+        digests = [(listing.source, listing.documents()) for listing in listings]
+        check_documents([(source.caption, source.digests), *digests])
 
         given = source.references
         if sets:

@@ -38,7 +38,8 @@ class ExampleScores:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        record = {"warnings": []} | read_record(path)
+        record = read_record(path)
+        record.setdefault("warnings", [])
         try:
             fields = {field.name: record[field.name] for field in dataclasses.fields(cls)}
             shape = len(set(record["ids"]))

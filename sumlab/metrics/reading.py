@@ -25,6 +25,8 @@ _MASKED_NUMBER = re.compile(r"(?<!\S)#[#.,:/-]*(?!\S)")
 _NUMBER_ENDINGS = frozenset(["st", "nd", "rd", "th", "s", "er", "ers", "m", "km", "kg", "k", "bn"])
 _STRAY_SHARE = 0.01  # Of a side's texts. Below it, such marks are oddities of the text itself.
 
+_ASCII = bytes(range(128))
+_LETTER_OR_ACCENT = re.compile(r"[\w\u0300-\u036f]")
 _ASCII_WORD = re.compile("[a-z0-9]+")
 # Common in English, and no common word of another language.
 _ENGLISH = frozenset(
@@ -54,7 +56,7 @@ def find_sentences(text: str) -> str:
     body = text.strip()
     if "\n" in body and "\n\n" not in body and "\n\r\n" not in body:
         return text
-    if body.isascii():
+    if body.isascii():  # Most single sentences are spared the splitter.
         body = body.rstrip(_ENDINGS)
         if "." not in body and "?" not in body and "!" not in body:
             return text
@@ -79,6 +81,9 @@ def is_foreign(texts: Sequence[str], share: float) -> bool:
 
 
 def _count_misread(text: str) -> int:
+    others = text.encode(errors="ignore").translate(None, _ASCII).decode()
+    if not _LETTER_OR_ACCENT.search(others):
+        return 0  # Most English has only quotes, dashes and currencies.
     beyond = " ".join(word for word in text.split() if not word.isascii())
     read = set(_ASCII_WORD.findall(beyond.lower()))
     return sum(token not in read for token in unicode_tokens(beyond))
@@ -90,11 +95,11 @@ def refuse_subwords(side: str, texts: Sequence[str], others: Iterable[str]) -> N
     marked = {
         mark: [text for text in texts if pattern.search(text)]
         for mark, pattern in _SUBWORD_MARKS.items()
-        if mark in whole
+        if mark[0] in whole and mark in whole  # One character is found far faster.
     }
     if "Ġ" in marked and whole.count("ħ") >= whole.count("Ġ"):
         del marked["Ġ"]  # Both are letters of Maltese.
-    if " ##" in whole:
+    if "#" in whole and " ##" in whole:
         marked["##"] = _with_word_pieces(texts, others)
     for mark, found in marked.items():
         if not found:

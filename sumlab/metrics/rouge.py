@@ -2,7 +2,7 @@
 
 import dataclasses
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +14,7 @@ from sumlab.text.rouge_tokens import space_out, unicode_tokens
 
 # The shares of misread words from which text that is not English gets Unicode tokens: in all the
 # references, or in one text among English ones.
-_FOREIGN_DATA, _FOREIGN_TEXT = 0.002, 0.2
+_FOREIGN_DATA, _FOREIGN_TEXT = 0.002, 0.5
 _MIXED = "ascii+unicode"
 # If fewer texts of a side seem to have several sentences, they have stray stops, as in XSum. Papers
 # give such a side to the script as it is, and their tables move by up to 0.03 if it is split.
@@ -169,11 +169,11 @@ def _pairs(
     encoders = {kind: rouge_counting.Encoder(_tokenizer(kind, config)) for kind in set(kinds)}
 
     def encode(text: str, kind: str) -> rouge_counting.Encoded:
-        lines = text.split("\n")
-        if config.max_words is None:
-            return encoders[kind].encode(lines)
-        words = map(space_out, lines) if kind == "unicode" else lines
-        return encoders[kind].encode(rouge_perl.truncate(words, config.max_words))
+        lines: Iterable[str] = text.split("\n")
+        if config.max_words is not None:
+            lines = map(space_out, lines) if kind == "unicode" else lines
+            lines = rouge_perl.truncate(lines, config.max_words)
+        return encoders[kind].encode(lines)
 
     references = iter(_in_lines([text for group in targets for text in group], config))
     for index, summary in enumerate(_in_lines(summaries, config)):

@@ -22,6 +22,7 @@ Tokenizer = Callable[[str], list[str]]
 
 porter_stems: Tokenizer = DefaultTokenizer(use_stemmer=True).tokenize
 _SCORER = RougeScorer(list(METRICS))
+_LINE_SCORER = RougeScorer(list(METRICS[:-1]))
 _SUMMARY_SCORER = RougeScorer(["rougeLsum"])
 
 
@@ -46,7 +47,7 @@ class Encoder(dict[str, str]):
     def __missing__(self, chunk: str) -> str:
         spelled = ""
         for token in self._tokenize(chunk):
-            spelled += f"{self._numbers.setdefault(token, len(self._numbers))} "
+            spelled += f"{self._numbers.setdefault(token, len(self._numbers)):x} "
         self[chunk] = spelled
         return spelled
 
@@ -71,8 +72,10 @@ def overlaps(pairs: Iterable[tuple[Encoded, Encoded]], *, su4: bool) -> np.ndarr
     """
     recalls, lengths, skips = [], [], []
     for summary, reference in pairs:
-        scores = _SCORER.score(reference.text, summary.text)
-        recalls += [scores[name].recall for name in METRICS]
+        lined = "\n" in summary.text or "\n" in reference.text  # Or else rougeLsum is rougeL.
+        scores = (_SCORER if lined else _LINE_SCORER).score(reference.text, summary.text)
+        recalls += [scores[name].recall for name in METRICS[:-1]]
+        recalls.append(scores["rougeLsum" if lined else "rougeL"].recall)
         lengths += [summary.length, reference.length]
         if su4:
             ours, theirs = _skip_bigrams(summary), _skip_bigrams(reference)

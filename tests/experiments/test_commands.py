@@ -98,7 +98,7 @@ def test_score_prints_known_values(cli, tmp_path):
     write_rows(predictions, [{"id": "a", "summary": "Dogs bark.\nCats sleep."}])
     flags = ["score", f"--data={data}", f"--predictions={predictions}"]
     (scores,) = cli(*flags, "--json").rows
-    assert "sent:newline" in scores.pop("signature")
+    assert "sent:auto" in scores.pop("signature")
     assert scores == pytest.approx(
         {"rouge1": 100, "rouge2": 200 / 3, "rougeL": 50, "rougeLsum": 100, "count": 1}
     )

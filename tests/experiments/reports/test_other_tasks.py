@@ -76,7 +76,7 @@ def test_the_authors_outputs_are_scored_as_ours_are_if_at_hand(clusters, tmp_pat
     write_rows(path, [{"id": key, "outputs": {"dpp": text}} for key, text in texts.items()])
     _, results = clusters()
     assert {row["signature"] for row in results["rows"]} == {
-        "rouge:perl|stem:wordnet+porter|tok:ascii|sent:newline|refs:pooled|agg:mean-f1|words:30"
+        "rouge:perl|stem:wordnet+porter|tok:ascii|sent:auto|refs:pooled|agg:mean-f1|words:30"
     }
     table = tables.build(results)
     assert (table.header[6], table.blocks[0][-1][:3]) == (

@@ -42,7 +42,7 @@ def xsum_rows():
 
 def test_rouge_equals_what_rouge_score_gives(rows, caplog):
     summaries = [row["outputs"]["pointer-gen-cov"] for row in rows]
-    result = score(summaries, [row["reference"] for row in rows])
+    result = score(summaries, [row["reference"] for row in rows], split_sentences=False)
     assert [round(result[name], 2) for name in METRICS] == [39.26, 17.23, 26.78, 36.17]
     assert result["count"] == 11_490
     assert not caplog.records
@@ -78,6 +78,11 @@ def test_the_scores_of_narayan_et_al(xsum_rows, system):
     assert [result[name] for name in PAPER_METRICS] == pytest.approx(
         [rouge1, rouge2, rouge_l], abs=0.02
     )
+
+
+def test_the_sentences_of_barts_one_line_outputs_are_found():
+    rows = read("outputs", "cnndm_summeval", "test-000.jsonl.xz")
+    assert score(*texts(rows, "M22"))["rougeLsum"] == pytest.approx(42.85, abs=0.02)
 
 
 def test_duc_equals_what_the_perl_script_gives():

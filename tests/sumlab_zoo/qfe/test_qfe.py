@@ -112,6 +112,7 @@ def test_raw_text_gets_an_extract_and_a_query_an_answer(cli, folder, tmp_path):
     (path := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
     empty, one, long, asked = cli("summarize", f"--model={folder}", f"--data={path}").rows
     assert (empty["summary"], empty["ending"]) == ("", "empty_input")
+    assert one.pop("document_digest")
     assert one == {"id": "1", "summary": "Cats sleep.", "ending": "stop", "source_truncated": False}
     assert long["source_truncated"]
     assert asked["answer"] in ("Sleep", "yes", "no")
