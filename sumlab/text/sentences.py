@@ -55,8 +55,9 @@ _ENDING = re.compile(
 # short words for abbreviations.
 _PLAIN_END = re.compile(
     r"""(?: (?<=[a-z]{4}) (?<!Messrs|approx) (?<!Calif) (?<!\b(?:feat|incl|excl|dept|prof|resp))
-          | (?<=\ (?:me|no|ok)) | (?<=\ (?:ill|art|fed|[Mm]ay)) | (?<=[a-z]\ I) (?!\.\ .\.) )
-    \. ["'”’]? \ ["'“‘]? [A-Z]""",
+          | (?<=\ (?:me|no|ok)) | (?<=\ (?:ill|art|fed|[Mm]ay)) | (?<=[a-z]\ I) (?!\.\ .\.)
+          | (?<=[a-z]{4}\ ) (?<!Messrs\ |approx\ ) )
+    \. (?:\ \.)? ["'”’]? \ ["'“‘]? [A-Z]""",
     re.VERBOSE,
 )
 # Matches at a stop that ends no sentence.
@@ -108,7 +109,7 @@ def split_sentences(text: str) -> list[str]:
 def sentence_ends(words: Sequence[str]) -> list[int]:
     """The index after each sentence of lowercased `words`; the last one is `len(words)`."""
     closing = closing_quotes(words)
-    ends = []
+    ends: list[int] = []
     index, size = 0, len(words)
     for found in _LAST_CHARACTER.finditer("".join(map(operator.itemgetter(-1), words))):
         place = found.start()

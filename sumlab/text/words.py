@@ -95,7 +95,7 @@ def token_spans(text: str, version: int = VERSION) -> list[tuple[str, int, int]]
 def is_tokenized(text: str) -> bool:
     """Whether punctuation and clitics mostly stand apart from their words."""
     spaced = text.count(" , ") + text.count(" . ")
-    if spaced and spaced > len(_MARK_AFTER_WORD.findall(text)):
+    if spaced > len(list(itertools.islice(_MARK_AFTER_WORD.finditer(text), spaced))):
         return True  # Bounds on the two counts below.
     detached = len(_DETACHED.findall(text))
     marks = (found for found in _ATTACHED.finditer(text) if found[0].lower() not in ABBREVIATIONS)

@@ -36,9 +36,10 @@ class Inputs:
     ) -> None:
         self._system = system
         self._ids = tokenizer.ids if isinstance(tokenizer, WordTokenizer) else {}
-        self._version = tokenization(encoder) if encoder else VERSION
         if isinstance(tokenizer, WordTokenizer):
             self._version = tokenizer.version
+        else:
+            self._version = tokenization(encoder) if encoder else VERSION
         self._unknown = tokenizer.unknown_id
         self._encoder = Encoder(encoder) if encoder else None
         self._words = words
