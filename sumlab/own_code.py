@@ -116,7 +116,7 @@ def _read(file: Path, package: str) -> tuple[str, list[str]]:
         tree = ast.parse(source)
     except SyntaxError:  # Whatever imports it will say so.
         return hashlib.sha256(source).hexdigest(), []
-    imports = []
+    imports: list[str] = []
     for node in ast.walk(tree):
         imports += _imports(node, package)
         documented = isinstance(node, _DOCUMENTED) and ast.get_docstring(node) is not None

@@ -2,7 +2,7 @@
 
 import importlib.util
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,12 +10,13 @@ from absl import flags
 
 from sumlab.config import keyed_values
 from sumlab.corpus.prepared import made_by
-from sumlab.data.dataset import Dataset
+from sumlab.data.dataset import Dataset, Part
+from sumlab.data.duplicates import digest_text
 from sumlab.data.sources import open_dataset
 from sumlab.errors import InputError
 from sumlab.files import user_path
 from sumlab.models import open_model
-from sumlab.stages.splits import training_split, validation_split
+from sumlab.stages.splits import held_out_splits, training_split, validation_split
 from sumlab.stages.stage import check_stages, configure
 from sumlab.stages.train import Train
 from sumlab.text.tokenizer import Tokenizer
@@ -89,11 +90,16 @@ def _job(values: flags.FlagValues, stage: Train, output: str) -> "Job":
     if "://" in stage.data:
         check_reachable(stage.data)
         dataset, parts = None, remote_parts(stage.data, shared_flags.read_options(values))
+        tests = parts.pop("test", [])
     else:
         dataset = shared_flags.open_data(values)
         splits = {"train": training_split(dataset), "validation": validation_split(dataset)}
         parts = {name: dataset.parts(split) for name, split in splits.items() if split}
-    tokenizer = _tokenizer(values, stage, dataset)
+        others = (split for split in held_out_splits(dataset) if split not in parts)
+        tests = [part for split in others for part in dataset.parts(split)]
+    held_out = {"validation": _digests(tests)}
+    held_out["train"] = held_out["validation"] | _digests(parts.get("validation", []))
+    tokenizer = _tokenizer(values, stage, dataset, held_out["train"])
     manifest = {
         "name": dataset.name if dataset else stage.data,
         "synthetic": bool(dataset and dataset.synthetic),
@@ -106,13 +112,21 @@ def _job(values: flags.FlagValues, stage: Train, output: str) -> "Job":
         system=stage.config,
         tokenizer=tokenizer,
         parts=parts,
+        held_out=held_out,
         output=output,
         shard_rows=values.shard_rows,
         manifest=manifest,
     )
 
 
-def _tokenizer(values: flags.FlagValues, stage: Train, dataset: Dataset | None) -> Tokenizer:
+def _digests(parts: Iterable[Part]) -> set[int]:
+    texts = (text for part in parts for row in part() for text in (row.text, *row.documents))
+    return set(map(digest_text, texts)) - {0}
+
+
+def _tokenizer(
+    values: flags.FlagValues, stage: Train, dataset: Dataset | None, held_out: Collection[int]
+) -> Tokenizer:
     if stage.vocab is None:
         if values.vocab_data:
             raise InputError("--init brings its own vocabulary. Drop --vocab_data.")
@@ -123,7 +137,9 @@ def _tokenizer(values: flags.FlagValues, stage: Train, dataset: Dataset | None) 
     if dataset is None:
         raise InputError("For data in a bucket, give a local sample as --vocab_data, or --init.")
     logger.info("Learning the vocabulary from %s.", dataset.name)
-    return build_tokenizer(stage.vocab.config, dataset.examples(training_split(dataset)))
+    rows = dataset.examples(training_split(dataset))
+    unseen = (row for row in rows if not held_out or digest_text(row.text) not in held_out)
+    return build_tokenizer(stage.vocab.config, unseen)
 
 
 def _held_out(spec: str, data_dir: str | None) -> Iterator[str]:

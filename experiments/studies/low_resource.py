@@ -64,8 +64,6 @@ def _starts(setup: Setup) -> dict[str, Train | Vocab | Path]:
 
 def _finetune(scale: str, data: str, init: Train | Vocab | Path, count: int) -> Train:
     tuned = pegasus.finetune(scale, data, init)
-    if scale == "cpu":  # The paper takes the first so many, but a split may be sorted by source.
-        tuned = configure(tuned, {"finetune.training.random_examples": True})
     if scale == "paper":
         return configure(tuned, {"finetune.preset": "low_resource_10000"})
     if count <= 100 and scale != "test":  # So few are learnt by heart within a hundred steps.

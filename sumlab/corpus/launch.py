@@ -11,11 +11,21 @@ from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
+import numpy as np
+import safetensors.numpy
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
 from sumlab.corpus.overlap import OverlapIndex
-from sumlab.corpus.pipeline import OVERLAP, RECEIPT, Job, read_json_at, run_pipeline, upload
+from sumlab.corpus.pipeline import (
+    HELD_OUT,
+    OVERLAP,
+    RECEIPT,
+    Job,
+    read_json_at,
+    run_pipeline,
+    upload,
+)
 from sumlab.corpus.prepared import MANIFEST
 from sumlab.errors import InputError
 from sumlab.text.vocab import save_tokenizer
@@ -25,7 +35,9 @@ logger = logging.getLogger(__name__)
 _LOCAL_RUNNER = "FnApiRunner"  # By name, since the default runner tries to download a program.
 _CHATTER = re.compile("^INFO:|No semi_persistent_directory|apitools not found")
 _UNFINISHED = "unfinished.txt"  # Marks a folder that the same command may take up again.
-_SHARD_FILE = re.compile(r"((?:train|validation)-\d{5,}-\d{5,})\.(?:array_record|npy|done.*)")
+_SHARD_FILE = re.compile(
+    r"((?:train|validation)-\d{5,}-\d{5,})\.(?:array_record|npy|texts\.npy|done.*)"
+)
 
 
 def pipeline_options(arguments: Sequence[str], workers: int) -> PipelineOptions:
@@ -85,6 +97,8 @@ def launch(job: Job, pipeline: beam.Pipeline, overlap: OverlapIndex | None) -> d
     _delete(job.output, {MANIFEST, OVERLAP}.intersection(_names_in(job.output)))
     with tempfile.TemporaryDirectory() as folder:
         save_tokenizer(job.tokenizer, Path(folder))
+        texts = {split: np.array(sorted(own), np.uint64) for split, own in job.held_out.items()}
+        Path(folder, HELD_OUT).write_bytes(safetensors.numpy.save(texts))
         if overlap:
             Path(folder, OVERLAP).write_bytes(overlap.to_bytes())
         upload(Path(folder), job.output)

@@ -7,14 +7,17 @@ workers changes the output. A receipt beside each finished shard spares its work
 import dataclasses
 import functools
 import hashlib
+import itertools
 import json
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
+import numpy as np
+import safetensors.numpy
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
@@ -22,6 +25,7 @@ from sumlab.corpus.overlap import OverlapIndex
 from sumlab.corpus.prepared import MANIFEST
 from sumlab.corpus.shards import Shard, write_shard
 from sumlab.data.dataset import Part
+from sumlab.data.duplicates import digest_text, is_among
 from sumlab.data.example import Example
 from sumlab.errors import InputError
 from sumlab.formats import FORMAT_VERSION
@@ -31,9 +35,11 @@ from sumlab.training.batch import Features
 from sumlab.training.task import Task
 
 OVERLAP = "overlap.safetensors"  # Workers read it from the output: it is too big for a job graph.
+HELD_OUT = "held_out.safetensors"  # Likewise.
 RECEIPT = ".done"
 
 _Key = tuple[str, int, int]  # The split, the input file and the shard within it.
+_Written = tuple[_Key, dict[str, Any], int]  # With its rows that the data itself holds out.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -41,6 +47,7 @@ class Job:
     system: Trainable
     tokenizer: Tokenizer
     parts: Mapping[str, Sequence[Part]]  # By split.
+    held_out: Mapping[str, Collection[int]]  # By split, the `digest_text` of rows to leave out.
     output: str  # A path or URL that the workers can write.
     shard_rows: int
     manifest: dict[str, Any]  # All of it but the shards.
@@ -87,11 +94,19 @@ class _WriteShard(beam.DoFn):
         with FileSystems.open(path) as file:
             return OverlapIndex.from_bytes(file.read())
 
+    @functools.cached_property
+    def _held_out(self) -> dict[str, np.ndarray]:
+        with FileSystems.open(FileSystems.join(self._output, HELD_OUT)) as file:
+            return safetensors.numpy.load(file.read())
+
     def process(
         self, element: tuple[_Key, Iterable[tuple[int, dict[str, Any]]]]
-    ) -> Iterator[tuple[_Key, dict[str, Any]]]:
+    ) -> Iterator[_Written]:
         key, rows = element[0], sorted(element[1], key=lambda row: row[0])
         examples = [(position, Example(**fields)) for position, fields in rows]
+        texts = np.array([digest_text(example.text) for _, example in examples], np.uint64)
+        examples = list(itertools.compress(examples, ~is_among(texts, self._held_out[key[0]])))
+        leaked = len(rows) - len(examples)
         if key[0] == "train" and self._overlap:
             examples = [pair for pair in examples if not self._overlap.overlaps(pair[1].text)]
         name = "{}-{:05d}-{:05d}".format(*key)
@@ -101,7 +116,7 @@ class _WriteShard(beam.DoFn):
         receipt = FileSystems.join(self._output, name + RECEIPT)
         if FileSystems.exists(receipt):
             if (stored := read_json_at(receipt))["made_from"] == made_from.hexdigest():
-                yield key, stored["shard"]
+                yield key, stored["shard"], leaked
                 return
             FileSystems.delete([receipt])
         with tempfile.TemporaryDirectory() as folder:  # ArrayRecord writes local files only.
@@ -109,30 +124,33 @@ class _WriteShard(beam.DoFn):
             upload(Path(folder), self._output)
         shard = Shard(name, len(rows), kept, len(rows) - len(examples), digest)._asdict()
         _write_json_at(receipt, {"made_from": made_from.hexdigest(), "shard": shard})
-        yield key, shard
+        yield key, shard, leaked
 
     def _featurize(
         self, examples: list[tuple[int, Example]]
-    ) -> Iterator[tuple[int, str, Features]]:
+    ) -> Iterator[tuple[int, Example, Features]]:
         for position, example in examples:
             if (features := self._task.featurize(example)) is not None:
-                yield position, example.id, features
+                yield position, example, features
 
 
-def _write_manifest(
-    shards: list[tuple[_Key, dict[str, Any]]], output: str, manifest: dict[str, Any]
-) -> None:
+def _write_manifest(shards: list[_Written], output: str, manifest: dict[str, Any]) -> None:
     splits: dict[str, list[dict[str, Any]]] = {}
-    for key, shard in sorted(shards, key=lambda pair: pair[0]):
+    for key, shard, _ in sorted(shards, key=lambda written: written[0]):
         splits.setdefault(key[0], []).append(shard)
     rows, kept, excluded = totals(splits.get("train", []))
+    if 2 * (leaked := sum(count for key, _, count in shards if key[0] == "train")) > rows:
+        raise InputError(
+            f"{leaked:,} of the {rows:,} training rows of {manifest['name']} are also held out. "
+            "Give splits that hold different documents."
+        )
     if not kept:  # Training would fall back on the validation split, as the only one.
         raise InputError(
             f"{manifest['name']} leaves nothing to train on: {rows:,} training rows, "
             f"{rows - excluded:,} unusable, {excluded:,} excluded. "
             "Check --data and --exclude; gaps need documents of two or more sentences."
         )
-    record = {"format_version": FORMAT_VERSION, **manifest, "splits": splits}
+    record = {"format_version": FORMAT_VERSION, **manifest, "texts": True, "splits": splits}
     _write_json_at(FileSystems.join(output, MANIFEST), record)
 
 

@@ -1,13 +1,17 @@
 """The folder that `sumlab prepare` writes, as a dataset to train on."""
 
+import copy
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
 
 from sumlab.config import keyed_values
 from sumlab.data.dataset import Dataset
+from sumlab.data.duplicates import is_among
 from sumlab.data.example import Example
 from sumlab.errors import InputError
 from sumlab.formats import read_record
@@ -42,6 +46,32 @@ class PreparedCorpus(Dataset):
         self.record = read_record(folder / MANIFEST)
         name, splits = self.record["name"], self.record["splits"]
         super().__init__(name, splits, synthetic=self.record["synthetic"])
+        self.left_out: dict[str, np.ndarray] = {}  # By split, the places of records.
+
+    def without(self, texts: Collection[int]) -> Self:
+        """The corpus less the rows whose documents have these values of `digest_text`."""
+        from sumlab.corpus.shards import Shard, read_texts
+
+        if not texts:
+            return self
+        if not self.record.get("texts"):
+            raise InputError(
+                f"{self.folder} does not record its documents, so held-out rows cannot be kept "
+                "out of it. Prepare it again."
+            )
+        held = np.fromiter(texts, np.uint64, len(texts))
+        other = copy.copy(self)
+        other.left_out, other._fingerprints = {}, {}
+        for split, shards in self.record["splits"].items():
+            start, places = 0, []
+            for shard in (Shard(**fields) for fields in shards):
+                places.append(
+                    start + np.flatnonzero(is_among(read_texts(self.folder, shard), held))
+                )
+                start += shard.kept
+            if any(map(len, places)):
+                other.left_out[split] = np.concatenate(places)
+        return other
 
     def files(self) -> list[Path]:
         return sorted(self.folder.iterdir())
@@ -56,7 +86,11 @@ class PreparedCorpus(Dataset):
         from sumlab.corpus.shards import Shard, ShardStore
 
         self._check(self.record["made_by"], wanted)
-        return ShardStore(self.folder, [Shard(**s) for s in self.record["splits"][split]], limit)
+        store = ShardStore(self.folder, [Shard(**s) for s in self.record["splits"][split]], limit)
+        if split not in self.left_out:
+            return store
+        gone = self.left_out[split]
+        return store.subset(np.delete(np.arange(len(store)), gone[gone < len(store)]))
 
     def _check(self, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
         stored, wanted = _flatten(stored), _flatten(wanted)
@@ -77,6 +111,7 @@ class PreparedCorpus(Dataset):
 
     def _hash(self, split: str) -> str:
         content = [self.record["made_by"], self.record["splits"][split]]
+        content += [self.left_out[split].tolist()] if split in self.left_out else []
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 

@@ -22,8 +22,7 @@ def remote_parts(pattern: str, options: ReadOptions) -> dict[str, list[Part]]:
     parts: dict[str, list[Part]] = {}
     for url in sorted(file.path for file in FileSystems.match([pattern])[0].metadata_list):
         split = layout.split_of(Path(PurePosixPath(url).name)) or "train"
-        if split != "test":
-            parts.setdefault(split, []).append(functools.partial(_read, url, options))
+        parts.setdefault(split, []).append(functools.partial(_read, url, options))
     if "train" not in parts:
         raise InputError(
             f"No training file matches {pattern}. Give a pattern such as .../*.json.gz."

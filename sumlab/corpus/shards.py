@@ -1,7 +1,8 @@
 """Features in ArrayRecord shards: a record for each example, in the safetensors format.
 
 A shard's index, a .npy file beside it, has a line for each record: the row's position among the
-shard's input rows, and its source and target lengths.
+shard's input rows, and its source and target lengths. NAME.texts.npy has the digest of each
+record's document, by which training leaves out rows that it will be scored on.
 """
 
 import functools
@@ -14,11 +15,14 @@ import numpy as np
 import safetensors.numpy
 from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
 
+from sumlab.data.duplicates import digest_text
+from sumlab.data.example import Example
 from sumlab.errors import InputError
 from sumlab.training.batch import Features, length_of
 from sumlab.training.features import ID, FeatureStore, with_id
 
 SUFFIXES = (".array_record", ".npy")
+_TEXTS = ".texts.npy"
 _COLUMNS = {"position": 0, "source": 1, "target": 2}
 _OPEN_SHARDS = 200  # Within macOS's default of 256 open files.
 
@@ -31,20 +35,26 @@ class Shard(NamedTuple):
     digest: str
 
 
-def write_shard(stem: Path, examples: Iterable[tuple[int, str, Features]]) -> tuple[int, str]:
-    """Writes (position, id, features) triples; returns their number and a hash of their content."""
-    index, digest = [], hashlib.sha256()
+def write_shard(stem: Path, examples: Iterable[tuple[int, Example, Features]]) -> tuple[int, str]:
+    """Writes (position, example, features); returns their number and a hash of their content."""
+    index, texts, digest = [], [], hashlib.sha256()
     writer = ArrayRecordWriter(f"{stem}{SUFFIXES[0]}", "group_size:1")  # For random access.
-    for position, id_, features in examples:
-        record = safetensors.numpy.save(with_id(features, id_))
+    for position, example, features in examples:
+        texts.append(digest_text(example.text))
+        record = safetensors.numpy.save(with_id(features, example.id))
         writer.write(record)
         digest.update(record)
         index.append((position, length_of(features, "source"), length_of(features, "target")))
     writer.close()
     lines = np.array(index, np.int32).reshape(-1, len(_COLUMNS))
     np.save(f"{stem}{SUFFIXES[1]}", lines)
+    np.save(f"{stem}{_TEXTS}", np.array(texts, np.uint64))
     digest.update(lines.tobytes())
     return len(index), digest.hexdigest()
+
+
+def read_texts(folder: Path, shard: Shard) -> np.ndarray:
+    return _load(folder / f"{shard.name}{_TEXTS}", (shard.kept,))
 
 
 class ShardStore(FeatureStore):
@@ -87,13 +97,17 @@ def _read_index(stem: Path, kept: int) -> np.ndarray:
     records, path = (Path(f"{stem}{suffix}") for suffix in SUFFIXES)
     if not records.is_file():
         raise _damaged(records)
+    return _load(path, (kept, len(_COLUMNS)))
+
+
+def _load(path: Path, shape: tuple[int, ...]) -> np.ndarray:
     try:
-        index = np.load(path)
+        array = np.load(path)
     except (OSError, ValueError, EOFError) as error:
         raise _damaged(path) from error
-    if index.shape != (kept, len(_COLUMNS)):
+    if array.shape != shape:
         raise _damaged(path)
-    return index
+    return array
 
 
 def _damaged(path: Path | str) -> InputError:

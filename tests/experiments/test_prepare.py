@@ -16,6 +16,7 @@ from sumlab.corpus import pipeline
 from sumlab.corpus.launch import _holding_back_logs, pipeline_options
 from sumlab.corpus.prepared import made_by
 from sumlab.data import synthetic
+from sumlab.data.duplicates import digest_text
 from sumlab.data.jsonl import write_rows
 from sumlab.data.rows import to_row
 from sumlab.data.sources import open_dataset
@@ -75,6 +76,7 @@ def test_two_processes_write_the_examples_of_the_local_path(
 
 def test_pretraining_on_them_gives_the_same_model(cli, corpus, prepared, tmp_path):
     flags = ["--recipe=pegasus_pretrain", *FLAGS, f"--workdir={tmp_path}"]
+    flags += ["--set=training.max_examples=none", "--set=training.validation_examples=5"]
     local, beam = (
         Path(cli("train", *flags, f"--data={d}").out.strip()) for d in (corpus, prepared)
     )
@@ -133,6 +135,29 @@ def test_documents_that_overlap_an_evaluation_set_are_dropped(cli, corpus, tmp_p
     store = stored(tmp_path / "out", "train", settings={})
     kept = [example.id for n, example in enumerate(examples) if n not in (2, 5, 30)]
     assert [store.id(n) for n in range(len(store))] == kept
+
+
+def test_the_datas_own_held_out_rows_are_dropped_with_no_flag(cli, corpus, tmp_path):
+    examples = list(open_dataset(str(corpus)).examples("train"))
+    web = shutil.copytree(corpus, tmp_path / "web")
+    flags = ["prepare", "--scale=test", f"--data={web}", f"--output={tmp_path}/out"]
+    write_rows(web / "test.jsonl", ({"document": e.text} for e in examples[:21]))
+    refused = cli(*flags, f"--vocab_data={corpus}", check=False)
+    assert "21 of the 40 training rows of web are also held out" in refused.err
+    write_rows(web / "test.jsonl", [{"document": examples[30].text.upper()}])
+    assert "1 unusable, 1 excluded" in cli(*flags).err
+    store = stored(tmp_path / "out", "train", settings={})
+    assert examples[30].id not in map(store.id, range(len(store)))
+
+
+def test_training_can_leave_out_the_rows_of_any_documents(corpus, prepared):
+    examples, whole = list(open_dataset(str(corpus)).examples("train")), open_dataset(str(prepared))
+    before = whole.fingerprint("train")
+    fewer = whole.without({digest_text(examples[n].text.lower()) for n in (3, 31)})
+    store = fewer.features(whole.record["made_by"], "train", None)
+    kept = [example.id for n, example in enumerate(examples) if n not in (3, 5, 31)]
+    assert [store.id(n) for n in range(len(store))] == kept
+    assert whole.without({1}).fingerprint("train") == before != fewer.fingerprint("train")
 
 
 class Bucket(LocalFileSystem):
@@ -229,8 +254,9 @@ def test_data_that_is_not_files_keeps_its_rows_and_their_order(cli, corpus, tmp_
     with mock.patch.dict(synthetic.SIZES, train=32, validation=4):
         cli("prepare", "--scale=test", f"--data={data}", f"--output={tmp_path}")
         examples = list(open_dataset(data).examples("train"))
+        left_out = {example.text for example in open_dataset(data).examples("validation")}
     store = stored(tmp_path, "train", settings={})
-    usable = [example.id for example in examples if "unusable" not in example.text]
+    usable = [e.id for e in examples if "unusable" not in e.text and e.text not in left_out]
     assert [store.id(n) for n in range(len(store))] == usable
 
 

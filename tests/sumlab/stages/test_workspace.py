@@ -117,5 +117,5 @@ def test_a_stage_is_redone_when_its_parent_was(tmp_path, news):
 def test_a_systems_version_is_part_of_the_key(tmp_path, news, monkeypatch):
     stages = [evaluate(Lead(), str(news), PredictConfig()), pointer("test", str(news))]
     before = {Workspace(tmp_path).key(stage) for stage in stages}
-    monkeypatch.setattr(System, "version", 2)
+    monkeypatch.setattr(System, "version", System.version + 1)
     assert before.isdisjoint(Workspace(tmp_path).key(stage) for stage in stages)
