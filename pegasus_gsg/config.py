@@ -85,6 +85,9 @@ class TransformerConfig(Config):
         self.require(
             not self.rotary or self.head_size >= 4, "rotary", "have heads of size 4 or more"
         )
+        used = not (self.rotary or self.relative_buckets)
+        rule = "keep its default with rotary or relative positions, which use none"
+        self.require(used or self.sinusoids == "hugging_face", "sinusoids", rule)
         self.require_at_least(1, "learned_positions", "head_dim")
         self.require_at_least(4, "relative_buckets")
         if self.relative_buckets:

@@ -1,1 +1,1 @@
-"""Pegasus and BART checkpoints, to and from the format of Hugging Face."""
+"""Pegasus, BART and T5 checkpoints, to and from the format of Hugging Face."""

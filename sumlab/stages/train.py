@@ -2,8 +2,9 @@
 
 import dataclasses
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from sumlab.config import flatten, override
 from sumlab.decoding.config import SearchConfig
@@ -23,6 +24,7 @@ RESULT = "training.json"
 HELD_OUT = "held_out.json"  # The rows that stood in for a validation split, if any did.
 # What a model has been trained to expect, as against a taste in summaries such as their length.
 _INHERITED = ("keep_source_end", "search.keep_source_end", "search.first_token")
+_LENGTHS = ("search.min_length", "search.max_length")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -50,6 +52,19 @@ class Train(Reading):
 
     def settings(self) -> dict[str, Any]:
         return {"system": f"{name_of(self.config)}@{self.config.version}", **super().settings()}
+
+    def with_settings(self, settings: Mapping[str, Any]) -> Self:
+        """A search length that the data will set makes way for the other, if that is given."""
+        given = [path for path in _LENGTHS if path in settings or path in self.given]
+        if not (self.rule and isinstance(self.config.search, SearchConfig) and len(given) == 1):
+            return super().with_settings(settings)
+        search, value = self.config.search, str(settings.get(given[0], ""))
+        if value.isdecimal() and given[0] == _LENGTHS[0] and int(value) >= search.max_length:
+            search = dataclasses.replace(search, max_length=2 * int(value))
+        elif value.isdecimal() and given[0] == _LENGTHS[1] and 0 < int(value) <= search.min_length:
+            search = dataclasses.replace(search, min_length=int(value) // 2)
+        roomy = dataclasses.replace(self, config=dataclasses.replace(self.config, search=search))
+        return super(Train, roomy).with_settings(settings)
 
     def check(self) -> None:
         self.config.check_limits()

@@ -76,6 +76,8 @@ def test_short_summaries_leave_room_for_the_source_at_no_more_cost(workspace, he
         ({"training.source_length": "200"}, {"training.source_length": 200}),  # The recipe's own.
         ({"pointer.training.target_length": "150"}, {"search.max_length": 150}),
         ({"search.min_length": "30"}, {"search.min_length": 30, "search.max_length": 100}),
+        ({"search.min_length": "115"}, {"search.min_length": 115, "search.max_length": 230}),
+        ({"search.max_length": "20"}, {"search.max_length": 20}),  # Below the recipe's minimum.
         ({"search.min_length": "0", "search.max_length": "4"}, {"search.max_length": 4}),
     ],
 )

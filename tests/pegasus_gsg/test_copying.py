@@ -104,3 +104,8 @@ def test_masked_words_alone_leave_the_decoder_its_start():
 def test_more_shifted_heads_than_heads_are_refused():
     with pytest.raises(InputError, match=r"shifted_heads must be at most heads \(2\)"):
         dataclasses.replace(MODEL, shifted_heads=3)
+
+
+def test_sinusoids_cannot_be_chosen_where_none_are_used():
+    with pytest.raises(InputError, match="sinusoids"):
+        dataclasses.replace(MODEL, rotary=True, sinusoids="original")
