@@ -48,7 +48,7 @@ setup(
         "rouge-score-rs>=0.2.1",
         "safetensors>=0.4",
         "scipy>=1.13",
-        "sentencepiece>=0.2",
+        "sentencepiece>=0.2.3",
         "sentencex>=1.0.32",
         "tensorboardX>=2.6.5",
         "tensorflow-datasets>=4.9.10",

@@ -6,7 +6,6 @@ import logging
 import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from sumlab import compilation, hosts
 from sumlab.corpus.prepared import PreparedCorpus
@@ -28,7 +27,7 @@ from sumlab_zoo.lead import Lead
 
 logger = logging.getLogger("sumlab.preview")
 
-_VERSION = 1  # Part of the key. Raise it when the same model comes to give other lines.
+_VERSION = 2  # Part of the key. Raise it when the same model comes to give other lines.
 _RECORD = "preview.json"
 _FLOPS = 2e12  # Of decoding, which two cores do in a minute or two.
 _FEWEST, _MOST, _WITHOUT_ESTIMATE = 8, 200, 100
@@ -37,7 +36,6 @@ _LONGEST_LEAD = 10
 _SAMPLES = 2
 _SHOWN_CHARACTERS = 600
 _ROUGE = ("rouge1", "rouge2", "rougeL")
-_BEYOND_ASCII = 0.01  # The share of letters at which ROUGE's usual tokens lose too much.
 
 
 def affordable_rows(stage: Train) -> int:
@@ -107,12 +105,9 @@ def _scores(stage: Train, rows: Sequence[Example], summaries: Sequence[Summary])
 
 def _rouge_table(label: str, rows: Sequence[Example], texts: Sequence[str]) -> Iterator[str]:
     references = [row.references or ("",) for row in rows]
-    letters = [character for row in rows for character in row.reference if character.isalpha()]
-    beyond = sum(not letter.isascii() for letter in letters) > _BEYOND_ASCII * len(letters)
-    tokenizer: Any = "unicode" if beyond else "ascii"
 
     def score(texts: Sequence[str]) -> list[float]:
-        found = rouge.per_example(texts, references, rouge.RougeConfig(tokenizer=tokenizer))
+        found = rouge.per_example(texts, references, rouge.RougeConfig())
         return [statistics.fmean(found[name]) for name in _ROUGE]
 
     openings = [summary.text.split("\n") for summary in Lead(sentences=_LONGEST_LEAD).predict(rows)]
@@ -122,7 +117,7 @@ def _rouge_table(label: str, rows: Sequence[Example], texts: Sequence[str]) -> I
         for count in range(1, _LONGEST_LEAD + 1):
             leads[f"lead-{count}"] = score(["\n".join(lines[:count]) for lines in openings])
     best = max(leads, key=lambda name: leads[name][0])
-    title = f"On {len(rows):,} validation examples" + " (Unicode tokens)" * beyond
+    title = f"On {len(rows):,} validation examples"
     width = len(title) + 2
     yield f"{title:<{width}}ROUGE-1  ROUGE-2  ROUGE-L"
     for name, figures in ((label, ours), (f"{best}, the best lead", leads[best])):

@@ -20,6 +20,7 @@ from sumlab.summarizer import Summarizer
 from sumlab.systems import Baseline, Trainable, find_named, find_system, name_of
 from sumlab.text.tokenizer import Tokenizer
 from sumlab.text.vocab import load_tokenizer, save_tokenizer, tokenizer_files
+from sumlab.training.seen import Seen
 
 if TYPE_CHECKING:
     from sumlab.training.task import Task
@@ -54,8 +55,10 @@ def load(model: str | os.PathLike[str], settings: Mapping[str, Any] | None = Non
             raise InputError(f"{model} needs training; give the path that `sumlab train` prints.")
         return override(kind(), {**implied, **settings}).summarizer()
 
-    stored = open_model(model_path(model))
-    return _summarizer(stored, with_search(stored.system(), settings))
+    stored = open_model(path := model_path(model))
+    summarizer = _summarizer(stored, with_search(stored.system(), settings))
+    summarizer.seen = Seen(path)
+    return summarizer
 
 
 def model_path(model: str | os.PathLike[str]) -> Path:

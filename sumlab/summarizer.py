@@ -5,7 +5,7 @@ import collections
 import dataclasses
 import hashlib
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any, Literal
 
 from sumlab.data.example import Example, Fact
@@ -68,6 +68,7 @@ class Summarizer(abc.ABC):
 
     # An oracle is shown the references, and every summary of its says so.
     oracle: bool = False
+    seen: Container[Example] = ()  # What it was trained on. Summaries of those say so.
 
     @abc.abstractmethod
     def generate(self, examples: Iterable[Example]) -> Iterator[Summary]:
@@ -78,21 +79,26 @@ class Summarizer(abc.ABC):
 
         Each summary gets its document's digest, by which a scorer knows that it has the right row.
         """
-        asked: collections.deque[tuple[str, str | None, tuple[str, ...]]] = collections.deque()
+        asked: collections.deque[tuple[str, str | None, tuple[str, ...], bool]] = (
+            collections.deque()
+        )
 
         def show(example: Example) -> Example:
-            asked.append((example.id, digest_document(example.text), example.include))
+            digest = digest_document(example.text)
+            asked.append((example.id, digest, example.include, example in self.seen))
             return _with_references(example) if self.oracle else _without_gold(example)
 
         warned = False
         for summary in self.generate(map(show, examples)):
-            id_, digest, include = asked.popleft()
+            id_, digest, include, seen = asked.popleft()
             if summary.id != id_:
                 raise InputError(
                     f"{type(self).__name__} gave the summary of {summary.id!r} for the example "
                     f"{id_!r}. Let `generate` yield one for each example, in order and with its id."
                 )
-            summary = dataclasses.replace(_checked(summary, include), document_digest=digest)
+            summary = dataclasses.replace(
+                _checked(summary, include), document_digest=digest, trained_on=seen
+            )
             if summary.unmet and not warned:
                 warned = True
                 message = "The summary of %r lacks %r: %s. Each row's `unmet` lists such phrases."

@@ -115,8 +115,7 @@ DEFAULTS = {
     "PointerSearchConfig": f"{SEARCH} initial_attention=False",
     "PredictConfig": "split='test' limit=None sample=None sample_seed=0 timed=False",
     "RandomSentences": f"{PICKER} seed=0",
-    "RougeConfig": "rouge='python' tokenizer='auto' split_sentences=None max_words=None "
-    "su4=False",
+    "RougeConfig": "rouge='python' tokenizer='auto' split_sentences=None max_words=None su4=False",
     "SearchConfig": SEARCH,
     "SentencePicker": PICKER,
     "System": "",

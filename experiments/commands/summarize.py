@@ -61,7 +61,9 @@ def run(values: flags.FlagValues) -> None:
 
     def summarizer() -> Summarizer:
         loaded = load(model, settings)
-        return Translating(loaded, translation) if translation else loaded
+        outer = Translating(loaded, translation) if translation else loaded
+        outer.seen = loaded.seen
+        return outer
 
     if output and not _is_stream(output):
         made_from = [_identify_model(model, settings), _identify(dataset, split, values.limit)]

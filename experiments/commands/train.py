@@ -12,6 +12,7 @@ from sumlab.corpus.prepared import MANIFEST
 from sumlab.decoding.config import SearchConfig
 from sumlab.errors import InputError, outcome, unknown
 from sumlab.files import user_path
+from sumlab.stages.edits import KEEP_HELP, review_edits
 from sumlab.stages.held_out import hold_out_for_training
 from sumlab.stages.plans import describe_plan
 from sumlab.stages.sizing import Sizer, announce
@@ -40,6 +41,7 @@ def define(values: flags.FlagValues) -> None:
     text = "A model to start from: a trained one's path, or a Hugging Face name or folder."
     flags.DEFINE_string("init", None, text, flag_values=values)
     shared_flags.define_settings(values, "training.steps=500")
+    flags.DEFINE_bool("keep_results", False, KEEP_HELP, flag_values=values)
     text = (
         "Validation examples to summarize and score at the end; 0 for none. "
         "Default: up to 200, and fewer for a large model."
@@ -80,6 +82,7 @@ def run(values: flags.FlagValues) -> None:
     if values.dry_run:
         print(*describe_plan([stage]), sep="\n")
         return
+    review_edits([stage], workspace, keep=values.keep_results)
     model = trained_model(stage, workspace)
     print(model, flush=True)  # First, so that nothing which follows can lose it.
     if values.preview != 0:

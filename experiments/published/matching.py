@@ -37,7 +37,7 @@ def known_name(spec: str, options: Mapping[str, str]) -> str | None:
     usual = {"document_column": KNOWN[name].document, "summary_column": KNOWN[name].summary}
     own = {"document_column": "document", "summary_column": "summary"}
     same = all(options.get(flag, own[flag]) in (own[flag], usual[flag]) for flag in own)
-    return name if same else None
+    return name if same and not {"references_column", "split_column"} & {*options} else None
 
 
 def rescored(result: Score, published: Published | None) -> Score | None:

@@ -112,7 +112,7 @@ _DEMO = Scale(
 )
 
 _TEST = Scale(
-    VocabConfig(kind="unigram", size=150, max_examples=32),
+    VocabConfig(kind="unigram", size=150, flexible=True, max_examples=32),
     PegasusSystem(
         model=TransformerConfig(
             encoder_layers=1, decoder_layers=1, dim=8, feedforward_dim=16, heads=2

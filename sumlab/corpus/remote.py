@@ -10,7 +10,7 @@ from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
 from sumlab.data import layout
-from sumlab.data.dataset import Part
+from sumlab.data.dataset import UNSPLIT, Part
 from sumlab.data.example import Example
 from sumlab.data.options import ReadOptions
 from sumlab.data.sources import open_dataset
@@ -22,7 +22,7 @@ def remote_parts(pattern: str, options: ReadOptions) -> dict[str, list[Part]]:
     parts: dict[str, list[Part]] = {}
     for url in sorted(file.path for file in FileSystems.match([pattern])[0].metadata_list):
         split = layout.split_of(Path(PurePosixPath(url).name)) or "train"
-        parts.setdefault(split, []).append(functools.partial(_read, url, options))
+        parts.setdefault(split, []).append(functools.partial(_read, url, split, options))
     if "train" not in parts:
         raise InputError(
             f"No training file matches {pattern}. Give a pattern such as .../*.json.gz."
@@ -30,7 +30,7 @@ def remote_parts(pattern: str, options: ReadOptions) -> dict[str, list[Part]]:
     return parts
 
 
-def _read(url: str, options: ReadOptions) -> Iterator[Example]:
+def _read(url: str, split: str, options: ReadOptions) -> Iterator[Example]:
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, PurePosixPath(url).name)
         with (
@@ -39,4 +39,5 @@ def _read(url: str, options: ReadOptions) -> Iterator[Example]:
         ):
             shutil.copyfileobj(source, file)
         dataset = open_dataset(str(copy), options=options)
-        yield from dataset.examples(dataset.splits[0])
+        if dataset.splits == (UNSPLIT,) or split in dataset.splits:  # A column may name others.
+            yield from dataset.examples(split)

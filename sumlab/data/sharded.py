@@ -59,6 +59,9 @@ class ShardedDataset(Dataset):
         self._stored = stored
         self._known = known
         self._options = options or ReadOptions()
+        unread = {"split_column", *(["references_column"] if known else [])}
+        if flags := sorted(unread & {*self._options.given()}):
+            raise InputError(f"{name} has its own splits and columns. Drop --{flags[0]}.")
         self._cuts = {_usual_name(split, stored): (split, 0, 100) for split in stored}
         if known and "train" in stored and "validation" not in self._cuts:
             self._cuts |= known.cuts

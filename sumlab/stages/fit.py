@@ -20,11 +20,11 @@ from sumlab.model_files import copy_parts, model_files
 from sumlab.models import read_weights, save_model
 from sumlab.nn.weights import Weights
 from sumlab.stages.splits import training_split, validation_split
-from sumlab.stages.stage import digest
+from sumlab.stages.stage import code_behind, digest
 from sumlab.stages.train import HELD_OUT, RESULT, Train, held_out_ids
 from sumlab.stages.workspace import Workspace
 from sumlab.systems import name_of
-from sumlab.text.vocab import load_tokenizer, tokenizer_files
+from sumlab.text.vocab import load_tokenizer, tokenization, tokenizer_files
 from sumlab.training.checkpoints import remove_checkpoints
 from sumlab.training.features import FeatureFiles, FeatureStore, store_features
 from sumlab.training.first_weights import fresh_weights, warm_weights
@@ -178,6 +178,7 @@ def _features(
         config = stage.config
         system = [name_of(config), stage.version, config.version, task.feature_settings()]
         system += [hash_files(model_files(part)) for part in stage.part_folders(workspace).values()]
+        system += [tokenization(source), *(code.digest for code in code_behind(config))]
         key = digest(
             [system, hash_files(tokenizer_files(source)), dataset.fingerprint(split), limit]
             + ["sampled"] * drawn

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from sumlab.corpus.prepared import PreparedCorpus
 from sumlab.data import mixture, validation_rows
 from sumlab.data.dataset import UNSPLIT, Dataset
 from sumlab.data.seeded_split import PREFIX, SeededSplit, can_split
@@ -105,20 +104,10 @@ def _needs_split(result: Score, workspace: Workspace) -> bool:
 def _with_split_corpus(result: Score, workspace: Workspace) -> Score:
     """The corpus may be the scored data by another path, or a copy of it."""
     dataset, split = workspace.source(result.data), result.predictions.config.split
-    if split == "train":
+    if not (isinstance(dataset, SeededSplit) and split in dataset.drawn):
         return result
-    drawn = isinstance(dataset, SeededSplit) and split in dataset.drawn
-    specs = {}
-    for spec in _learnt_from(result):
-        corpus = workspace.source(spec)
-        if _prepared_from(corpus, dataset, split):
-            raise InputError(
-                f"{spec} holds {split} rows of {dataset.name}, so a model would be scored on its "
-                "training data. Give a --corpus without them."
-            )
-        if drawn and spec != result.data and _same_rows(corpus, dataset):
-            specs[spec] = result.data
-    return with_data(result, specs)
+    same = [spec for spec in _learnt_from(result) if _same_rows(workspace.source(spec), dataset)]
+    return with_data(result, dict.fromkeys(same, result.data))
 
 
 def _unseen(results: Sequence[Score], workspace: Workspace) -> dict[str, tuple[HeldOut, ...]]:
@@ -168,15 +157,6 @@ def _left_out(result: Score, workspace: Workspace) -> Iterator[str]:
 
 def _learners(result: Score) -> list[Reading]:
     return [stage for stage in lineage(result) if isinstance(stage, Reading) and stage.learns]
-
-
-def _prepared_from(corpus: Dataset, dataset: Dataset, split: str) -> bool:
-    """Whether `corpus` was prepared from rows that include the split's, with none excluded."""
-    if not isinstance(corpus, PreparedCorpus) or corpus.record["excluded"]:
-        return False
-    if isinstance(dataset, SeededSplit) and split in dataset.drawn:
-        dataset, split = dataset.source, "train"
-    return corpus.record["source"] == dataset.fingerprint(split)
 
 
 def _learnt_from(result: Score) -> list[str]:

@@ -54,8 +54,10 @@ def guarded(workspace: Workspace, spec: str, unseen: tuple[HeldOut, ...] = ()) -
     Where none match, it is the data itself, so that stages keep their keys and are shared.
     """
     dataset = workspace.dataset(spec)
-    if is_generated(spec) or isinstance(dataset, PreparedCorpus):
+    if is_generated(spec):
         return Guarded(dataset)
+    if isinstance(dataset, PreparedCorpus):
+        return _prepared(workspace, dataset, [one for one in unseen if one.data != spec])
     if spec.startswith(shuffled.PREFIX):  # Shuffled, a document would match nothing.
         inner = guarded(workspace, spec.removeprefix(shuffled.PREFIX), unseen)
         return Guarded(shuffled.Shuffled(inner.dataset) if inner.notes else dataset, inner.notes)
@@ -87,6 +89,18 @@ def guarded(workspace: Workspace, spec: str, unseen: tuple[HeldOut, ...] = ()) -
     for note in notes:
         logger.info("%s", note)
     return Guarded(_Without(dataset, filters) if filters else dataset, tuple(notes))
+
+
+def _prepared(workspace: Workspace, corpus: PreparedCorpus, against: Sequence[HeldOut]) -> Guarded:
+    """Its own held-out rows were left out as it was prepared, and so were those of --exclude."""
+    if not corpus.record.get("texts"):
+        against = [one for one in against if one.data not in corpus.record["excluded"]]
+    fewer = corpus.without(_index(workspace, against))
+    if not (count := sum(map(len, fewer.left_out.values()))):
+        return Guarded(corpus)
+    note = f"{count:,} rows of {corpus.name} are also held out. Training leaves them out."
+    logger.info("%s", note)
+    return Guarded(fewer, (note,))
 
 
 def _check_rest(found: _Matches, own_splits: int, overlap: str) -> None:

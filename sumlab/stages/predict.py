@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from sumlab import hosts, memo, memory
 from sumlab.config import Config, flatten, keyed_values, override_known
-from sumlab.data.dataset import Dataset
+from sumlab.data.dataset import Dataset, draw
 from sumlab.data.example import Example
 from sumlab.decoding.resume import write_summaries
 from sumlab.errors import InputError
@@ -16,7 +16,6 @@ from sumlab.formats import write_record
 from sumlab.models import open_summarizer
 from sumlab.stages.documents import Reading
 from sumlab.stages.given import Given
-from sumlab.stages.samples import draw
 from sumlab.stages.splits import check_unseen
 from sumlab.stages.stage import SEED, digest
 from sumlab.stages.train import Train
@@ -52,7 +51,7 @@ class PredictConfig(Config):
     def notes(self) -> Iterator[str]:
         if self.count:
             yield (
-                f"Scored on a random sample of at most {self.count:,} {self.split} examples, "
+                f"Scored on a random sample of at most {self.count:,} examples, "
                 f"the same for every system (predict.sample_seed={self.sample_seed})."
             )
 
@@ -134,6 +133,7 @@ class Predict(Reading):
                 lambda: config.examples(dataset),
                 made_from=digest(dataclasses.asdict(unkeyed)),
                 total=total,
+                originals=config.examples(self.source(workspace)) if self.documents else None,
             )
         if config.timed and speed and hosts.is_leader():
             write_record(folder / SPEED, {"summaries_per_second": float(f"{speed:.3g}")})

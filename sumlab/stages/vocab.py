@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Vocab(Reading):
     kind: ClassVar[str] = "vocab"
+    version: ClassVar[int] = 2
 
     name: str = "vocab"
     config: VocabConfig

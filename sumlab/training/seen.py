@@ -25,8 +25,8 @@ class Seen:
             except (ValueError, EOFError) as error:
                 raise InputError(f"{path} is damaged. Copy the model again.") from error
 
-    def __contains__(self, example: Example) -> bool:
-        if not self.digests.size:
+    def __contains__(self, example: object) -> bool:
+        if not (self.digests.size and isinstance(example, Example)):
             return False
         key = np.uint64(digest_text(example.text))
         return bool(self.digests.take(self.digests.searchsorted(key), mode="clip") == key)

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from sumlab.errors import InputError
+from sumlab.stages.documents import Reading
 from sumlab.stages.splits import training_split
-from sumlab.stages.stage import Stage
 from sumlab.stages.train import Train
 from sumlab.stages.workspace import Workspace
 from sumlab.text.subwords import SHIFT
@@ -17,7 +17,7 @@ from sumlab_zoo.encoder.hugging_face import Checkpoint
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class EncoderStage(Stage):
+class EncoderStage(Reading):
     """Its folder is what `Encoder` opens. Only a random encoder reads `data`."""
 
     kind: ClassVar[str] = "encoder"
@@ -25,6 +25,10 @@ class EncoderStage(Stage):
 
     name: str = "encoder"
     config: EncoderConfig
+
+    @property
+    def learns(self) -> bool:
+        return not self.config.name
 
     def settings(self) -> dict[str, Any]:
         unused = ("dim", "heads", "vocab") if self.config.name else ()
@@ -40,7 +44,7 @@ class EncoderStage(Stage):
     def fingerprints(self, workspace: Workspace) -> dict[str, str]:
         if self.config.name:
             return {"checkpoint": Checkpoint(self.config.name).fingerprint()}
-        dataset = workspace.dataset(self.data)
+        dataset = self.source(workspace)
         return {"train": dataset.fingerprint(training_split(dataset))}
 
     def run(self, folder: Path, workspace: Workspace) -> None:
@@ -50,7 +54,7 @@ class EncoderStage(Stage):
         if config.name:
             save_encoder(folder, *Checkpoint(config.name).read(config.layers))
             return
-        dataset = workspace.dataset(self.data)
+        dataset = self.source(workspace)
         tokenizer = build_tokenizer(config.vocab, dataset.examples(training_split(dataset)))
         save_encoder(folder, self._random_shape(), tokenizer)
 

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -74,7 +75,28 @@ def test_one_file_is_previewed_on_rows_that_no_stage_has_seen(cli, news, tmp_pat
     outcome = cli("train", *flags, f"--workdir={tmp_path}")
     first, second = (read_record(path)["ids"] for path in tmp_path.glob("stages/*/held_out.json"))
     assert first == second == re.findall("^Example (.*)", outcome.err, re.MULTILINE)
-    assert "On 1 validation examples (Unicode tokens)" in outcome.err
+    assert "On 1 validation examples  " in outcome.err
+
+
+def test_a_model_of_one_file_is_scored_on_its_held_out_tenth_alone(cli, news, tmp_path):
+    data = shutil.copy(news / "train.jsonl", tmp_path / "mine.jsonl")
+    flags = ["--recipe=pointer", "--scale=test", "--preview=0", f"--workdir={tmp_path}/runs"]
+    model = cli("train", *flags, f"--data={data}").out.strip()
+    for spec, status in ((f"split:{data}", 0), (data, 2)):
+        output = tmp_path / f"runs/{status}.jsonl"
+        cli("summarize", f"--model={model}", f"--data={spec}", f"--output={output}")
+        assert any("trained_on" in row for _, row in read_rows(output)) == bool(status)
+        scored = cli("score", f"--predictions={output}", f"--data={spec}", check=False)
+        assert scored.status == status
+    assert "split:" in scored.err
+    cli("score", f"--predictions={output}", f"--data={data}", "--split=all")
+
+
+def test_swapped_columns_are_refused(cli, news, tmp_path):
+    flags = ["--recipe=pointer", "--scale=test", f"--data={news}", f"--workdir={tmp_path}"]
+    flags += ["--document_column=summary", "--summary_column=document"]
+    outcome = cli("train", *flags, check=False)
+    assert (outcome.status, "seem swapped" in outcome.err) == (2, True)
 
 
 def test_a_corpus_is_pretrained_on_and_shares_the_vocabulary(cli, news, tmp_path):

@@ -1,1 +1,0 @@
-from sumlab.data.dataset import draw as draw
