@@ -53,7 +53,7 @@ def _convert(values: flags.FlagValues, dataset: Dataset, splits: Sequence[str]) 
         raise InputError(f"--output takes one split. Give --split as one of: {', '.join(splits)}.")
     if given := [name for name in _AUDIT_FLAGS if values[name].present]:
         raise InputError(f"--{given[0]} is for the audit, which --output replaces. Drop one.")
-    output = shared_flags.read_output(values)
+    output = shared_flags.read_output(values, is_data=True)
     write_rows(output, map(to_row, dataset.sample(splits[0], values.limit)))
 
 

@@ -23,19 +23,24 @@ _MODELS = (
 )
 
 
-def check(output: Path, values: flags.FlagValues, data: Sequence[Path]) -> None:
-    """Raises InputError unless JSON Lines may be written there. `data` are the files of --data."""
+def check(output: Path, values: flags.FlagValues, data: Sequence[Path], is_data: bool) -> None:
+    """Raises InputError unless JSON Lines may be written there. `data` are the files of --data.
+
+    If the output `is_data` itself, it may be a split of another dataset.
+    """
     if readers.FORMATS.get(format_suffix(output), "json_values") != "json_values":
         raise InputError(
             f"--output writes JSON Lines, which {output} would not be. End it in .jsonl."
         )
     if output.exists() and not output.is_file():
         return  # A device or a pipe, or else a folder, which writing refuses.
-    if harm := _find_harm(output, values, data):
+    if harm := _find_harm(output, values, data, is_data):
         raise InputError(f"--output={output} would {harm}. Choose a file elsewhere.")
 
 
-def _find_harm(output: Path, values: flags.FlagValues, data: Sequence[Path]) -> str | None:
+def _find_harm(
+    output: Path, values: flags.FlagValues, data: Sequence[Path], is_data: bool
+) -> str | None:
     if any(_is_same(output, file) for file in data):
         return "replace the data"
     for flag, path in _inputs(values):
@@ -49,7 +54,9 @@ def _find_harm(output: Path, values: flags.FlagValues, data: Sequence[Path]) -> 
     spec = getattr(values, "data", None)
     if spec and would_join(output, spec, values.data_dir):
         return f"be read as part of {spec}"
-    if _is_among_splits(output):
+    if output.exists() and output.suffix == ".json" and output.with_name("plan.json").exists():
+        return "replace a study's record"
+    if not (is_data and layout.is_only_split(output)) and _is_among_splits(output):
         return f"be read as part of the dataset in {output.parent}"
     return None
 
@@ -86,8 +93,9 @@ def _belongs_to_model(path: Path) -> bool:
 def _is_among_splits(output: Path) -> bool:
     """As data/test_lead3.jsonl is, whatever --data says. The working folder is no dataset."""
     folder, split = output.parent, layout.split_of(Path(output.name))
-    if not split or layout.is_only_split(output) or _is_same(folder, Path()):
+    if not split or _is_same(folder, Path()):
         return False
     files = (file for file in folder.glob("*") if layout.is_readable(file))
-    splits = {layout.split_of(Path(file.name)) for file in files if layout.is_only_split(file)}
+    named = [file for file in files if layout.is_only_split(file) and file.name != output.name]
+    splits = {layout.split_of(Path(file.name)) for file in named}
     return {"train", split} <= splits and len(splits) > 1 and layout.is_readable(output)

@@ -137,7 +137,7 @@ def read_settings(values: flags.FlagValues, name: str = "set") -> dict[str, str]
     return settings
 
 
-def read_output(values: flags.FlagValues) -> Path | None:
+def read_output(values: flags.FlagValues, *, is_data: bool = False) -> Path | None:
     """None for standard output. Refuses a file that would spoil an input, a model or a dataset."""
     if values.output in (None, "-"):
         return None
@@ -146,7 +146,7 @@ def read_output(values: flags.FlagValues) -> Path | None:
     output = required_path(values, "output")
     with layout.muted():  # The command itself opens the data, and says all this.
         data = open_data(values).files() if output.is_file() and values.data else []
-        outputs.check(output, values, data)
+        outputs.check(output, values, data, is_data)
     return output
 
 

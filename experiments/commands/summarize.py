@@ -61,7 +61,9 @@ def run(values: flags.FlagValues) -> None:
 
     def summarizer() -> Summarizer:
         loaded = load(model, settings)
-        outer = Translating(loaded, translation) if translation else loaded
+        if not translation:
+            return loaded
+        outer = Translating(loaded, translation)
         outer.seen = loaded.seen
         return outer
 

@@ -36,6 +36,12 @@ def as_pair(turns: list[Turn], where: str) -> tuple[str, tuple[str, ...]]:
             f"{where}: the chat's turns are {reprlib.repr(sides)}, so its document is unclear.\n"
             "Keep one turn of the user and one of the assistant, or add a `summary` of it all."
         )
+    prompt = sum(len(text) for who, text in sided if who == "system")
+    if len(spoken[0][1]) < min(prompt / 2, max((len(text) for _, text in spoken[1:]), default=40)):
+        raise InputError(
+            f"{where}: the user's turn is too short for a document, which may be the system's.\n"
+            "Put the text to summarize in the user's turn."
+        )
     return spoken[0][1], tuple(text for _, text in spoken[1:])
 
 

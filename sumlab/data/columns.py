@@ -43,7 +43,7 @@ _TITLES = ("title", "headline", "headlines")
 # As often a class or a code as a summary.
 _MAYBE_LABELS = ("target", "tgt", "output", "reference")
 # Beside `summary`, one of these may be the reference, and `summary` some system's output.
-_GOLD = (*USUAL["summary"], "reference", "reference_summary", "gold_summary")
+_GOLD = (*USUAL["summary"], "reference", "reference_summary", "gold_summary", "target", "tgt")
 _ROLES = {name: role for table in (USUAL, _OTHERS) for role in table for name in table[role]}
 _PLAIN = frozenset((*USUAL, *PLURALS.values()))
 _NUMBERED = re.compile(

@@ -20,7 +20,17 @@ from sumlab.files import hash_files
 
 _log = logging.getLogger(__name__)
 
-_SPLIT_COLUMNS = ("split", "set", "subset", "partition", "data_split", "dataset_split", "usage")
+_SPLIT_COLUMNS = (
+    "split",
+    "set",
+    "subset",
+    "partition",
+    "data_split",
+    "dataset_split",
+    "usage",
+    "dataset",
+    "type",
+)
 _IGNORE = "none"  # As the value of --split_column.
 _MOST_SPLITS = 100
 
@@ -66,9 +76,15 @@ class FileDataset(Dataset):
 
     def _rows(self, paths: Sequence[Path]) -> _Rows:
         empty = []
+        beginnings: dict[int, Path] = {}
         for path in paths:
             rows = read_table(path, self._options)
             if first := next(rows, None):
+                if (twin := beginnings.setdefault(hash(repr(first[1])), path)) != path:
+                    raise InputError(
+                        f"{twin} and {path} begin with the same row, so they may be versions.\n"
+                        "Choose one by its path or a glob, or move the other."
+                    )
                 yield first
                 yield from rows
             else:
@@ -112,6 +128,8 @@ def _find_column(path: Path, options: ReadOptions) -> str | None:
             for column in _SPLIT_COLUMNS:
                 if any(normal(key) == column and _spell(row[key]) in SPLIT_WORDS for key in row):
                     return column
+            if any(normal(key) == "split" and _spell(row[key]) for key in row):
+                return "split"  # By other names, such as those of folds.
     return None
 
 

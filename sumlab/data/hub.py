@@ -108,7 +108,9 @@ class HubDataset(ShardedDataset):
     def shards(self, split: str) -> list[Shard]:
         split = self.find_split(split)
         paths = [file.path for file in self._files[self._cuts[split][0]]]
-        hub_layout.check_complete(paths, f"The {split} split of {self.name}")
+        hub_layout.check_complete(
+            paths, f"The {split} split of {self.name}", refuse=split == "test"
+        )
         return super().shards(split)
 
     def _identity(self, stored_split: str) -> Any:

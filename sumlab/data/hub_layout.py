@@ -90,11 +90,11 @@ def _place(path: str, *, converted: bool) -> tuple[str, str]:
     return "/".join(folder for folder in folders if folder != "data") or "default", split
 
 
-def check_complete(paths: Sequence[str], subject: str) -> None:
+def check_complete(paths: Sequence[str], subject: str, *, refuse: bool = False) -> None:
     """Objects if the names of a split's files show that there should be more."""
     if any("/partial-" in path for path in paths):
         _log.warning(
             "%s is incomplete: the Hub converts only the start of a large dataset to Parquet.",
             subject,
         )
-    warn_of_missing_shards(paths, subject)
+    warn_of_missing_shards(paths, subject, refuse=refuse)

@@ -149,7 +149,8 @@ def refuse_versions(groups: Mapping[str, Sequence[Path]], root: Path) -> None:
         homes = {_home(file, split) for file in files}
         gathered = split == UNSPLIT or (len(homes) == 1 and None not in homes)
         others = [names[other] for other in names if other != split]
-        if versions.may_be_versions(files) or not (gathered or versions.are_shards(files, others)):
+        doubtful = versions.may_be_versions(files) or versions.are_in_folds(files, others)
+        if doubtful or not (gathered or versions.are_shards(files, others)):
             subject = "The data" if split == UNSPLIT else f"The {split} split"
             raise InputError(
                 f"{subject} could be any of {abridge(files)}, which may be versions or folds.\n"
@@ -173,6 +174,11 @@ def warn_of_missing_shards(paths: Sequence[str], subject: str, *, refuse: bool =
     series = collections.Counter(
         (match[1], int(match[2])) for path in paths if (match := NUMBERED.match(path))
     )
+    if refuse and not series and (lacking := versions.first_gap(paths)) is not None:
+        raise InputError(
+            f"{subject} lacks its shard {lacking:03}: {abridge(paths)}.\n"
+            "Fetch it or, to read only these, number them without a gap."
+        )
     for (_, expected), found in series.items():
         if found != expected and refuse:
             raise InputError(

@@ -51,6 +51,26 @@ def are_shards(files: Sequence[Path], other_splits: Collection[Sequence[Path]]) 
     return counts and not folds
 
 
+def are_in_folds(files: Sequence[Path], other_splits: Collection[Sequence[Path]]) -> bool:
+    """Whether they lie in numbered folders that another split has too, as train/0 and test/0."""
+
+    def folders(files: Sequence[Path]) -> set[str]:
+        return {
+            part for file in files for part in file.parent.parts if re.fullmatch(r"\d\d?", part)
+        }
+
+    return len(own := folders(files)) > 1 and own in map(folders, other_splits)
+
+
+def first_gap(paths: Sequence[str]) -> int | None:
+    """The first number that shards such as test-000 and test-002 skip."""
+    found = [re.fullmatch(r"\D+[-_](0\d{2,})\.\D+", Path(path).name) for path in paths]
+    numbers = {int(match[1]) for match in found if match}
+    return (
+        min(set(range(min(numbers), max(numbers))) - numbers, default=None) if all(found) else None
+    )
+
+
 def _numbers(files: Sequence[Path]) -> list[set[int]]:
     """The values of each number that is not the same in all the names."""
     found = (map(int, re.findall(r"\d+", uncompressed(file).name)) for file in files)

@@ -1,6 +1,7 @@
 """Predictions joined to their references: by id, or by position where a file has no ids."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Generic, Self, TypeVar
 
@@ -104,16 +105,24 @@ def shared_ids(listings: Sequence[Listing]) -> tuple[list[str], str]:
     with_ids = [listing for listing in listings if listing.ids is not None]
     # The others may hold only a sample.
     leader = max(with_ids, key=lambda listing: len(listing.items), default=listings[0])
+    if any(leader.digests) and _are_sampled_lines(leader.ids or []):
+        for lines in (listing for listing in listings if listing.ids is None):
+            if len(lines.items) <= int((leader.ids or ["0"])[-1]):
+                raise InputError(
+                    f"{leader.source} skips row numbers, so its rows need not be the lines of "
+                    f"{lines.source}.\nGive --data, or the whole file of references and --limit."
+                )
+            return [str(position) for position in range(len(lines.items))], lines.source
     positions = [str(position) for position in range(len(leader.items))]
     # Rows made from line-aligned data have its line numbers as ids, in whatever order they come.
     numbered = leader.ids is None or set(leader.ids) == set(positions)
     ids = positions if numbered else leader.ids or []
     # A file of the wrong length is about to be refused.
-    lines = next((one for one in listings if one.ids is None and len(one.items) == len(ids)), None)
-    if lines and leader.ids and not _counts_up(leader.ids):
+    plain = next((one for one in listings if one.ids is None and len(one.items) == len(ids)), None)
+    if plain and leader.ids and not _counts_up(leader.ids):
         how = "by taking that file's ids for line numbers from 0" if numbered else "row by row"
         caveats.warn(
-            f"{lines.source} has no ids, so it is matched to {leader.source} {how}. "
+            f"{plain.source} has no ids, so it is matched to {leader.source} {how}. "
             "Give both ids, or give --data, to be sure."
         )
     return ids, leader.source
@@ -123,6 +132,13 @@ def sample_ids(ids: Sequence[str], limit: int | None) -> list[str]:
     """Those that `Dataset.sample` draws from rows with these ids."""
     examples = (Example(id=key, documents=()) for key in ids)
     return list(ids) if limit is None else [example.id for example in draw(examples, limit)]
+
+
+def _are_sampled_lines(ids: Sequence[str]) -> bool:
+    """Whether the ids are rising numbers with gaps, as `summarize --limit` leaves of rows' own."""
+    if not all(key.isdecimal() and len(key) < 10 for key in ids) or _counts_up(ids):
+        return False
+    return all(int(one) < int(other) for one, other in itertools.pairwise(ids))
 
 
 def _counts_up(ids: Sequence[str]) -> bool:

@@ -10,7 +10,9 @@ from sumlab.text.rouge_tokens import unicode_tokens
 
 # Those of PEGASUS, PreSumm, OpenNMT, See et al. and ProphetNet, and what a decoder leaves in.
 _SENTENCE_MARK = re.compile(
-    r"(?i:</?[st]>|<(?:n|q|pad|bos|eos|br ?/?)>)|\[(?:X_SEP|SEP|CLS|PAD|unused[012])\]"
+    r"(?i:</?[st]>|<(?:n|q|pad|bos|eos|sep|extra_id_\d+|br ?/?)>)"
+    r"|\[(?:X_SEP|SEP|CLS|PAD|unused[012])\]"
+    r"|(?<=[.!?])\\n|(?<=[.!?] )\\n(?![a-z])"  # A line break that was left escaped.
 )
 
 _SUBWORD_MARKS = {
@@ -47,7 +49,7 @@ def break_lines(text: str, marks: re.Pattern[str]) -> str:
 
 def read_marks(text: str) -> str:
     """`text` with a line break for each mark such as <n> or </t>."""
-    marked = ("<" in text or "[" in text) and _SENTENCE_MARK.search(text)
+    marked = ("<" in text or "[" in text or "\\" in text) and _SENTENCE_MARK.search(text)
     return break_lines(text, _SENTENCE_MARK) if marked else text
 
 

@@ -18,7 +18,7 @@ from sumlab.data.duplicates import digest_text
 from sumlab.data.example import Example
 from sumlab.errors import InputError
 from sumlab.formats import read_record, write_record
-from sumlab.stages.specs import is_generated
+from sumlab.stages.specs import is_generated, members
 from sumlab.stages.splits import held_out_splits, training_split, validation_split
 from sumlab.stages.stage import digest
 from sumlab.stages.workspace import Workspace
@@ -63,7 +63,12 @@ def guarded(workspace: Workspace, spec: str, unseen: tuple[HeldOut, ...] = ()) -
         return Guarded(shuffled.Shuffled(inner.dataset) if inner.notes else dataset, inner.notes)
 
     own = [HeldOut(spec, split) for split in held_out_splits(dataset)]
-    held = list(dict.fromkeys([*own, *unseen]))
+    mixed = [
+        HeldOut(member, split)
+        for member in members(spec)
+        for split in held_out_splits(workspace.source(member))
+    ]
+    held = list(dict.fromkeys([*own, *mixed, *unseen]))
     learnt = training_split(dataset)
     filters, notes = {}, []
     for split in filter(None, [learnt, validation_split(dataset)]):
@@ -95,7 +100,8 @@ def _prepared(workspace: Workspace, corpus: PreparedCorpus, against: Sequence[He
     """Its own held-out rows were left out as it was prepared, and so were those of --exclude."""
     if not corpus.record.get("texts"):
         against = [one for one in against if one.data not in corpus.record["excluded"]]
-    fewer = corpus.without(_index(workspace, against))
+    index = _Index(workspace, against)
+    fewer = corpus.without(index.rows | index.documents)
     if not (count := sum(map(len, fewer.left_out.values()))):
         return Guarded(corpus)
     note = f"{count:,} rows of {corpus.name} are also held out. Training leaves them out."
@@ -115,15 +121,31 @@ def _identify(workspace: Workspace, against: Sequence[HeldOut]) -> str:
     return digest([_VERSION, [(d.fingerprint(split), d.reader_version) for d, split in splits]])
 
 
-def _index(workspace: Workspace, against: Sequence[HeldOut]) -> dict[int, int]:
-    """From the digest of each held-out text, and of each of its documents, to its split's place."""
-    places: dict[int, int] = {}
-    for place, one in enumerate(against):
-        for example in workspace.source(one.data).examples(one.split):
-            for text in {example.text, *example.documents}:
-                if key := digest_text(text):
-                    places.setdefault(key, place)
-    return places
+class _Index:
+    """Rows may share one of several documents, as questions do, unless that is all of either."""
+
+    def __init__(self, workspace: Workspace, against: Sequence[HeldOut]) -> None:
+        self.rows: dict[int, int] = {}  # From a digest to the place of its split.
+        self.documents: dict[int, int] = {}  # Of rows that have several.
+        for place, one in enumerate(against):
+            for example in workspace.source(one.data).examples(one.split):
+                whole, documents = _digests(example)
+                for key in whole:
+                    self.rows.setdefault(key, place)
+                for key in documents:
+                    self.documents.setdefault(key, place)
+
+    def find(self, example: Example) -> int | None:
+        whole, documents = _digests(example)
+        places = [*map(self.rows.get, whole + documents), *map(self.documents.get, whole)]
+        return min((place for place in places if place is not None), default=None)
+
+
+def _digests(example: Example) -> tuple[list[int], list[int]]:
+    """Of the row and, if it has several documents, of them in any order; and then of each."""
+    documents = example.documents if len(example.documents) > 1 else ()
+    each = list(filter(None, map(digest_text, documents)))
+    return list(filter(None, [digest_text(example.text), sum(each) % 2**64])), each
 
 
 def _matches(
@@ -132,10 +154,10 @@ def _matches(
     """Stored, since every job of a study asks, and a corpus is long."""
 
     def write(folder: Path) -> None:
-        places, counts = _index(workspace, against), collections.Counter[int]()
+        index, counts = _Index(workspace, against), collections.Counter[int]()
         hashed, rows = hashlib.sha256(), 0
         for rows, example in enumerate(dataset.examples(split), start=1):
-            if (place := places.get(digest_text(example.text))) is not None:
+            if (place := index.find(example)) is not None:
                 counts[place] += 1
                 hashed.update(rows.to_bytes(8))
         by_place = {str(place): counts[place] for place in sorted(counts)}
@@ -153,11 +175,11 @@ class _Filter:
     def __init__(
         self, workspace: Workspace, against: Sequence[HeldOut], key: str, *, is_empty: bool = False
     ) -> None:
-        self._index = functools.cache(lambda: _index(workspace, against))
+        self._index = functools.cache(lambda: _Index(workspace, against))
         self.key, self.is_empty = key, is_empty
 
     def __call__(self, examples: Iterator[Example]) -> Iterator[Example]:
-        return (example for example in examples if digest_text(example.text) not in self._index())
+        return (example for example in examples if self._index().find(example) is None)
 
 
 class _Without(Dataset):

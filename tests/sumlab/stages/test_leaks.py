@@ -80,6 +80,23 @@ def test_exactly_the_held_out_documents_are_left_out(workspace, seed):
         assert numbers(guarded(workspace, spec, held).dataset) == kept
 
 
+def test_a_mixture_avoids_the_test_rows_of_each_member(workspace):
+    write("data/train.jsonl", range(10))
+    write("data/test.jsonl", [3, 15])
+    write("corpus.jsonl", range(10, 20))
+    found = numbers(guarded(workspace, "mix:data,corpus.jsonl").dataset)
+    assert set(found) == set(range(20)) - {3, 15, 0, 10}  # Each lends one row to validation.
+
+
+def test_rows_of_several_documents_may_share_one_but_not_all_of_either(workspace):
+    splits = {"train": [[1, 9], [3], [3, 2], [2, 8], [5], [6], [7]], "test": [[1], [2, 3]]}
+    Path("data").mkdir()
+    for name, rows in splits.items():
+        lines = (json.dumps({"documents": list(map(article, row))}) for row in rows)
+        Path(f"data/{name}.jsonl").write_text("\n".join(lines))
+    assert numbers(guarded(workspace, "data").dataset) == [3, 4, 5, 6]
+
+
 def test_data_with_no_match_keeps_its_fingerprint_and_other_data_does_not(workspace):
     write("corpus.jsonl", range(10))
     write("far.jsonl", [20])
