@@ -30,7 +30,7 @@ class Cost(NamedTuple):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class System(Config, abc.ABC):
     # Part of its stages' keys. Raise it when the same config comes to give another result.
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 1
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

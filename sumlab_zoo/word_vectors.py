@@ -37,7 +37,6 @@ class WordVectors(Stage):
     """Its folder is a model's part: a word vocabulary, and a vector for each id."""
 
     kind: ClassVar[str] = "words"
-    version: ClassVar[int] = 2
 
     name: str = "words"
     config: WordVectorsConfig

@@ -125,7 +125,7 @@ DEFAULTS = {
     "target_length=100 schedule='' source_buckets=1 target_buckets=1 optimizer=OptimizerConfig "
     "precision='float32' rematerialize=False layout='data_parallel' seed=0 max_examples=None "
     "validate_every=1000 checkpoint_seconds=600.0 validation_examples=1000 sample_examples=0 "
-    "log_every=50 peak_tflops=None random_examples=False",
+    "log_every=50 peak_tflops=None random_examples=True",
     "TransformerConfig": "encoder_layers=12 decoder_layers=12 dim=768 feedforward_dim=3072 "
     "heads=12 dropout=0.1 sinusoids='hugging_face' layer_norm_epsilon=1e-05 "
     "start_vector='pad_embedding' start_id=0 norm='pre' embedding_norm=False "
@@ -192,3 +192,13 @@ def test_stage_keys_are_those_of_existing_workdirs(tmp_path, system, key):
         vocab=Vocab(config=VocabConfig(size=9), data=str(path)),
     )
     assert Workspace(tmp_path).key(stage) == key
+
+
+def test_a_stored_stage_of_first_rows_or_of_clauses_for_words_is_not_reused(tmp_path):
+    path = tmp_path / "train.jsonl"
+    path.write_text(json.dumps({"document": "猫在睡觉，狗在叫。", "summary": "猫。"}))
+    vocab = Vocab(config=VocabConfig(), data=str(path))
+    assert vocab.fingerprints(Workspace(tmp_path)).keys() == {"train", "tokens"}
+    system = override(PegasusSystem(), {"training.max_examples": 5})
+    stage = Train(config=system, data=str(path), vocab=vocab)
+    assert stage.settings()["training"] == {"max_examples": 5, "random_examples": True}

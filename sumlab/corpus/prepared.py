@@ -85,10 +85,7 @@ class PreparedCorpus(Dataset):
         """`wanted` is the `made_by` of the run that asks, which has to match."""
         from sumlab.corpus.shards import Shard, ShardStore
 
-        stored = self.record["made_by"]
-        if not self.record.get("texts"):  # Its features still serve, with the sentences of then.
-            stored, wanted = ({**s, "system": s["system"].split("@")[0]} for s in (stored, wanted))
-        self._check(stored, wanted)
+        self._check(self.record["made_by"], wanted)
         store = ShardStore(self.folder, [Shard(**s) for s in self.record["splits"][split]], limit)
         if split not in self.left_out:
             return store

@@ -8,7 +8,6 @@ import functools
 import hashlib
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from sumlab.corpus.prepared import PreparedCorpus
@@ -27,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 _VERSION = 1  # Part of the keys. Raise it when other rows come to match.
 _RECORD = "matches.json"
+_QUICK_BYTES = 4e6  # So little is compared afresh each time.
 
 
 class HeldOut(NamedTuple):
@@ -82,7 +82,7 @@ def guarded(workspace: Workspace, spec: str, unseen: tuple[HeldOut, ...] = ()) -
             filters[split] = _Filter(workspace, against, _identify(workspace, against))
             notes.append(f"Any rows of {where} that are in {', '.join(names)} are left out.")
             continue
-        found = _matches(workspace, dataset, split, against)
+        found = _matches(workspace, workspace.source(spec), split, against)
         if not (count := sum(found.counts.values())):
             continue
         sources = ", ".join(f"{n:,} in {names[int(place)]}" for place, n in found.counts.items())
@@ -151,9 +151,9 @@ def _digests(example: Example) -> tuple[list[int], list[int]]:
 def _matches(
     workspace: Workspace, dataset: Dataset, split: str, against: Sequence[HeldOut]
 ) -> _Matches:
-    """Stored, since every job of a study asks, and a corpus is long."""
+    """Stored if the data is long, since every job of a study asks."""
 
-    def write(folder: Path) -> None:
+    def count() -> _Matches:
         index, counts = _Index(workspace, against), collections.Counter[int]()
         hashed, rows = hashlib.sha256(), 0
         for rows, example in enumerate(dataset.examples(split), start=1):
@@ -161,12 +161,16 @@ def _matches(
                 counts[place] += 1
                 hashed.update(rows.to_bytes(8))
         by_place = {str(place): counts[place] for place in sorted(counts)}
-        write_record(folder / _RECORD, _Matches(rows, by_place, hashed.hexdigest())._asdict())
+        return _Matches(rows, by_place, hashed.hexdigest())
 
-    key = digest(
-        [dataset.fingerprint(split), dataset.reader_version, _identify(workspace, against)]
+    files = [source.files() for source in (dataset, *(workspace.source(h.data) for h in against))]
+    if all(files) and sum(path.stat().st_size for path in set().union(*files)) < _QUICK_BYTES:
+        return count()
+    key = [dataset.fingerprint(split), dataset.reader_version, _identify(workspace, against)]
+    folder = workspace.ensure(
+        workspace.root / "cache" / f"matches-{digest(key)}",
+        lambda folder: write_record(folder / _RECORD, count()._asdict()),
     )
-    folder = workspace.ensure(workspace.root / "cache" / f"matches-{key}", write)
     record = read_record(folder / _RECORD)
     return _Matches(*(record[name] for name in _Matches._fields))
 

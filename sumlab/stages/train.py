@@ -13,6 +13,7 @@ from sumlab.formats import read_record
 from sumlab.model_files import copy_parts, part_folders
 from sumlab.models import OwnModel, open_model, read_system, read_weights, save_model
 from sumlab.stages.documents import Reading
+from sumlab.stages.specs import is_generated
 from sumlab.stages.splits import training_split, validation_split
 from sumlab.stages.stage import digest
 from sumlab.stages.vocab import Vocab
@@ -37,7 +38,6 @@ class Train(Reading):
     """
 
     kind: ClassVar[str] = "train"
-    version: ClassVar[int] = 2
 
     name: str = "train"
     config: Trainable
@@ -57,7 +57,12 @@ class Train(Reading):
         return True
 
     def settings(self) -> dict[str, Any]:
-        return {"system": f"{name_of(self.config)}@{self.config.version}", **super().settings()}
+        found = {"system": f"{name_of(self.config)}@{self.config.version}", **super().settings()}
+        training = self.config.training
+        # Though it is the default: in a stored key that lacks it, they were the first rows.
+        if training.max_examples and training.random_examples and not is_generated(self.data):
+            found["training"] = found.get("training", {}) | {"random_examples": True}
+        return found
 
     def with_settings(self, settings: Mapping[str, Any]) -> Self:
         """A search length that the data will set makes way for the other, if that is given."""

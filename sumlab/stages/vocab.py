@@ -1,15 +1,18 @@
 """The stage that learns a tokenizer."""
 
 import dataclasses
+import functools
 import logging
 from pathlib import Path
 from typing import ClassVar
 
 from sumlab.corpus.prepared import PreparedCorpus
+from sumlab.data.dataset import Dataset
 from sumlab.files import hash_files, user_path
 from sumlab.stages.documents import Reading
 from sumlab.stages.splits import training_split
 from sumlab.stages.workspace import Workspace
+from sumlab.text.rouge_tokens import is_unspaced
 from sumlab.text.subwords import SHIFT
 from sumlab.text.vocab import VocabConfig, build_tokenizer, load_tokenizer, save_tokenizer
 
@@ -19,7 +22,6 @@ logger = logging.getLogger(__name__)
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Vocab(Reading):
     kind: ClassVar[str] = "vocab"
-    version: ClassVar[int] = 2
 
     name: str = "vocab"
     config: VocabConfig
@@ -38,7 +40,11 @@ class Vocab(Reading):
             return {"file": hash_files([user_path(self.config.file)])}
         specs = zip(("train", "also"), self.sources, strict=False)
         read = {role: self.source(workspace, spec) for role, spec in specs}
-        return {role: data.fingerprint(training_split(data)) for role, data in read.items()}
+        found = {role: data.fingerprint(training_split(data)) for role, data in read.items()}
+        # Other stored vocabularies still serve, with the tokens that they were made with.
+        if any(map(_is_unspaced, read.values())):
+            found["tokens"] = "by character"
+        return found
 
     def run(self, folder: Path, workspace: Workspace) -> None:
         dataset = self.dataset(workspace)
@@ -55,3 +61,10 @@ class Vocab(Reading):
             ):
                 logger.info("This text takes %d pieces, and not %d.", pieces, self.config.size)
         save_tokenizer(tokenizer, folder)
+
+
+@functools.lru_cache(maxsize=16)
+def _is_unspaced(dataset: Dataset) -> bool:
+    if isinstance(dataset, PreparedCorpus) or dataset.synthetic:
+        return False
+    return any(is_unspaced(row.text) for row in dataset.examples(training_split(dataset), 5))

@@ -28,7 +28,7 @@ _WINDOW = 64  # Examples whose sentences are sorted by length together, and save
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Translate(Documents):
     kind: ClassVar[str] = "translate"
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 2
 
     name: str = "translation"
     config: TranslateConfig

@@ -21,7 +21,6 @@ class EncoderStage(Reading):
     """Its folder is what `Encoder` opens. Only a random encoder reads `data`."""
 
     kind: ClassVar[str] = "encoder"
-    version: ClassVar[int] = 2
 
     name: str = "encoder"
     config: EncoderConfig

@@ -124,7 +124,7 @@ class Re3SumSystem(RankingSystem):
 class RerankerSystem(RankingSystem):
     """BiSET's fast rerank. Alone, it gives the chosen template as the summary."""
 
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 2
 
     model: RerankerConfig = dataclasses.field(default_factory=RerankerConfig)
     search: RerankerSearch = dataclasses.field(default_factory=RerankerSearch, metadata=UNKEYED)  # type: ignore[assignment]

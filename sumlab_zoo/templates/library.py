@@ -39,7 +39,6 @@ class LibraryConfig(Config):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LibraryStage(Reading):
     kind: ClassVar[str] = "library"
-    version: ClassVar[int] = 2
 
     name: str = "library"
     config: LibraryConfig = dataclasses.field(default_factory=LibraryConfig)
@@ -50,7 +49,9 @@ class LibraryStage(Reading):
 
     def fingerprints(self, workspace: Workspace) -> dict[str, str]:
         dataset = self.source(workspace)
-        return {"train": dataset.fingerprint(training_split(dataset))}
+        found = {"train": dataset.fingerprint(training_split(dataset))}
+        sampled = self.config.max_examples and not dataset.synthetic
+        return found | ({"rows": "a sample"} if sampled else {})
 
     def run(self, folder: Path, workspace: Workspace) -> None:
         dataset = self.source(workspace)

@@ -86,7 +86,11 @@ def test_a_mistake_is_named_and_changes_no_file(cli, pointer_model, tmp_path, co
 @pytest.mark.parametrize(
     ("flags", "status", "message"),
     [
-        ("--recipe=pegasus_pretrain --set=vocab.size=90000", 2, "Lower vocab.size"),
+        (
+            "--recipe=pegasus_pretrain --set=vocab.size=90000 --set=vocab.flexible=false",
+            2,
+            "Lower vocab.size",
+        ),
         ("--workdir=data.jsonl/runs", 1, "Not a directory"),
     ],
 )

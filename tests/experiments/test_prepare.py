@@ -23,7 +23,10 @@ from sumlab.data.sources import open_dataset
 from sumlab.errors import InputError
 from sumlab.formats import read_record
 from sumlab.models import read_weights
+from sumlab.stages.cells import Cell, evaluate
+from sumlab.stages.held_out import hold_out
 from sumlab.stages.stage import configure
+from sumlab.stages.workspace import Workspace
 from sumlab.text.vocab import load_tokenizer
 from sumlab.training.features import FeatureFiles, store_features
 from sumlab.training.task import featurized
@@ -102,11 +105,17 @@ def test_other_settings_are_refused(cli, prepared, tmp_path, flags, message):
     assert message in cli("train", *usual, *flags, check=False).err
 
 
-def test_a_study_refuses_to_draw_its_test_rows_from_what_was_prepared(
-    cli, corpus, prepared, tmp_path
-):
-    flags = [f"--data={corpus}", f"--corpus={prepared}", f"--workdir={tmp_path}"]
-    assert "holds test rows of web" in cli("run", "--study=pretraining", *flags, check=False).err
+def test_the_rows_that_a_study_draws_for_test_leave_what_was_prepared(corpus, prepared, tmp_path):
+    model = pegasus.finetune("test", str(corpus), pegasus.pretrain("test", str(prepared)))
+    cell = Cell(system="", result=evaluate(configure(model, SETTINGS), str(corpus)))
+    [cell] = hold_out([cell], workspace := Workspace(tmp_path))
+    pretrain = cell.result.predictions.model.init
+    wanted = made_by(pretrain.config, load_tokenizer(prepared))
+    kept = contents(pretrain.dataset(workspace).features(wanted, "train", None))[0]
+    test = {row.id for row in workspace.source(cell.result.data).examples("test")}
+    whole = {id_ for id_, _ in contents(stored(prepared, "train"))[0]}
+    assert {id_ for id_, _ in kept} == whole - test != whole
+    assert f"{len(whole & test)} rows of web are also held out" in cell.notes[0]
 
 
 def test_it_holds_no_text(cli, prepared):

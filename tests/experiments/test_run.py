@@ -140,7 +140,9 @@ def test_a_table_marks_oracles_and_an_incomplete_split(run, news, tmp_path, monk
     ]
     assert "greedy (oracle)" in outcome.out
     assert results["notes"][1:] == [
-        "Incomplete test split: 7 examples of xsum were scored, and the official one has 11,334."
+        "Scored on a random sample of at most 8 examples, the same for every system "
+        "(predict.sample_seed=0).",
+        "Incomplete test split: 7 examples of xsum were scored, and the official one has 11,334.",
     ]
 
 
@@ -156,7 +158,7 @@ def test_a_dry_run_reads_and_writes_nothing(cli, tmp_path, study):
     ("second", "message"),
     [
         ("absent", "no file or folder"),
-        ("test.jsonl", "scored on its training data"),
+        ("test.jsonl", "no train split, only test"),
         ("few.jsonl", "at least 3 different documents"),
         ("news", "Two datasets are named news"),
     ],

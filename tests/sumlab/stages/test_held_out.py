@@ -30,7 +30,7 @@ def specs(tmp_path, data, corpus, split="test", options=None):
     models = [Lead(), pegasus.finetune("test", data, pegasus.pretrain("test", corpus))]
     cells = [Cell(system="", result=evaluate(m, data, PredictConfig(split=split))) for m in models]
     lead, tuned = hold_out(cells, Workspace(tmp_path / "runs", options=options))
-    assert not (tmp_path / "runs" / "stages").exists()
+    assert not (tmp_path / "runs").exists()
     return [lead.result.data, *(stage.data for stage in lineage(tuned.result))]
 
 

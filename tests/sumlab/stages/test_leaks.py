@@ -12,6 +12,7 @@ from sumlab.data import dataset as datasets
 from sumlab.data.duplicates import digest_text
 from sumlab.data.example import Example
 from sumlab.errors import InputError
+from sumlab.stages import leaks
 from sumlab.stages.cells import Cell, evaluate
 from sumlab.stages.documents import Reading
 from sumlab.stages.held_out import hold_out, hold_out_for_training
@@ -107,6 +108,17 @@ def test_data_with_no_match_keeps_its_fingerprint_and_other_data_does_not(worksp
         assert (found.dataset.fingerprint("train") == own) == same == (not found.notes)
 
 
+def test_the_matches_of_long_data_are_counted_once(workspace, monkeypatch):
+    monkeypatch.setattr(leaks, "_QUICK_BYTES", 0)
+    write("data/train.jsonl", range(10))
+    write("data/test.jsonl", [3])
+    first = guarded(workspace, "data")
+    monkeypatch.delattr(leaks, "_Index")
+    again = guarded(Workspace(workspace.root), "data")
+    assert again.notes == first.notes != ()
+    assert again.dataset.fingerprint("train") == first.dataset.fingerprint("train")
+
+
 def test_over_half_of_its_own_training_split_stops_a_run(workspace):
     for name, shared in (("half", 5), ("more", 6)):
         write(f"{name}/train.jsonl", range(10))
@@ -176,8 +188,6 @@ def test_memory_does_not_grow_with_the_corpus(workspace):
     peaks = []
     for rows in (200, 200, 4000):  # The first also imports.
         write(name := f"corpus{len(peaks)}.jsonl", range(len(peaks), rows))
-        dataset = workspace.dataset(name)
-        dataset.count_examples("train")  # Converts it.
         tracemalloc.start()
         guarded(workspace, name, (HeldOut("held.jsonl", "test"),))
         peaks.append(tracemalloc.get_traced_memory()[1])
