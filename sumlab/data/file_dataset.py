@@ -11,7 +11,7 @@ from pathlib import Path
 from sumlab.data.columns import Row, is_plain, list_fields, normal
 from sumlab.data.dataset import UNSPLIT, Dataset, Part
 from sumlab.data.example import Example
-from sumlab.data.layout import SPLIT_WORDS, abridge, muted
+from sumlab.data.layout import NUMBERED, SPLIT_WORDS, abridge, muted
 from sumlab.data.options import ReadOptions
 from sumlab.data.readers import read_table
 from sumlab.data.rows import to_examples
@@ -80,7 +80,8 @@ class FileDataset(Dataset):
         for path in paths:
             rows = read_table(path, self._options)
             if first := next(rows, None):
-                if (twin := beginnings.setdefault(hash(repr(first[1])), path)) != path:
+                twin = beginnings.setdefault(hash(repr(first[1])), path)
+                if twin != path and not NUMBERED.match(path.name):  # That says it is a shard.
                     raise InputError(
                         f"{twin} and {path} begin with the same row, so they may be versions.\n"
                         "Choose one by its path or a glob, or move the other."

@@ -106,7 +106,8 @@ def test_a_speed_owes_nothing_to_sentences_that_an_earlier_stage_encoded(
 
     def decode(number, timed):
         seen.clear()
-        flags = [f"--set=predict.sample_seed={number}", f"--set=predict.timed={timed}"]
+        # Above the scale's limit, it gives another stage the same rows.
+        flags = [f"--set=predict.sample={100 + number}", f"--set=predict.timed={timed}"]
         (row,) = run("compare", "--set=system=STRASS", "--set=flops=inf", *flags).values()
         return len(seen), "summaries_per_second" in row
 

@@ -50,5 +50,5 @@ def test_a_sample_is_what_is_summarized_scored_and_stated(tmp_path, news, path):
         e.id for e in open_dataset(str(news)).sample("test", 5)
     ]
     (note,) = cell.notes
-    assert "at most 5 test examples" in note
+    assert "at most 5 examples" in note
     assert "predict.sample_seed=0" in note
