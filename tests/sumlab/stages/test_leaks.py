@@ -183,16 +183,21 @@ def test_nothing_trains_on_a_split_called_test(workspace):
         workspace.key(RECIPES["pointer"]("test", "only", None))
 
 
-def test_memory_does_not_grow_with_the_corpus(workspace):
-    write("held.jsonl", [1])
-    peaks = []
-    for rows in (200, 200, 4000):  # The first also imports.
-        write(name := f"corpus{len(peaks)}.jsonl", range(len(peaks), rows))
+def test_comparing_a_corpus_takes_no_more_memory_than_reading_it(workspace):
+    def peak(work):
         tracemalloc.start()
-        guarded(workspace, name, (HeldOut("held.jsonl", "test"),))
-        peaks.append(tracemalloc.get_traced_memory()[1])
+        work()
+        found = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    assert peaks[2] < peaks[1] + 8 * 4000
+        return found
+
+    write("held.jsonl", [1])
+    write("first.jsonl", range(5))
+    write("corpus.jsonl", range(rows := 3000))
+    held = (HeldOut("held.jsonl", "test"),)
+    guarded(workspace, "first.jsonl", held)  # For its imports.
+    reading = peak(lambda: workspace.source("corpus.jsonl").count_examples("train"))
+    assert peak(lambda: guarded(workspace, "corpus.jsonl", held)) < reading + 8 * rows
 
 
 def test_a_vast_corpus_is_sampled_by_shards_and_filtered_as_it_is_read(workspace, monkeypatch):
