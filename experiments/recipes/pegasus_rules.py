@@ -25,7 +25,7 @@ _CHECKPOINT_EXAMPLES = 1000  # A checkpoint's sources are cut so that it gets to
 _CHECKPOINT_SOURCES = (512, 384, 256)  # as far as the shortest of these allows.
 _LONGEST_TARGET = 128
 _COVERED = 0.95
-_EXTRACTIVE = 0.3  # Of the references' bigrams. News highlights have 0.45, and XSum has 0.15.
+_EXTRACTIVE = 0.3  # Of the references' bigrams. News highlights have 0.44, and XSum has 0.16.
 
 
 def lengths(stage: Train, profile: Profile) -> dict[str, Any]:
