@@ -1,7 +1,7 @@
 """A linear layer whose backward pass suits a CPU.
 
 For a kernel's gradient, XLA makes a transposed copy of the output's gradient, and computes all that
-leads up to it once more for that copy. Told to take it as it lies, it trains a quarter faster.
+leads up to it once more for that copy. Here it is told to take the gradient as it lies.
 """
 
 import jax
