@@ -154,7 +154,7 @@ def test_a_users_study_can_name_the_recipes():
 
 def subclasses(kind):
     for child in kind.__subclasses__():
-        if not child.__module__.startswith(("tests.", "sumlab_study_")):
+        if not child.__module__.startswith(("tests.", "sumlab_study_", "theirs.")):
             yield child
             yield from subclasses(child)
 

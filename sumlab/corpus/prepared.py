@@ -48,8 +48,11 @@ class PreparedCorpus(Dataset):
         super().__init__(name, splits, synthetic=self.record["synthetic"])
         self.left_out: dict[str, np.ndarray] = {}  # By split, the places of records.
 
-    def without(self, texts: Collection[int]) -> Self:
-        """The corpus less the rows whose documents have these values of `digest_text`."""
+    def without(self, texts: Collection[int], splits: Collection[str] | None = None) -> Self:
+        """The corpus less the rows whose documents have these values of `digest_text`.
+
+        They leave `splits`, or else every split.
+        """
         from sumlab.corpus.shards import Shard, read_texts
 
         if not texts:
@@ -61,8 +64,10 @@ class PreparedCorpus(Dataset):
             )
         held = np.fromiter(texts, np.uint64, len(texts))
         other = copy.copy(self)
-        other.left_out, other._fingerprints = {}, {}
+        other.left_out, other._fingerprints = dict(self.left_out), {}
         for split, shards in self.record["splits"].items():
+            if splits is not None and split not in splits:
+                continue
             start, places = 0, []
             for shard in (Shard(**fields) for fields in shards):
                 places.append(

@@ -100,8 +100,10 @@ def _prepared(workspace: Workspace, corpus: PreparedCorpus, against: Sequence[He
     """Its own held-out rows were left out as it was prepared, and so were those of --exclude."""
     if not corpus.record.get("texts"):
         against = [one for one in against if one.data not in corpus.record["excluded"]]
-    index = _Index(workspace, against)
-    fewer = corpus.without(index.rows | index.documents)
+    fewer, tests = corpus, [one for one in against if one.split != "validation"]
+    for split, held in (("train", against), ("validation", tests)):
+        index = _Index(workspace, held)
+        fewer = fewer.without(index.rows | index.documents, [split])
     if not (count := sum(map(len, fewer.left_out.values()))):
         return Guarded(corpus)
     note = f"{count:,} rows of {corpus.name} are also held out. Training leaves them out."
