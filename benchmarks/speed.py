@@ -17,8 +17,8 @@ from typing import Any
 from benchmarks import tables
 from benchmarks.job import Job, cores
 from benchmarks.rows import ROWS, Contestant, Row
-from sumlab.formats import read_record, write_record
-from sumlab.stages.provenance import code_version
+from sumlab.base.formats import read_record, write_record
+from sumlab.runs.workspace import code_version
 
 _ROOT = Path(__file__).parents[1]
 

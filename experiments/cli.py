@@ -11,9 +11,9 @@ from pathlib import Path
 
 from absl import flags
 
-from sumlab import hosts, interrupts
-from sumlab.errors import InputError, outcome, unknown
-from sumlab.files import user_path
+from sumlab.base.errors import InputError, outcome, unknown
+from sumlab.base.files import user_path
+from sumlab.runtime import hosts, interrupts
 
 # Each is a module of commands/, with `define(flags)` and `run(flags)`.
 COMMANDS = {
@@ -112,7 +112,7 @@ def _expand(
         if flag not in ("--flagfile", "-flagfile"):
             yield argument
         elif name := name if equals else next(rest, ""):
-            from sumlab.data.streams import read_text
+            from sumlab.base.streams import read_text
 
             path = user_path(name)
             if path.resolve() in within:

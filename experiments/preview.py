@@ -7,23 +7,22 @@ import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sumlab import compilation, hosts
+from sumlab.base.example import Example
+from sumlab.base.formats import read_record, write_record
 from sumlab.corpus.prepared import PreparedCorpus
-from sumlab.data.dataset import draw
-from sumlab.data.example import Example
-from sumlab.formats import read_record, write_record
+from sumlab.data.dataset import draw, training_split, validation_split
+from sumlab.decoding.summarizer import Summary
 from sumlab.metrics import answers, rouge
 from sumlab.metrics.predictions import Prediction
-from sumlab.models import open_summarizer
-from sumlab.progress import track
-from sumlab.stages.estimates import estimate
-from sumlab.stages.predict import Predict, PredictConfig
-from sumlab.stages.splits import training_split, validation_split
-from sumlab.stages.stage import digest, lineage
-from sumlab.stages.train import Train, held_out_ids
-from sumlab.stages.workspace import Workspace
-from sumlab.summarizer import Summary
-from sumlab_zoo.lead import Lead
+from sumlab.runs.estimates import estimate
+from sumlab.runs.predict import Predict, PredictConfig
+from sumlab.runs.stage import digest, lineage
+from sumlab.runs.train import Train, held_out_ids
+from sumlab.runs.workspace import Workspace
+from sumlab.runtime import compilation, hosts
+from sumlab.runtime.progress import track
+from sumlab.systems.models import open_summarizer
+from sumlab_zoo.baselines import Lead
 
 logger = logging.getLogger("sumlab.preview")
 

@@ -12,11 +12,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote
 
-from sumlab.errors import InputError
-from sumlab.files import atomic_write, unreadable
+from sumlab.base.errors import InputError
+from sumlab.base.files import atomic_write, unreadable
 from sumlab.report import cells, tables, text, verdicts
 from sumlab.report.plots import plan_charts, write_plots
-from sumlab.results.stored import Record, read_results
+from sumlab.runs.records import Record, read_results
 
 from .studies import STUDIES
 from .studies.claims import CLAIMS

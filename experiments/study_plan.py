@@ -5,19 +5,19 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from sumlab.base.files import user_path
 from sumlab.data.audit import official_count
-from sumlab.data.catalog import official_counts
+from sumlab.data.known import official_counts
 from sumlab.data.options import data_folder
 from sumlab.data.seeded_split import PREFIX, SeededSplit
-from sumlab.files import user_path
-from sumlab.results.stored import Record
-from sumlab.stages.cells import Cell, Setup, Study
-from sumlab.stages.estimates import estimate
-from sumlab.stages.results import check_data
-from sumlab.stages.score import Score
-from sumlab.stages.stage import Stage, lineage
-from sumlab.stages.train import Train
-from sumlab.stages.workspace import Workspace
+from sumlab.runs.estimates import estimate
+from sumlab.runs.records import Record
+from sumlab.runs.runner import check_data
+from sumlab.runs.score import Score
+from sumlab.runs.stage import Stage, lineage
+from sumlab.runs.study import Cell, Setup, Study
+from sumlab.runs.train import Train
+from sumlab.runs.workspace import Workspace
 
 from . import published
 from .published import matching

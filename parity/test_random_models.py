@@ -11,11 +11,11 @@ from transformers.models.t5.modeling_t5 import T5Attention
 from parity.theirs import AWKWARD, CORPUS, SEARCHES, TEXTS, Theirs, make_checkpoint
 from pegasus_gsg.config import TransformerConfig
 from pegasus_gsg.hugging_face.export import export
-from pegasus_gsg.relative_positions import buckets
+from pegasus_gsg.layers import buckets
 from pegasus_gsg.system import PegasusSystem
-from sumlab.config import override
-from sumlab.errors import InputError
-from sumlab.models import save_model
+from sumlab.base.config import override
+from sumlab.base.errors import InputError
+from sumlab.systems.models import save_model
 from sumlab.text.subwords import SubwordTokenizer
 from tests.pegasus_gsg.hugging_face.ours import FAMILIES, Ours
 from tests.sumlab.nn.random_weights import random_model

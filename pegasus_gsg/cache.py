@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from sumlab.nn.attention import KeyValues, MultiHeadAttention, attention_weights
-from sumlab.nn.few_rows import times_transposed
+from sumlab.nn.output import times_transposed
 
 Blocks = list[KeyValues]  # Each array is [B, 1, heads, entries, head size], which no search moves.
 

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
-from sumlab.config import Config
-from sumlab.errors import InputError
+from sumlab.base.config import Config
+from sumlab.base.errors import InputError
 
 
 def _sizes(*, layers: int, dim: int, heads: int) -> dict[str, int]:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
-from sumlab.config import Config
+from sumlab.base.config import Config
 
 _RELEASED = {
     "scoring": "released",

@@ -12,10 +12,13 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 import numpy as np
+from rich.table import Table
+from rich.text import Text
 
-from pegasus_gsg import released
+from pegasus_gsg import importance
 from pegasus_gsg.gap_config import GapConfig
 from pegasus_gsg.importance import greedy_order, independent_scores
+from sumlab.report.tables import printable
 from sumlab.text.rouge_tokens import space_out
 from sumlab.text.sentences import split_sentences
 
@@ -65,7 +68,7 @@ def choose_gaps(sentences: tuple[str, ...], config: GapConfig, seed: int, epoch:
 
 
 def read_sentences(text: str, config: GapConfig) -> tuple[str, ...]:
-    split = released.split_sentences if config.splitter == "released" else split_sentences
+    split = importance.split_as_released if config.splitter == "released" else split_sentences
     sentences = tuple(split(text))
     if config.max_words is None:
         return sentences
@@ -127,3 +130,36 @@ def _highest(priorities: np.ndarray, ratio: float, config: GapConfig) -> tuple[i
     # The sort is stable, so a tie goes to the later sentence.
     order = priorities.argsort(stable=True)[::-1]
     return tuple(sorted(order[: count_gaps(len(order), ratio, config)].tolist()))
+
+
+# § A document with its gaps and scores, for a terminal.
+
+
+def gap_table(name: str, gaps: Gaps, config: GapConfig) -> Table:
+    """A line for each sentence. Gaps are marked in words too, for terminals without colour."""
+    option = "Uniq" if config.strategy.endswith("uniq") else "Orig"
+    caption = f"Score: ROUGE1-F1 × 100 ({option}) of the sentence alone against all the others."
+    if len(gaps.sentences) < 2 and config.strategy != "none":
+        caption += " Pretraining drops a document of fewer than two sentences."
+    title = f"{name}: {config.strategy} selects {len(gaps.selected)} of {len(gaps.sentences)}"
+    table = Table(
+        title=Text(printable(title), "bold"),
+        caption=Text(caption, "dim"),
+        title_justify="left",
+        caption_justify="left",
+        box=None,
+        expand=True,
+    )
+    table.add_column("", justify="right")
+    table.add_column("Score", justify="right")
+    table.add_column("Gap")
+    table.add_column("Sentence", overflow="fold", ratio=1)
+    roles = dict.fromkeys(gaps.selected, "masked") | dict.fromkeys(gaps.visible, "visible")
+    scores = independent_scores(gaps.sentences, config)
+    for index, (sentence, score) in enumerate(zip(gaps.sentences, scores, strict=True)):
+        role = roles.get(index, "")
+        style = {"masked": "green", "visible": "cyan"}.get(role)
+        table.add_row(
+            str(index), f"{100 * score:.1f}", role, Text(printable(sentence)), style=style
+        )
+    return table

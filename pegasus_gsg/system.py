@@ -2,17 +2,141 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from pegasus_gsg.config import BASE, TransformerConfig
-from pegasus_gsg.cost import estimate
 from pegasus_gsg.gap_config import GapConfig
-from pegasus_gsg.presets import PRESETS
-from sumlab.systems import Cost, Trainable
+from sumlab.systems.system import Cost, Trainable
 from sumlab.text.tokenizer import Subwords, Tokenizer
 
 if TYPE_CHECKING:
     from sumlab.training.task import Task
+
+# § How PEGASUS was fine-tuned (Zhang et al. 2020). docs/pegasus.md gives the sources.
+
+
+class Downstream(NamedTuple):
+    source_length: int
+    target_length: int
+    alpha: float
+    learning_rate: float
+    steps: int
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "label_smoothing": 0.1,
+            "training.steps": self.steps,
+            "training.batch_size": 256,
+            "training.source_length": self.source_length,
+            "training.target_length": self.target_length,
+            "training.validate_every": 2000,
+            **_adafactor(self.learning_rate, warmup_steps=10_000),
+            "search.beam_size": 8,
+            "search.min_length": 0,
+            "search.max_length": self.target_length,
+            "search.length_penalty": "gnmt",
+            "search.alpha": self.alpha,
+        }
+
+
+def _adafactor(learning_rate: float, warmup_steps: int) -> dict[str, Any]:
+    return {
+        "training.optimizer.kind": "adafactor",
+        "training.optimizer.learning_rate": learning_rate,
+        "training.optimizer.warmup_steps": warmup_steps,
+        "training.optimizer.decay": "inverse_sqrt",
+    }
+
+
+def _low_resource(examples: int) -> dict[str, Any]:
+    return {
+        "training.max_examples": examples,
+        "training.steps": 2000,
+        "training.batch_size": min(256, examples),  # Repeats within a batch would add nothing.
+        "training.validate_every": 100,
+        **_adafactor(5e-4, warmup_steps=0),
+    }
+
+
+DOWNSTREAM = {
+    "xsum": Downstream(512, 64, 0.6, 1e-4, 130_000),
+    "cnn_dailymail": Downstream(1024, 128, 0.8, 5e-5, 220_000),
+    "newsroom": Downstream(512, 128, 0.8, 4e-4, 104_000),
+    "multi_news": Downstream(1024, 256, 0.8, 5e-5, 80_000),
+    "gigaword": Downstream(128, 32, 0.6, 8e-4, 90_000),
+    "wikihow": Downstream(512, 256, 0.6, 8e-4, 50_000),
+    "reddit_tifu": Downstream(512, 128, 0.6, 1e-4, 12_000),
+    "big_patent": Downstream(1024, 256, 0.7, 5e-3, 300_000),
+    "arxiv": Downstream(1024, 256, 0.8, 8e-4, 74_000),
+    "pubmed": Downstream(1024, 256, 0.8, 2e-4, 100_000),
+    "aeslc": Downstream(512, 32, 0.6, 2e-4, 16_000),
+    "billsum": Downstream(1024, 256, 0.6, 2e-4, 100_000),
+}
+
+PRESETS = {name: downstream.settings() for name, downstream in DOWNSTREAM.items()} | {
+    f"low_resource_{examples}": _low_resource(examples) for examples in (10, 100, 1000, 10_000)
+}
+
+
+# § The Transformer's size and arithmetic by formula, so that planning needs no JAX.
+# §
+# § FLOPs are those of matrix products, two for each multiply-add, on full-length examples.
+
+
+def estimate(system: "PegasusSystem", vocab_size: int, source: int, target: int) -> Cost:
+    model, gaps = system.model, system.gaps
+    dim, inner, heads = model.dim, model.feedforward_dim, model.heads
+    width, expansions = heads * model.head_size, 1 + model.gated_feedforward
+    decoders = 0 if gaps and gaps.strategy == "none" else model.decoder_layers
+    outputs = (target if decoders else 0) + (gaps.mlm_ratio * source if gaps else 0)
+
+    def attention(queries: int, keys: int) -> tuple[int, int]:
+        """Multiply-adds and kept numbers: four projections, and the weights twice for dropout."""
+        products = 2 * (queries + keys) * dim * width + 2 * queries * keys * width
+        vectors = 2 * queries * dim + 2 * (queries + keys) * width
+        return products, vectors + 2 * heads * queries * keys
+
+    def feedforward(length: int) -> tuple[int, int]:
+        return (expansions + 1) * length * dim * inner, 2 * length * (dim + expansions * inner)
+
+    encoder = [attention(source, source), feedforward(source)]
+    decoder = [attention(target, target), attention(target, source), feedforward(target)]
+    encoder_products, encoder_kept = map(sum, zip(*encoder, strict=True))
+    decoder_products, decoder_kept = map(sum, zip(*decoder, strict=True))
+
+    products = model.encoder_layers * encoder_products + decoders * decoder_products
+    if system.training.rematerialize:  # Each layer's input, and the inside of one layer at a time.
+        inputs = (model.encoder_layers * source + decoders * target) * dim
+        kept = inputs + max(encoder_kept, decoder_kept if decoders else 0)
+    else:
+        kept = model.encoder_layers * encoder_kept + decoders * decoder_kept
+    beams = system.search.beam_size
+    keys_and_values = 2 * model.decoder_layers * (source + beams * target) * width
+    return Cost(
+        parameters=_parameters(model, vocab_size),
+        flops=2 * (products + outputs * dim * vocab_size),
+        activations=kept + outputs * vocab_size,
+        search_state=max(encoder_kept, keys_and_values + beams * vocab_size),
+    )
+
+
+def _parameters(model: TransformerConfig, vocab_size: int) -> int:
+    dim, width = model.dim, model.heads * model.head_size
+    norm = dim if model.norm_kind == "rms" else 2 * dim
+    attention = norm + 4 * dim * width + model.attention_bias * (3 * width + dim)
+    expanded = (1 + model.gated_feedforward) * model.feedforward_dim
+    feedforward = norm + dim * (expanded + model.feedforward_dim)
+    feedforward += model.feedforward_bias * (expanded + dim)
+    positions = model.learned_positions + model.position_offset if model.learned_positions else 0
+    stack = positions * dim + norm * (model.embedding_norm + (model.norm == "pre"))
+    stack += (model.relative_buckets or 0) * model.heads
+    tables = 1 if model.tied_output else 2
+    return (
+        vocab_size * (tables * dim + model.logits_bias)
+        + 2 * stack
+        + model.encoder_layers * (attention + feedforward)
+        + model.decoder_layers * (2 * attention + feedforward)
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

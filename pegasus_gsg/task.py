@@ -11,22 +11,19 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from pegasus_gsg.framing import Framing
-from pegasus_gsg.objective import Objective
+from pegasus_gsg.objective import Framing, Objective
 from pegasus_gsg.system import PegasusSystem
 from pegasus_gsg.transformer import Transformer
-from sumlab.config import keyed_values
-from sumlab.data.example import Example
-from sumlab.decoding.summarizer import BeamSummarizer
-from sumlab.nn.few_rows import for_few_rows
-from sumlab.nn.masks import length_mask
-from sumlab.nn.output import OutputLayer
-from sumlab.nn.positions import sum_over_positions
+from sumlab.base.config import keyed_values
+from sumlab.base.example import Example
+from sumlab.decoding.beam_summarizer import BeamSummarizer
+from sumlab.decoding.summarizer import Summarizer
+from sumlab.nn.batch import Batch, Features, Shape, pad
+from sumlab.nn.layers import length_mask
+from sumlab.nn.output import OutputLayer, for_few_rows, sum_over_positions
 from sumlab.nn.weights import Weights
-from sumlab.summarizer import Summarizer
 from sumlab.text.sentences import split_sentences
 from sumlab.text.tokenizer import Subwords
-from sumlab.training.batch import Batch, Features, Shape, pad
 from sumlab.training.task import Losses, Task
 
 logger = logging.getLogger("sumlab.pegasus")

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from sumlab.nn.masks import LOG_ZERO
+from sumlab.nn.layers import LOG_ZERO
 
 
 def copy_log_prob(log_attention_BTS: Array, source_BS: Array, target_BT: Array) -> Array:

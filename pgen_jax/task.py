@@ -11,22 +11,19 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
-from pgen_jax.attention import coverage_loss
 from pgen_jax.config import PointerGeneratorSystem
-from pgen_jax.decoder import PointerGeneratorDecoder, mean_p_gen
+from pgen_jax.decoder import PointerGeneratorDecoder, TracingSummarizer, mean_p_gen
 from pgen_jax.extended_vocab import ExtendedVocab
 from pgen_jax.mixture import copy_log_prob, gold_log_prob
-from pgen_jax.model import Memory, PointerGenerator, State
-from pgen_jax.trace import TracingSummarizer
-from sumlab.data.example import Example
-from sumlab.nn.masks import length_mask
-from sumlab.nn.output import OutputLayer
-from sumlab.nn.positions import sum_over_positions
-from sumlab.summarizer import Summarizer
+from pgen_jax.model import Memory, PointerGenerator, State, coverage_loss
+from sumlab.base.example import Example
+from sumlab.decoding.summarizer import Summarizer
+from sumlab.nn.batch import Batch, Features, Shape
+from sumlab.nn.layers import length_mask
+from sumlab.nn.output import OutputLayer, sum_over_positions
 from sumlab.text.detokenize import detokenize
 from sumlab.text.sentences import CLOSERS, STOPS
 from sumlab.text.word_vocab import WordTokenizer
-from sumlab.training.batch import Batch, Features, Shape
 from sumlab.training.task import Losses, Task
 
 _LINE_ENDINGS = frozenset([*STOPS, "...", *CLOSERS]) - {"]", "}"}

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from pegasus_gsg.gap_config import GapConfig
 from pegasus_gsg.gaps import make_gaps
-from sumlab.data.example import Example
-from sumlab.errors import InputError
-from sumlab.summarizer import Summarizer, Summary
-from sumlab.systems import Baseline
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.decoding.summarizer import Summarizer, Summary
+from sumlab.systems.system import Baseline
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

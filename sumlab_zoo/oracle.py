@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Sequence
 from fractions import Fraction
 
-from sumlab.data.example import Example
-from sumlab_zoo.picker import SentencePicker, plain_words
+from sumlab.base.example import Example
+from sumlab_zoo.baselines import SentencePicker, plain_words
 
 _Ngrams = tuple[set[str], set[tuple[str, str]]]
 

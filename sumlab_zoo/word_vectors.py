@@ -7,14 +7,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from sumlab.config import UNKEYED, Config
-from sumlab.data import streams
-from sumlab.errors import InputError
-from sumlab.files import hash_files, user_path
-from sumlab.formats import write_record
-from sumlab.model_files import CONFIG, read_weights, write_weights
-from sumlab.stages.stage import Stage
-from sumlab.stages.workspace import Workspace
+from sumlab.base import streams
+from sumlab.base.config import UNKEYED, Config
+from sumlab.base.errors import InputError
+from sumlab.base.files import hash_files, user_path
+from sumlab.base.formats import write_record
+from sumlab.runs.stage import Stage
+from sumlab.runs.workspace import Workspace
+from sumlab.systems.models import CONFIG, read_weights, write_weights
 from sumlab.text.vocab import save_tokenizer
 from sumlab.text.word_vocab import RESERVED, WordTokenizer
 from sumlab.text.words import tokenize

@@ -5,9 +5,9 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from sumlab.data.example import Example
-from sumlab.summarizer import Summarizer, Summary
-from sumlab.windows import windows
+from sumlab.base.example import Example
+from sumlab.base.windows import windows
+from sumlab.decoding.summarizer import Summarizer, Summary
 
 # An example as the inner summarizer gets it, and fields to set on its summary.
 Prepared = tuple[Example, dict[str, Any]]

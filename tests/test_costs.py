@@ -16,14 +16,13 @@ from pegasus_gsg.system import PegasusSystem
 from pegasus_gsg.transformer import Transformer
 from pgen_jax.config import PointerGeneratorSystem
 from pgen_jax.model import PointerGenerator
-from sumlab.config import override
-from sumlab.nn.dropout import Dropout
+from sumlab.base.config import override
+from sumlab.nn.layers import Dropout
 from sumlab.nn.weights import Blueprint
-from sumlab_zoo.encoder.bert import Bert
-from sumlab_zoo.encoder.config import Architecture
-from sumlab_zoo.encoder.cost import KNOWN, EncoderSize
-from sumlab_zoo.pegasus_pointer.model import CopyTransformer
-from sumlab_zoo.templates.networks import BiSet, Re3Sum
+from sumlab_zoo.encoder.config import KNOWN, Architecture, EncoderSize
+from sumlab_zoo.encoder.encoder import Bert
+from sumlab_zoo.pegasus_pointer.task import CopyTransformer
+from sumlab_zoo.templates.rewriter import BiSet, Re3Sum
 from sumlab_zoo.unified.model import Unified
 
 SWITCH = (True, False)

@@ -10,12 +10,12 @@ from experiments import recipes
 from experiments.studies import STUDIES
 from pegasus_gsg.system import PegasusSystem
 from pgen_jax.config import PointerGeneratorSystem
-from sumlab.config import Config, override
-from sumlab.stages.study import Setup, plan
-from sumlab.stages.train import Train
-from sumlab.stages.vocab import Vocab
-from sumlab.stages.workspace import Workspace
-from sumlab.systems import find_system, system_names
+from sumlab.base.config import Config, override
+from sumlab.runs.study import Setup, plan
+from sumlab.runs.train import Train
+from sumlab.runs.vocab import Vocab
+from sumlab.runs.workspace import Workspace
+from sumlab.systems.system import find_system, system_names
 from sumlab.text.vocab import VocabConfig
 
 PUBLIC = {

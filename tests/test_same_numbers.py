@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from sumlab.nn.batch import Shape
 from sumlab.nn.weights import Blueprint, cast, weights_of
-from sumlab.training.batch import Shape
 from tests.pegasus_gsg import tiny as pegasus
 from tests.pgen_jax import tiny as pointer
 from tests.sumlab.nn.random_weights import random_model

@@ -9,7 +9,7 @@ import huggingface_hub
 import sumlab
 from benchmarks.job import Entry, Job, summary_outputs
 from benchmarks.ours import data
-from sumlab.models import open_model
+from sumlab.systems.models import open_model
 from sumlab.text.tokenizer import Subwords
 
 _MODEL = "facebook/bart-large-cnn"

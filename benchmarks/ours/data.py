@@ -5,9 +5,9 @@ import random
 from typing import Any
 
 from benchmarks.job import CACHE, Job, digests
-from sumlab.data.example import Example
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
 from sumlab.data.sources import open_dataset
-from sumlab.errors import InputError
 from sumlab.text.tokenizer import Tokenizer
 from sumlab.text.vocab import VocabConfig, build_tokenizer, load_tokenizer, save_tokenizer
 

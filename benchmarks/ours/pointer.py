@@ -10,10 +10,10 @@ from benchmarks.ours import data, training
 from experiments.recipes.pointer_generator import SCALES, pointer_coverage
 from pgen_jax.config import PointerGeneratorSystem
 from pgen_jax.extended_vocab import ExtendedVocab
-from sumlab.config import override
-from sumlab.data.example import Example
-from sumlab.models import read_system, save_model
+from sumlab.base.config import override
+from sumlab.base.example import Example
 from sumlab.nn.weights import Blueprint
+from sumlab.systems.models import read_system, save_model
 from sumlab.text.vocab import load_tokenizer
 from sumlab.text.word_vocab import RESERVED, WordTokenizer
 from sumlab.training.config import TrainingConfig

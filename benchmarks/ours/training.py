@@ -9,15 +9,15 @@ import jax
 import jax.numpy as jnp
 
 from benchmarks.job import Job
-from sumlab.data.example import Example
-from sumlab.models import read_weights, save_model
+from sumlab.base.example import Example
+from sumlab.nn.batch import Batch, Shape
 from sumlab.nn.weights import Blueprint, Weights
-from sumlab.systems import Trainable
+from sumlab.systems.models import read_weights, save_model
+from sumlab.systems.system import Trainable
 from sumlab.text.tokenizer import Tokenizer
-from sumlab.training.batch import Batch, Shape
 from sumlab.training.config import TrainingConfig
 from sumlab.training.features import FeatureFiles, store_features
-from sumlab.training.plan import BatchPlan
+from sumlab.training.pipeline import BatchPlan
 from sumlab.training.steps import Steps
 from sumlab.training.task import Task, featurized
 

@@ -6,9 +6,9 @@ from benchmarks.job import Entry, Job
 from benchmarks.ours import data, training
 from experiments.recipes.pegasus import finetune
 from pegasus_gsg.hugging_face.export import export
-from sumlab.config import override
-from sumlab.models import read_system
+from sumlab.base.config import override
 from sumlab.nn.weights import Blueprint
+from sumlab.systems.models import read_system
 from sumlab.text.vocab import VocabConfig, load_tokenizer
 
 _SETTINGS = {

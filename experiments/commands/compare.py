@@ -7,14 +7,14 @@ from pathlib import Path
 
 from absl import flags
 
+from sumlab.base.errors import InputError
+from sumlab.base.files import user_path
 from sumlab.data import layout
-from sumlab.errors import InputError
-from sumlab.files import user_path
-from sumlab.metrics import caveats
+from sumlab.metrics import reading
 from sumlab.metrics.comparison import Group, compare
-from sumlab.report.comparison import render_comparison
-from sumlab.results.stored import warning_notes
-from sumlab.stages.stored_scores import read_study
+from sumlab.report.text import render_comparison
+from sumlab.runs.records import warning_notes
+from sumlab.runs.score import read_study
 
 from . import scoring_flags, shared_flags
 
@@ -41,7 +41,7 @@ def define(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     groups, notes = _read_study(values) if values.workdir or values.study else _score_files(values)
-    with caveats.collect() as warnings:
+    with reading.collect_warnings() as warnings:
         result = compare(
             groups,
             baseline=values.baseline,
@@ -66,7 +66,7 @@ def _read_study(values: flags.FlagValues) -> tuple[list[Group], list[str]]:
 
 def _score_files(values: flags.FlagValues) -> tuple[list[Group], list[str]]:
     files = _name_files(values.predictions, values.prediction_column)
-    with caveats.collect() as notes:
+    with reading.collect_warnings() as notes:
         inputs = scoring_flags.Inputs(values, list(files.values()))
     systems = {name: [inputs.score(index)] for index, name in enumerate(files)}
     rows = ({"system": name, "warnings": runs[0].warnings} for name, runs in systems.items())

@@ -8,12 +8,12 @@ from typing import Any
 
 from absl import flags
 
+from sumlab.base.errors import InputError
 from sumlab.data.audit import audit
 from sumlab.data.dataset import Dataset
 from sumlab.data.jsonl import write_rows
 from sumlab.data.rows import to_row
-from sumlab.data.token_rates import Yardstick
-from sumlab.errors import InputError
+from sumlab.systems.token_rates import Yardstick
 
 from . import shared_flags
 

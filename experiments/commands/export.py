@@ -2,7 +2,7 @@
 
 from absl import flags
 
-from sumlab.models import model_path
+from sumlab.systems.models import model_path
 
 from . import shared_flags
 

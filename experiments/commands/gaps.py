@@ -9,11 +9,11 @@ from absl import flags
 
 from pegasus_gsg.gap_config import GapConfig
 from pegasus_gsg.gaps import Gaps, choose_gaps, read_sentences
-from sumlab.config import override
-from sumlab.data.example import Example
+from sumlab.base.config import override
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.base.windows import windows
 from sumlab.data.jsonl import write_rows
-from sumlab.errors import InputError
-from sumlab.windows import windows
 
 from . import shared_flags
 
@@ -67,7 +67,7 @@ def _documents(
 def _show(documents: Iterable[tuple[str, Gaps]], config: GapConfig) -> None:
     from rich.console import Console
 
-    from pegasus_gsg.display import gap_table
+    from pegasus_gsg.gaps import gap_table
 
     console = Console()
     for name, gaps in documents:

@@ -2,9 +2,9 @@
 
 from absl import flags
 
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
 
-from ..launch.sbatch import Resources, read_extra
+from ..launch.slurm import Resources, read_extra
 
 _SLURM = ("partition", "cpu_partition", "time", "gpus", "nodes", "sbatch")
 _LAUNCHERS = ("local", "processes", "slurm")

@@ -4,11 +4,10 @@ from pathlib import Path
 
 from absl import flags
 
-from sumlab.data.catalog import usual_source
-from sumlab.data.known import KNOWN
+from sumlab.data.known import KNOWN, usual_source
 from sumlab.data.options import data_folder
 from sumlab.data.sources import named_datasets
-from sumlab.systems import find_system, system_names
+from sumlab.systems.system import find_system, system_names
 
 from ..recipes import RECIPES
 from ..studies import STUDIES, title

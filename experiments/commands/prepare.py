@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
-from sumlab.config import keyed_values
+from sumlab.base.config import keyed_values
+from sumlab.base.errors import InputError
+from sumlab.base.files import user_path
 from sumlab.corpus.prepared import made_by
-from sumlab.data.dataset import Dataset, Part
+from sumlab.data.dataset import Dataset, Part, held_out_splits, training_split, validation_split
 from sumlab.data.duplicates import digest_text
 from sumlab.data.sources import open_dataset
-from sumlab.errors import InputError
-from sumlab.files import user_path
-from sumlab.models import open_model
-from sumlab.stages.splits import held_out_splits, training_split, validation_split
-from sumlab.stages.stage import check_stages, configure
-from sumlab.stages.train import Train
+from sumlab.runs.stage import check_stages, configure
+from sumlab.runs.train import Train
+from sumlab.systems.models import open_model
 from sumlab.text.tokenizer import Tokenizer
 from sumlab.text.vocab import build_tokenizer
 
@@ -83,9 +82,8 @@ def run(values: flags.FlagValues) -> None:
 
 
 def _job(values: flags.FlagValues, stage: Train, output: str) -> "Job":
-    from sumlab.corpus.launch import check_reachable
+    from sumlab.corpus.launch import check_reachable, remote_parts
     from sumlab.corpus.pipeline import Job
-    from sumlab.corpus.remote import remote_parts
 
     if "://" in stage.data:
         check_reachable(stage.data)

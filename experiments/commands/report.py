@@ -10,11 +10,11 @@ from pathlib import Path
 
 from absl import flags
 
-from sumlab.errors import InputError
-from sumlab.files import PARTIAL
+from sumlab.base.errors import InputError
+from sumlab.base.files import PARTIAL
 from sumlab.report import render_text, write_reports
-from sumlab.results import stored
-from sumlab.results.gather import gather
+from sumlab.runs import records
+from sumlab.runs.results import gather
 
 from . import shared_flags
 
@@ -33,7 +33,7 @@ def define(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     workdir = shared_flags.required_path(values, "workdir")
-    if not (folders := stored.find_studies(workdir, values.study)):
+    if not (folders := records.find_studies(workdir, values.study)):
         raise InputError(f"{workdir} has no study. Start one with `sumlab run`.")
     output = workdir if values.output is None else shared_flags.required_path(values, "output")
     for folder in folders:
@@ -44,9 +44,11 @@ def run(values: flags.FlagValues) -> None:
                 print("\n")
             target = output / folder.name
             if plan := _usable_plan(folder):
-                stored.write(target / stored.RESULTS, gather(plan, workdir))
+                records.write(target / records.RESULTS, gather(plan, workdir))
             elif target != folder:
-                stored.write(target / stored.RESULTS, stored.read_results(folder / stored.RESULTS))
+                records.write(
+                    target / records.RESULTS, records.read_results(folder / records.RESULTS)
+                )
             publish(target, plan, values.full_report, root)
             logger.info("The reports are in %s.", target)
 
@@ -55,8 +57,8 @@ def _check_target(target: Path, folder: Path) -> None:
     if target.resolve() == folder.resolve():
         if not os.access(folder, os.W_OK):
             raise InputError(f"{folder} is read-only. Give another place to write as --output.")
-    elif (target / stored.PLAN).exists() or (
-        target.exists() and not (target / stored.RESULTS).exists() and not _is_empty(target)
+    elif (target / records.PLAN).exists() or (
+        target.exists() and not (target / records.RESULTS).exists() and not _is_empty(target)
     ):
         raise InputError(f"{target} holds other files than reports. Choose another --output.")
 
@@ -77,28 +79,28 @@ def _mirror(workdir: Path) -> Iterator[Path]:
         yield Path(folder)
 
 
-def publish(folder: Path, plan: stored.Record | None, full: bool, workdir: Path) -> None:
+def publish(folder: Path, plan: records.Record | None, full: bool, workdir: Path) -> None:
     """Writes the reports for the results in `folder`, and prints their tables."""
-    results = stored.read_results(folder / stored.RESULTS)
+    results = records.read_results(folder / records.RESULTS)
     if plan:
         results["data"] = {name: plan["data"][name] | at for name, at in plan["places"].items()}
     write_reports(results, folder, workdir if plan and full else None, plots=full)
     print(render_text(results), flush=True)
 
 
-def _usable_plan(folder: Path) -> stored.Record | None:
+def _usable_plan(folder: Path) -> records.Record | None:
     """Results that have outlived their stages cannot be had again, and must not be replaced."""
-    path = folder / stored.RESULTS
-    if not (folder / stored.PLAN).exists():
-        logger.warning("Reporting %s as it stands, since it has no %s.", path, stored.PLAN)
+    path = folder / records.RESULTS
+    if not (folder / records.PLAN).exists():
+        logger.warning("Reporting %s as it stands, since it has no %s.", path, records.PLAN)
         return None
     with contextlib.suppress(InputError):  # Results that are absent or damaged are made again.
-        if _lacks_stages(stored.read_results(path), folder.parent / "stages"):
+        if _lacks_stages(records.read_results(path), folder.parent / "stages"):
             logger.warning("Reporting %s as it stands, since some of its stages are gone.", path)
             return None
-    return stored.read_plan(folder / stored.PLAN)
+    return records.read_plan(folder / records.PLAN)
 
 
-def _lacks_stages(results: stored.Record, stages: Path) -> bool:
+def _lacks_stages(results: records.Record, stages: Path) -> bool:
     names = (name for row in results["rows"] for name in row.get("stages", {}).values())
     return not all((stages / name).is_dir() for name in names)

@@ -8,22 +8,20 @@ from collections.abc import Iterator, Sequence
 
 from absl import flags
 
-from sumlab import hosts
+from sumlab.base.errors import InputError, TrainingError
+from sumlab.base.files import user_path
 from sumlab.data.seeded_split import PREFIX
-from sumlab.errors import InputError, TrainingError
-from sumlab.files import user_path
-from sumlab.results import stored
-from sumlab.results.gather import gather
-from sumlab.stages.cells import Cell, Setup, Study
-from sumlab.stages.edits import KEEP_HELP, foresee_edits, review_edits
-from sumlab.stages.held_out import hold_out, seeded_splits, with_data
-from sumlab.stages.plans import describe_plan
-from sumlab.stages.results import run_cells
-from sumlab.stages.score import Score
-from sumlab.stages.sizing import Sizer, announce
-from sumlab.stages.stage import lineage
-from sumlab.stages.study import plan
-from sumlab.stages.workspace import Workspace
+from sumlab.runs import records
+from sumlab.runs.estimates import describe_plan
+from sumlab.runs.held_out import hold_out, seeded_splits, with_data
+from sumlab.runs.results import gather
+from sumlab.runs.runner import KEEP_HELP, foresee_edits, review_edits, run_cells
+from sumlab.runs.score import Score
+from sumlab.runs.sizing import Sizer, announce
+from sumlab.runs.stage import lineage
+from sumlab.runs.study import Cell, Setup, Study, plan
+from sumlab.runs.workspace import Workspace
+from sumlab.runtime import hosts
 
 from .. import published
 from ..launch import jobs, processes, slurm
@@ -111,7 +109,7 @@ def run(values: flags.FlagValues) -> None:
         options={spec.removeprefix(PREFIX): given for spec in specs},
     )
     folder, record = workspace.root / name, planned.record()
-    hosts.from_leader(lambda: stored.write(folder / stored.PLAN, record))
+    hosts.from_leader(lambda: records.write(folder / records.PLAN, record))
     if values.launcher == "local" and not values.job:
         failed = run_cells(planned.lineages(), workspace)
     else:
@@ -129,13 +127,13 @@ def run(values: flags.FlagValues) -> None:
     if hosts.is_leader():
         earlier = None
         with contextlib.suppress(InputError):
-            earlier = stored.read_results(folder / stored.RESULTS)
-        stored.write(folder / stored.RESULTS, gather(record, workspace.root, earlier))
+            earlier = records.read_results(folder / records.RESULTS)
+        records.write(folder / records.RESULTS, gather(record, workspace.root, earlier))
         full = setup.scale != "test" if values.full_report is None else values.full_report
         report.publish(folder, record, full, workspace.root)
     if failed:
         raise TrainingError(
-            f"{failed} of {len(cells)} cells failed; {folder / stored.RESULTS} gives each cause. "
+            f"{failed} of {len(cells)} cells failed; {folder / records.RESULTS} gives each cause. "
             "The same command retries them."
         )
 

@@ -6,11 +6,10 @@ from typing import Any
 
 from absl import flags
 
-from sumlab.errors import InputError
-from sumlab.files import user_path
-from sumlab.metrics import caveats
-from sumlab.metrics.novelty import TOKENIZERS
-from sumlab.metrics.outputs import analyze
+from sumlab.base.errors import InputError
+from sumlab.base.files import user_path
+from sumlab.metrics import reading
+from sumlab.metrics.outputs import TOKENIZERS, analyze
 
 from . import scoring_flags, shared_flags
 
@@ -33,12 +32,12 @@ def run(values: flags.FlagValues) -> None:
         raise InputError("--wordnet serves --meteor=full. Give that too, or leave it out.")
     if values["novelty_tokens"].present and not values.analyze:
         raise InputError("--novelty_tokens serves --analyze. Give that too, or leave it out.")
-    with caveats.collect() as warnings:
+    with reading.collect_warnings() as warnings:
         scores, figures, of_references = _measure(values)
     scores.pop("warnings", None)
     if values.json:
         prefixed = {f"reference_{name}": value for name, value in of_references.items()}
-        print(json.dumps(scores | figures | prefixed | caveats.field(warnings)))
+        print(json.dumps(scores | figures | prefixed | reading.warnings_field(warnings)))
         return
     width = max(10, *map(len, scores))
     for name, value in scores.items():

@@ -11,12 +11,12 @@ from urllib.parse import quote
 
 from absl import flags
 
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example, digest_document
+from sumlab.base.files import user_path
 from sumlab.data.dataset import SPLIT_NAMES, UNSPLIT, Dataset
-from sumlab.data.example import Example
 from sumlab.data.options import ReadOptions
 from sumlab.data.sources import open_dataset
-from sumlab.errors import InputError
-from sumlab.files import user_path
 from sumlab.metrics.example_scores import ExampleScores, score_examples
 from sumlab.metrics.prediction_files import read_predictions, read_reference_file
 from sumlab.metrics.predictions import (
@@ -29,7 +29,6 @@ from sumlab.metrics.predictions import (
 )
 from sumlab.metrics.reading import break_lines
 from sumlab.metrics.rouge import RougeConfig
-from sumlab.summarizer import digest_document
 
 from . import shared_flags
 

@@ -4,9 +4,9 @@ import json
 
 from absl import flags
 
-from sumlab.errors import InputError
-from sumlab.report.status import render_status
-from sumlab.results import progress, stored
+from sumlab.base.errors import InputError
+from sumlab.report.text import render_status
+from sumlab.runs import records, status
 
 from . import shared_flags
 
@@ -20,17 +20,17 @@ def define(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     workdir = shared_flags.required_path(values, "workdir")
-    stages: list[stored.Record] = []
-    for folder in stored.find_studies(workdir, values.study):
-        if (folder / stored.PLAN).exists():
-            stages += progress.of_study(workdir, stored.read_plan(folder / stored.PLAN))
+    stages: list[records.Record] = []
+    for folder in records.find_studies(workdir, values.study):
+        if (folder / records.PLAN).exists():
+            stages += status.of_study(workdir, records.read_plan(folder / records.PLAN))
         elif values.study:
             raise InputError(
-                f"There is no {folder / stored.PLAN}. Run the study again to write it; "
+                f"There is no {folder / records.PLAN}. Run the study again to write it; "
                 "finished stages are reused."
             )
     if values.study is None:
-        stages += progress.of_others(workdir, {stage["folder"] for stage in stages})
+        stages += status.of_others(workdir, {stage["folder"] for stage in stages})
     if not stages:
         raise InputError(f"{workdir} has no stages. Give the --workdir of a run or a training.")
     print(json.dumps({"stages": stages}) if values.json else render_status(stages))

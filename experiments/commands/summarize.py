@@ -9,22 +9,26 @@ from typing import Any
 
 from absl import flags
 
-from sumlab import hosts
-from sumlab.config import keyed_values, override
+from sumlab.base.config import keyed_values, override
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.base.files import user_path
 from sumlab.data.dataset import Dataset
-from sumlab.data.example import Example
 from sumlab.data.fields import read_text
 from sumlab.data.jsonl import write_rows
 from sumlab.decoding.resume import write_summaries
-from sumlab.errors import InputError
-from sumlab.files import user_path
-from sumlab.models import load, model_path, open_model
-from sumlab.progress import track
-from sumlab.stages.stage import digest
-from sumlab.summarizer import Summarizer
-from sumlab.systems import find_named
-from sumlab_zoo.cross_lingual.config import TranslateConfig, TranslatorConfig
-from sumlab_zoo.cross_lingual.translator import Translating, identify
+from sumlab.decoding.summarizer import Summarizer
+from sumlab.runs.stage import digest
+from sumlab.runtime import hosts
+from sumlab.runtime.progress import track
+from sumlab.systems.models import load, model_path, open_model
+from sumlab.systems.system import find_named
+from sumlab_zoo.cross_lingual.translation import (
+    TranslateConfig,
+    Translating,
+    TranslatorConfig,
+    identify,
+)
 
 from . import shared_flags
 

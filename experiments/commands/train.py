@@ -7,20 +7,20 @@ from pathlib import Path
 
 from absl import flags
 
-from sumlab import hosts
+from sumlab.base.errors import InputError, outcome, unknown
+from sumlab.base.files import user_path
 from sumlab.corpus.prepared import MANIFEST
+from sumlab.data.dataset import training_split
+from sumlab.data.derived import is_generated
 from sumlab.decoding.config import SearchConfig
-from sumlab.errors import InputError, outcome, unknown
-from sumlab.files import user_path
-from sumlab.stages.edits import KEEP_HELP, review_edits
-from sumlab.stages.held_out import hold_out_for_training
-from sumlab.stages.plans import describe_plan
-from sumlab.stages.sizing import Sizer, announce
-from sumlab.stages.specs import is_generated
-from sumlab.stages.splits import training_split
-from sumlab.stages.stage import check_stages, configure, lineage
-from sumlab.stages.train import Train, trained_model
-from sumlab.stages.workspace import Workspace
+from sumlab.runs.estimates import describe_plan
+from sumlab.runs.held_out import hold_out_for_training
+from sumlab.runs.runner import KEEP_HELP, review_edits
+from sumlab.runs.sizing import Sizer, announce
+from sumlab.runs.stage import check_stages, configure, lineage
+from sumlab.runs.train import Train, trained_model
+from sumlab.runs.workspace import Workspace
+from sumlab.runtime import hosts
 
 from ..preview import affordable_rows, preview
 from ..recipes import RECIPES, SCALES

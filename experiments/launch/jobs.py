@@ -5,16 +5,65 @@ tables. A job is `sumlab run` with the study's flags and `--job=NAME`, so it pla
 """
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import os
+import re
+import signal
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from types import ModuleType
 
-from sumlab import hosts
-from sumlab.errors import InputError
-from sumlab.results import failures, states
-from sumlab.stages.score import Score
-from sumlab.stages.stage import Stage, lineage
-from sumlab.stages.study import Cell
-from sumlab.stages.workspace import Workspace
+from sumlab.base.errors import InputError
+from sumlab.runs import states
+from sumlab.runs.score import Score
+from sumlab.runs.stage import Stage, lineage
+from sumlab.runs.study import Cell
+from sumlab.runs.workspace import Workspace
+from sumlab.runtime import hosts
+
+from ..cli import main
+
+# § What submitit calls in a job. Only this function's name and some strings reach it.
+
+WARNING_SIGNAL = "USR2"  # NCCL may catch USR1.
+STOPPED = 128 + signal.SIGTERM  # The exit status of a job that has saved, and can continue.
+
+
+def work(arguments: Sequence[str], folder: str, environment: Mapping[str, str | None]) -> None:
+    """Runs `sumlab ARGUMENTS` in `folder`. In `environment`, None unsets a variable."""
+    # submitit would ignore SIGTERM, and on the warning it would exit with nothing saved.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(STOPPED))  # Until `main` has its own.
+    warning = signal.Signals[f"SIG{WARNING_SIGNAL}"]
+    signal.signal(warning, lambda *_: signal.raise_signal(signal.SIGTERM))
+
+    os.chdir(folder)
+    for name, value in environment.items():
+        os.environ.pop(name, None)
+        if value is not None:
+            os.environ[name] = value
+    status = main(arguments)
+    for number in (warning, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)  # A late one must not change the status.
+    if status:
+        sys.exit(status)
+
+
+# § What both of submitit's executors need.
+
+
+def import_submitit(root: Path) -> ModuleType:
+    """The library, if it is installed and can keep its files in this workdir."""
+    if tag := re.search("%[jtaA]", str(root.absolute())):
+        raise InputError(
+            f"submitit would put a job's number in place of {tag[0]} in {str(root.absolute())!r}. "
+            "Choose a --workdir without it."
+        )
+    try:
+        import submitit
+    except ImportError:
+        raise InputError("This launcher needs submitit: pip install submitit.") from None
+    return submitit
+
 
 TABLES = "tables"
 
@@ -73,7 +122,7 @@ def run_job(name: str, cells: Sequence[Cell], workspace: Workspace) -> None:
         workspace.complete(jobs[name].stage)
     except Exception as error:
         if hosts.is_leader() and Path(name).name == name:
-            failures.record(workspace.root, name, str(error) or type(error).__name__)
+            states.record_failure(workspace.root, name, str(error) or type(error).__name__)
         raise
 
 
@@ -83,4 +132,4 @@ def obstacle(stage: Stage, workspace: Workspace) -> str | None:
         return None
     root, name = workspace.root, workspace.folder(stage).name
     unfinished = f"Its job did not finish. Its log is in {job_folder(root, name)}."
-    return failures.cause(root, name) or unfinished
+    return states.cause_of_failure(root, name) or unfinished

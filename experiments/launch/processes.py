@@ -8,14 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sumlab import interrupts
-from sumlab.results import failures
-from sumlab.stages.study import Cell
-from sumlab.stages.workspace import Workspace
+from sumlab.runs import states
+from sumlab.runs.study import Cell
+from sumlab.runs.workspace import Workspace
+from sumlab.runtime import interrupts
 
-from .executors import import_submitit
-from .jobs import is_finished, job_folder, unfinished_jobs
-from .worker import work
+from .jobs import import_submitit, is_finished, job_folder, unfinished_jobs, work
 
 logger = logging.getLogger("sumlab.launch")
 
@@ -31,7 +29,7 @@ def run_jobs(arguments: Sequence[str], cells: Sequence[Cell], workspace: Workspa
         if not all(is_finished(parent, workspace) for parent in job.stage.parents.values()):
             continue
         folder = job_folder(workspace.root, job.name)
-        failures.forget(workspace.root, job.name)
+        states.forget_failure(workspace.root, job.name)
         executor = submitit.LocalExecutor(folder)
         executor.update_parameters(timeout_min=_NO_TIME_LIMIT, stderr_to_stdout=True)
         command = [*arguments, f"--job={job.name}"]

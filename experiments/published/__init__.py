@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from importlib import resources
 from typing import Any, Literal
 
-from sumlab.errors import unknown
+from sumlab.base.errors import unknown
 
 REFERENCES = "reference summaries"
 

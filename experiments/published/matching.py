@@ -9,16 +9,15 @@ from difflib import SequenceMatcher
 from pathlib import PurePath
 from typing import Any
 
+from sumlab.base.errors import InputError
 from sumlab.data import seeded_split
 from sumlab.data.known import KNOWN
-from sumlab.errors import InputError
 from sumlab.metrics.rouge import RougeConfig
-from sumlab.results.departures import Settings, between, data_name, identify, settings_of
-from sumlab.stages.cells import Cell, Setup, Study
-from sumlab.stages.score import Score
-from sumlab.stages.stage import lineage
-from sumlab.stages.study import plan
-from sumlab.systems import Baseline, name_of
+from sumlab.runs.results import Settings, between, data_name, identify, settings_of
+from sumlab.runs.score import Score
+from sumlab.runs.stage import lineage
+from sumlab.runs.study import Cell, Setup, Study, plan
+from sumlab.systems.system import Baseline, name_of
 
 from ..studies import STUDIES
 from . import Published

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from sumlab.stages.train import Train
+from sumlab.runs.train import Train
 
-from . import dpp, extractive, pegasus, pegasus_pointer, pointer_generator, qfe, templates, unified
+from . import dpp, extractive, pegasus, pointer_generator, qfe, templates, unified
 
 __all__ = ["RECIPES"]
 
@@ -17,7 +17,7 @@ RECIPES: dict[str, Callable[..., Train]] = {
     "pointer_coverage": pointer_generator.pointer_coverage,
     "pegasus_pretrain": pegasus.pretrain,
     "pegasus_finetune": pegasus.finetune,
-    "pegasus_pointer": pegasus_pointer.pegasus_pointer,
+    "pegasus_pointer": pegasus.pegasus_pointer,
     "bertext": extractive.bertext,
     "matchsum": extractive.matchsum,
     "strass": extractive.strass,

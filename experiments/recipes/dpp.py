@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sumlab.config import override
-from sumlab.stages.profile import Profile
-from sumlab.stages.train import Train, sized_like
-from sumlab.stages.vocab import Vocab
-from sumlab.systems import Trainable
+from sumlab.base.config import override
+from sumlab.runs.sizing import Profile
+from sumlab.runs.train import Train, sized_like
+from sumlab.runs.vocab import Vocab
+from sumlab.systems.system import Trainable
 from sumlab.text.vocab import VocabConfig
 from sumlab.training.config import OptimizerConfig, TrainingConfig
 from sumlab_zoo.dpp.config import CapsuleConfig, CapsuleSystem, CapsuleTrain, DppSystem, DppTrain

@@ -3,22 +3,47 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sumlab.config import override
-from sumlab.data import catalog
-from sumlab.errors import InputError
-from sumlab.model_files import CONFIG, part_folders
-from sumlab.stages.profile import Profile
-from sumlab.stages.train import Train, sized_like
-from sumlab.systems import SelectionConfig, Trainable
+from sumlab.base.config import override
+from sumlab.base.errors import InputError
+from sumlab.data import known
+from sumlab.runs.sizing import Profile
+from sumlab.runs.train import Train, sized_like
+from sumlab.runs.vocab import Vocab
+from sumlab.systems.models import CONFIG, part_folders
+from sumlab.systems.system import SelectionConfig, Trainable
+from sumlab.text.vocab import VocabConfig
 from sumlab.training.config import OptimizerConfig, TrainingConfig
 from sumlab_zoo.bertext.config import BertExtConfig, BertExtSearch, BertExtSystem
-from sumlab_zoo.encoder.config import read_architecture
+from sumlab_zoo.encoder.config import EncoderConfig, read_architecture
+from sumlab_zoo.encoder.stage import EncoderStage
 from sumlab_zoo.extractive.config import SentenceTrain
 from sumlab_zoo.matchsum.config import CandidateConfig, MatcherConfig, MatchSumSystem, MatchSumTrain
 from sumlab_zoo.strass.config import StrassSearch, StrassSystem
 
 from . import rules
-from .encoders import encoder_stage
+
+# § The encoder that each scale gives to the systems that need one.
+
+_ENCODERS = {
+    "test": EncoderConfig(dim=8, vocab=VocabConfig(kind="bpe", size=150, max_examples=32)),
+    "demo": EncoderConfig(dim=48, vocab=VocabConfig(kind="bpe", size=1600, max_examples=1000)),
+    "cpu": EncoderConfig(name="sentence-transformers/all-MiniLM-L6-v2"),
+    "paper": EncoderConfig(name="google-bert/bert-base-uncased"),
+}
+
+
+def encoder_stage(scale: str, data: str) -> EncoderStage:
+    config = _ENCODERS[scale]
+    rule = None if config.name else rules.where_untuned(_vocabulary, scale, data)
+    return EncoderStage(config=config, data=data, rule=rule)
+
+
+def _vocabulary(stage: EncoderStage, profile: Profile) -> dict[str, Any]:
+    if stage.config.name or "vocab.size" in stage.given:
+        return {}
+    words = Vocab(config=stage.config.vocab, data=stage.data)
+    return {"vocab.size": rules.vocabulary(words, profile)["size"], "vocab.flexible": True}
+
 
 _PRETRAINED_DIM = 128  # An encoder this wide is not one of the small scales' random ones.
 _MOST_SENTENCES = 9
@@ -161,7 +186,7 @@ SCALES = {"test": _TEST, "demo": _DEMO, "cpu": _CPU, "paper": _PAPER}
 
 
 def budget(data: str) -> Budget:
-    return BUDGETS.get(catalog.identify(data) or "", BUDGETS["cnn_dailymail"])
+    return BUDGETS.get(known.identify(data) or "", BUDGETS["cnn_dailymail"])
 
 
 def bertext(scale: str, data: str, init: Path | None = None) -> Train:

@@ -3,14 +3,10 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pgen_jax.config import (
-    PointerGeneratorConfig,
-    PointerGeneratorSystem,
-    PointerSearchConfig,
-)
-from sumlab.config import override
-from sumlab.stages.train import Train, sized_like
-from sumlab.stages.vocab import Vocab
+from pgen_jax.config import PointerGeneratorConfig, PointerGeneratorSystem, PointerSearchConfig
+from sumlab.base.config import override
+from sumlab.runs.train import Train, sized_like
+from sumlab.runs.vocab import Vocab
 from sumlab.text.vocab import VocabConfig
 from sumlab.training.config import OptimizerConfig, TrainingConfig
 

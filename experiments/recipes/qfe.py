@@ -3,19 +3,19 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sumlab.config import override
-from sumlab.stages.profile import Profile
-from sumlab.stages.stage import configure
-from sumlab.stages.train import Train, sized_like
-from sumlab.stages.vocab import Vocab
-from sumlab.systems import Trainable
+from sumlab.base.config import override
+from sumlab.runs.sizing import Profile
+from sumlab.runs.stage import configure
+from sumlab.runs.train import Train, sized_like
+from sumlab.runs.vocab import Vocab
+from sumlab.systems.system import Trainable
 from sumlab.text.vocab import VocabConfig
 from sumlab.training.config import OptimizerConfig, TrainingConfig
 from sumlab_zoo.qfe.config import QfeConfig, QfeSearchConfig, QfeSystem, QfeTrain
 from sumlab_zoo.word_vectors import WordVectors, WordVectorsConfig
 
 from . import rules
-from .encoders import encoder_stage
+from .extractive import encoder_stage
 
 _ENCODER_LAYERS = 3
 _GLOVE = WordVectorsConfig(size=400_000)

@@ -4,14 +4,13 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-from sumlab.data import catalog
+from sumlab.data import known
+from sumlab.data.derived import is_generated
 from sumlab.decoding.config import SearchConfig
-from sumlab.stages.profile import Profile
-from sumlab.stages.sizing import adjusted
-from sumlab.stages.specs import is_generated
-from sumlab.stages.stage import Rule
-from sumlab.stages.train import Train
-from sumlab.stages.vocab import Vocab
+from sumlab.runs.sizing import Profile, adjusted
+from sumlab.runs.stage import Rule
+from sumlab.runs.train import Train
+from sumlab.runs.vocab import Vocab
 
 _COVERED = 0.95  # The share of texts that a limit should leave whole.
 _FEWEST_IDS = 300
@@ -23,7 +22,7 @@ def where_untuned(rule: Rule, scale: str, data: str, tuned_on: Collection[str] =
     """`rule`, unless the recipe's sizes stand: `paper`'s, `test`'s, `demo`'s on generated text,
     and `cpu`'s on the public sets that they were `tuned_on`."""
     if scale == "cpu":
-        return None if catalog.identify(data) in tuned_on else rule
+        return None if known.identify(data) in tuned_on else rule
     return rule if scale == "demo" and not is_generated(data) else None
 
 

@@ -4,14 +4,14 @@ import dataclasses
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sumlab.config import flatten, override
-from sumlab.data import catalog
-from sumlab.errors import InputError
-from sumlab.models import open_model
-from sumlab.stages.profile import Profile
-from sumlab.stages.train import Train, sized_like
-from sumlab.stages.vocab import Vocab
-from sumlab.systems import Trainable, name_of
+from sumlab.base.config import flatten, override
+from sumlab.base.errors import InputError
+from sumlab.data import known
+from sumlab.runs.sizing import Profile
+from sumlab.runs.train import Train, sized_like
+from sumlab.runs.vocab import Vocab
+from sumlab.systems.models import open_model
+from sumlab.systems.system import Trainable, name_of
 from sumlab.text.vocab import VocabConfig
 from sumlab.training.config import OptimizerConfig, TrainingConfig
 from sumlab_zoo.templates.config import (
@@ -160,7 +160,7 @@ def reranker(scale: str, data: str) -> Train:
 
 def _sized(scale: str, data: str) -> Re3SumSystem:
     system = SCALES[scale].re3sum
-    if scale not in ("cpu", "paper") or catalog.identify(data) == "gigaword":
+    if scale not in ("cpu", "paper") or known.identify(data) == "gigaword":
         return system
     pointer = flatten(pointer_generator.SCALES[scale].pointer)
     limits = {path: pointer[path] for path in _LIMITS}

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sumlab.config import override
-from sumlab.stages.train import Train, sized_like
-from sumlab.systems import Trainable
+from sumlab.base.config import override
+from sumlab.runs.train import Train, sized_like
+from sumlab.systems.system import Trainable
 from sumlab_zoo.unified.config import (
     ExtractorConfig,
     UnifiedConfig,

@@ -1,7 +1,7 @@
 """Studies. The first line of each one's docstring is its table's title."""
 
-from sumlab.errors import InputError, unknown
-from sumlab.stages.cells import Study
+from sumlab.base.errors import InputError, unknown
+from sumlab.runs.study import Study
 
 from .compare import compare
 from .constrained import constrained

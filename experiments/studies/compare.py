@@ -4,15 +4,13 @@ import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 
-from sumlab.errors import InputError, unknown
-from sumlab.stages.cells import Cell, Setup, evaluate
-from sumlab.stages.predict import PredictConfig
-from sumlab.stages.train import Train
+from sumlab.base.errors import InputError, unknown
+from sumlab.runs.predict import PredictConfig
+from sumlab.runs.study import Cell, Setup, evaluate
+from sumlab.runs.train import Train
 
-from ..recipes import extractive, pegasus, pegasus_pointer, templates, unified
-from .budgets import sampled
-from .data import datasets, is_synthetic, pretraining_corpus
-from .equal_compute import flops_of, steps_within
+from ..recipes import extractive, pegasus, templates, unified
+from .common import datasets, flops_of, is_synthetic, pretraining_corpus, sampled, steps_within
 from .pointer_generator import four_systems
 from .pretraining import with_and_without
 
@@ -47,9 +45,9 @@ def _chosen(setup: Setup, data: str, names: Sequence[str]) -> list[Cell]:
 
 def _relatives(setup: Setup, data: str, part: PredictConfig) -> Iterator[Cell]:
     scale = setup.scale
-    copying = pegasus_pointer.pretrain(scale, pretraining_corpus(setup))
+    copying = pegasus.pretrain_pointer(scale, pretraining_corpus(setup))
     rows: dict[str, tuple[Train | str, str | None]] = {  # With the paper's row.
-        "PEGASUS + pointer": (pegasus_pointer.pegasus_pointer(scale, data, copying), None),
+        "PEGASUS + pointer": (pegasus.pegasus_pointer(scale, data, copying), None),
         "unified": (unified.unified(scale, data), "unified model with inconsistency loss"),
         "Re3Sum": (templates.re3sum(scale, data), "Re3Sum"),
         "BiSET": (templates.biset(scale, data), "BiSET"),

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from sumlab.stages.cells import Cell, Setup, evaluate
+from sumlab.runs.study import Cell, Setup, evaluate
 
 from ..recipes.pointer_generator import pointer_coverage
-from .budgets import sampled
-from .data import datasets
+from .common import datasets, sampled
 
 _COUNT, _ORIGIN = "search.keywords", "search.keywords_from"
 _LABELS = {"source": "{} TextRank word{}", "reference": "{} reference word{} (oracle)"}

@@ -4,13 +4,11 @@ import dataclasses
 import itertools
 from collections.abc import Iterator
 
-from sumlab.data import mixture, shuffled
-from sumlab.stages.cells import Cell, Setup, evaluate
+from sumlab.data import derived
+from sumlab.runs.study import Cell, Setup, evaluate
 
 from ..recipes import pegasus
-from .budgets import for_sweep, sampled
-from .data import datasets
-from .guards import objective_of
+from .common import datasets, for_sweep, objective_of, sampled
 
 # News, other text, and the documents to take from each. HugeNews was never released, so the part
 # of C4 that comes from news sites stands in for it.
@@ -33,8 +31,8 @@ def corpus(setup: Setup) -> Iterator[Cell]:
     news, other, documents = _CORPORA[setup.scale]
     corpora = setup.sweep("corpus", (news, setup.corpus or other))
     corpora = list(dict.fromkeys([*corpora, *filter(None, [setup.corpus])]))
-    texts = list(dict.fromkeys(spec.removeprefix(shuffled.PREFIX) for spec in corpora))
-    pooled = mixture.PREFIX + ",".join(texts) if len(texts) > 1 else texts[0]
+    texts = list(dict.fromkeys(spec.removeprefix(derived.SHUFFLED) for spec in corpora))
+    pooled = derived.MIX + ",".join(texts) if len(texts) > 1 else texts[0]
     beyond_news = ("wikihow", "reddit_tifu") if setup.scale == "paper" else ("aeslc",)
 
     for spec, count in itertools.product(corpora, setup.sweep(_DOCUMENTS, (documents,))):

@@ -3,14 +3,13 @@
 import dataclasses
 from collections.abc import Iterator
 
-from sumlab.config import flatten
-from sumlab.stages.cells import Cell, Setup, evaluate
-from sumlab.stages.stage import configure
-from sumlab.stages.train import Train
+from sumlab.base.config import flatten
+from sumlab.runs.stage import configure
+from sumlab.runs.study import Cell, Setup, evaluate
+from sumlab.runs.train import Train
 
 from ..recipes.pointer_generator import pointer_coverage
-from .budgets import for_sweep, sampled
-from .data import datasets
+from .common import datasets, for_sweep, sampled
 
 _WEIGHT, _BLOCKING = "model.coverage.loss_weight", "search.no_repeat_ngram"
 _NOTE = "Every row has as many steps as the pointer and its late phase together."

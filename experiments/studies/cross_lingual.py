@@ -6,17 +6,20 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
+from sumlab.base.errors import InputError
 from sumlab.data.seeded_split import PREFIX
-from sumlab.errors import InputError
-from sumlab.stages.cells import Cell, Setup, evaluate
-from sumlab.stages.stage import configure
-from sumlab.stages.train import Train
-from sumlab_zoo.cross_lingual.config import SYNTHETIC, TranslateConfig, TranslatorConfig
-from sumlab_zoo.cross_lingual.stage import Translate
+from sumlab.runs.stage import configure
+from sumlab.runs.study import Cell, Setup, evaluate
+from sumlab.runs.train import Train
+from sumlab_zoo.cross_lingual.translation import (
+    SYNTHETIC,
+    Translate,
+    TranslateConfig,
+    TranslatorConfig,
+)
 
 from ..recipes.pointer_generator import pointer, pointer_coverage
-from .budgets import sampled
-from .data import datasets, is_synthetic
+from .common import datasets, is_synthetic, sampled
 
 _GERMAN = "scitldr_de_mt"  # Its documents are the way out of the round trip already.
 _OF_ONE_STAGE = [f"translate.{name}" for name in ("column", "source", "target", "prefix")]

@@ -3,12 +3,11 @@
 import dataclasses
 from collections.abc import Iterator
 
-from pegasus_gsg.presets import DOWNSTREAM
-from sumlab.stages.cells import Cell, Setup, evaluate
+from pegasus_gsg.system import DOWNSTREAM
+from sumlab.runs.study import Cell, Setup, evaluate
 
 from ..recipes import pegasus
-from .budgets import sampled
-from .data import datasets
+from .common import datasets, sampled
 from .pretraining import with_and_without
 
 # The one pretrained checkpoint that the authors released. No other name says how it was trained.

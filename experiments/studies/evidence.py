@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from sumlab.data.sources import SYNTHETIC_QUESTIONS
-from sumlab.stages.cells import Cell, Setup, evaluate
+from sumlab.data.dataset import SYNTHETIC_QUESTIONS
+from sumlab.runs.study import Cell, Setup, evaluate
 
 from ..recipes.qfe import baseline, qfe
-from .data import held_out, is_synthetic
+from .common import held_out, is_synthetic
 
 
 def evidence(setup: Setup) -> Iterator[Cell]:

@@ -4,19 +4,18 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-from sumlab.config import flatten
-from sumlab.data import catalog
-from sumlab.stages.cells import Cell, Setup, evaluate
-from sumlab.stages.train import Train
-from sumlab.systems import Baseline
+from sumlab.base.config import flatten
+from sumlab.data import known
+from sumlab.runs.study import Cell, Setup, evaluate
+from sumlab.runs.train import Train
+from sumlab.systems.system import Baseline
+from sumlab_zoo.baselines import Lead
 from sumlab_zoo.encoder.config import EncoderConfig
 from sumlab_zoo.encoder.stage import EncoderStage
-from sumlab_zoo.lead import Lead
 from sumlab_zoo.oracle import Oracle
 
 from ..recipes.extractive import bertext, matchsum, strass
-from .budgets import sampled
-from .data import datasets
+from .common import datasets, sampled
 
 _ROBERTA = EncoderConfig(name="FacebookAI/roberta-base")
 # The paper names these datasets' rows by their numbers of sentences.
@@ -27,7 +26,7 @@ _SHORT_ROWS = {"BertExt": "BertExt (2 sentences)", "MatchSum (BERT-base)": "Matc
 def extractive(setup: Setup) -> Iterator[Cell]:
     """BertExt, MatchSum and STRASS, between the lead and the oracles."""
     for data in datasets(setup, "cnn_dailymail"):
-        names = _SHORT_ROWS if catalog.identify(data) in _SHORT else {}
+        names = _SHORT_ROWS if known.identify(data) in _SHORT else {}
         for label, model, swept, published in _rows(setup, data):
             yield Cell(
                 system=label,

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from sumlab.stages.cells import Cell, Setup, evaluate
+from sumlab.runs.study import Cell, Setup, evaluate
 from sumlab_zoo.gap_sentences import GapSentences
 
-from .budgets import sampled
-from .data import datasets
+from .common import datasets, sampled
 
 STRATEGIES = {
     "random": "Random",

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 
-from sumlab.errors import InputError
-from sumlab.stages.cells import Cell, Setup, evaluate
-from sumlab.stages.stage import configure
+from sumlab.base.errors import InputError
+from sumlab.runs.stage import configure
+from sumlab.runs.study import Cell, Setup, evaluate
 
 from ..recipes import pegasus
-from .budgets import for_sweep, sampled
-from .data import datasets, pretraining_corpus
-from .guards import gap_sentences_of
+from .common import datasets, for_sweep, gap_sentences_of, pretraining_corpus, sampled
 
 _RATIOS = {
     "test": (0.3, 0.45),

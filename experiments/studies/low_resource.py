@@ -4,17 +4,15 @@ import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
-from pegasus_gsg.presets import DOWNSTREAM
-from sumlab.stages.cells import Cell, Setup, evaluate
-from sumlab.stages.given import Given, GivenConfig
-from sumlab.stages.stage import configure
-from sumlab.stages.train import Train
-from sumlab.stages.vocab import Vocab
+from pegasus_gsg.system import DOWNSTREAM
+from sumlab.runs.given import Given, GivenConfig
+from sumlab.runs.stage import configure
+from sumlab.runs.study import Cell, Setup, evaluate
+from sumlab.runs.train import Train
+from sumlab.runs.vocab import Vocab
 
 from ..recipes import pegasus
-from .budgets import for_sweep, sampled
-from .data import datasets, pretraining_corpus
-from .guards import objective_of
+from .common import datasets, for_sweep, objective_of, pretraining_corpus, sampled
 
 _EXAMPLES = "finetune.training.max_examples"
 _COUNTS = {"test": (0, 4, 16), "demo": (0, 10, 100, 1000)}

@@ -3,20 +3,19 @@
 import dataclasses
 from collections.abc import Iterator
 
-from sumlab.config import flatten
+from sumlab.base.config import flatten
 from sumlab.metrics.rouge import RougeConfig
-from sumlab.stages.cells import Cell, Setup, evaluate
-from sumlab.stages.released import Released, ReleasedOutputs
-from sumlab.stages.score import Score
-from sumlab.stages.stage import configure
-from sumlab.stages.train import Train
-from sumlab.systems import Baseline
+from sumlab.runs.predict import Released, ReleasedOutputs
+from sumlab.runs.score import Score
+from sumlab.runs.stage import configure
+from sumlab.runs.study import Cell, Setup, evaluate
+from sumlab.runs.train import Train
+from sumlab.systems.system import Baseline
+from sumlab_zoo.baselines import Lead, TextRank
 from sumlab_zoo.dpp.config import DppSearchConfig
-from sumlab_zoo.lead import Lead
-from sumlab_zoo.textrank import TextRank
 
 from ..recipes.dpp import COMBINED, dpp, dpp_cosine
-from .data import datasets, held_out
+from .common import datasets, held_out
 
 _WORDS = "search.max_words"
 _DUC = "duc2004_task2"

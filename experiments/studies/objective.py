@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sumlab.errors import InputError
-from sumlab.stages.cells import Cell, Setup, evaluate
+from sumlab.base.errors import InputError
+from sumlab.runs.study import Cell, Setup, evaluate
 
 from ..recipes import pegasus
-from .budgets import for_sweep, sampled
-from .data import datasets, pretraining_corpus
+from .common import datasets, for_sweep, gap_sentences_of, pretraining_corpus, sampled
 from .gap_sentences import STRATEGIES, gap_sentences
-from .guards import gap_sentences_of
 
 
 def objective(setup: Setup) -> Iterator[Cell]:

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
-from sumlab.errors import InputError
-from sumlab.files import user_path
-from sumlab.own_code import is_sumlabs
-from sumlab.stages.cells import Cell, Setup, Study
+from sumlab.base.errors import InputError
+from sumlab.base.files import user_path
+from sumlab.base.own_code import is_sumlabs
+from sumlab.runs.study import Cell, Setup, Study
 
 
 def load_study(file: str, function: str) -> tuple[str, Study]:

@@ -2,14 +2,11 @@
 
 from collections.abc import Iterator
 
-from sumlab.stages.cells import Cell, Setup, evaluate
+from sumlab.runs.study import Cell, Setup, evaluate
 
 from ..recipes import pegasus, pointer_generator
-from ..recipes import pegasus_pointer as crossing
-from .budgets import sampled
-from .data import datasets, pretraining_corpus
-from .equal_compute import flops_of, steps_within
-from .guards import gap_sentences_of
+from ..recipes import pegasus as crossing
+from .common import datasets, flops_of, gap_sentences_of, pretraining_corpus, sampled, steps_within
 
 _NOTE = (
     "Every row has the training FLOPs of PEGASUS's recipe, pretraining included. Each system's "
@@ -20,7 +17,7 @@ _NOTE = (
 def pegasus_pointer(setup: Setup) -> Iterator[Cell]:
     """The Transformer with a copy head and coverage against both its parents, at equal compute."""
     scale, corpus = setup.scale, pretraining_corpus(setup)
-    plain, copying = pegasus.pretrain(scale, corpus), crossing.pretrain(scale, corpus)
+    plain, copying = pegasus.pretrain(scale, corpus), crossing.pretrain_pointer(scale, corpus)
     gap_sentences_of(setup, plain)
     for data in datasets(setup, "cnn_dailymail"):
         models = {

@@ -3,14 +3,12 @@
 import itertools
 from collections.abc import Iterator
 
-from sumlab.stages.cells import Cell, Setup, evaluate
-from sumlab.stages.stage import lineage
-from sumlab.stages.train import Train
+from sumlab.runs.stage import lineage
+from sumlab.runs.study import Cell, Setup, evaluate
+from sumlab.runs.train import Train
 
 from ..recipes import pegasus
-from .budgets import for_sweep, sampled
-from .data import datasets, pretraining_corpus
-from .guards import objective_of
+from .common import datasets, for_sweep, objective_of, pretraining_corpus, sampled
 
 _SIZES = {
     "test": (150,),

@@ -3,13 +3,12 @@
 import dataclasses
 from collections.abc import Iterator
 
-from sumlab.stages.cells import Cell, Setup, evaluate
-from sumlab.stages.predict import PredictConfig
-from sumlab_zoo.lead import Lead
+from sumlab.runs.predict import PredictConfig
+from sumlab.runs.study import Cell, Setup, evaluate
+from sumlab_zoo.baselines import Lead
 
 from ..recipes.pointer_generator import pointer, pointer_coverage, seq2seq
-from .budgets import sampled
-from .data import datasets
+from .common import datasets, sampled
 
 
 def pointer_generator(setup: Setup) -> Iterator[Cell]:

@@ -4,12 +4,11 @@ import dataclasses
 import itertools
 from collections.abc import Iterator
 
-from sumlab.stages.cells import Cell, Setup, evaluate
-from sumlab.stages.stage import configure
+from sumlab.runs.stage import configure
+from sumlab.runs.study import Cell, Setup, evaluate
 
 from ..recipes.pointer_generator import pointer
-from .budgets import for_sweep, sampled
-from .data import datasets
+from .common import datasets, for_sweep, sampled
 
 _SIZES = {
     "test": (100, 300),

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from sumlab.data import catalog
-from sumlab.stages.cells import Cell, Setup, evaluate
-from sumlab.stages.predict import PredictConfig
+from sumlab.data import known
+from sumlab.runs.predict import PredictConfig
+from sumlab.runs.study import Cell, Setup, evaluate
 
 from ..recipes import pegasus
-from .data import datasets, held_out, pretraining_corpus
-from .guards import gap_sentences_of
+from .common import datasets, gap_sentences_of, held_out, pretraining_corpus
 
 
 def pretraining(setup: Setup) -> Iterator[Cell]:
@@ -22,7 +21,7 @@ def with_and_without(setup: Setup, data: str, part: PredictConfig) -> Iterator[C
     pretrained = pegasus.pretrain(setup.scale, corpus)
     gap_sentences_of(setup, pretrained)
     # The paper's base model read C4. A smaller scale's own corpus stands in for it.
-    as_published = catalog.identify(corpus) == "c4" or not (setup.corpus or setup.datasets)
+    as_published = known.identify(corpus) == "c4" or not (setup.corpus or setup.datasets)
     for label, published, init in (
         ("Transformer", "Transformer-base", pegasus.vocab(setup.scale, corpus)),
         ("Transformer + GSG", "PEGASUS-base" if as_published else None, pretrained),

@@ -4,14 +4,14 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from sumlab.data import catalog
-from sumlab.stages.cells import Cell, Setup, evaluate
-from sumlab_zoo.matchsum.analysis import LevelOracle, RankedScore
+from sumlab.data import known
+from sumlab.runs.study import Cell, Setup, evaluate
+from sumlab_zoo.matchsum.candidates import LevelOracle, RankedScore
 from sumlab_zoo.matchsum.config import CandidateConfig
 from sumlab_zoo.oracle import Oracle
 
 from ..recipes.extractive import BUDGETS, budget
-from .data import datasets, held_out
+from .common import datasets, held_out
 
 _FEWEST_CANDIDATES = 100  # The gap grows with their number, so every dataset gets about as many.
 _CPU_DATA = ("xsum", "cnn_dailymail", "multi_news")
@@ -39,7 +39,7 @@ def summary_level_gap(setup: Setup) -> Iterator[Cell]:
         yield Cell(
             system="best summary (oracle)",
             result=RankedScore(predictions=by_summary.predictions, data=data),
-            notes=(_PUBLISHED,) if catalog.identify(data) == "cnn_dailymail" else (),
+            notes=(_PUBLISHED,) if known.identify(data) == "cnn_dailymail" else (),
         )
         greedy = evaluate(Oracle(sentences=count), data, part)
         yield Cell(system="greedy (oracle)", result=greedy, published="greedy oracle")

@@ -3,11 +3,10 @@
 import dataclasses
 from collections.abc import Iterator
 
-from sumlab.stages.cells import Cell, Setup, evaluate
+from sumlab.runs.study import Cell, Setup, evaluate
 
 from ..recipes.templates import biset, re3sum, reranker
-from .budgets import sampled
-from .data import datasets
+from .common import datasets, sampled
 
 _PATH = "search.template"
 # The first is a model's own, which it keeps as its default.

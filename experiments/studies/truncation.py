@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from sumlab.errors import InputError
-from sumlab.stages.cells import Cell, Setup, evaluate
-from sumlab.stages.estimates import affordable_steps
+from sumlab.base.errors import InputError
+from sumlab.runs.estimates import affordable_steps
+from sumlab.runs.study import Cell, Setup, evaluate
 
 from ..recipes.pointer_generator import pointer
-from .budgets import for_sweep, sampled
-from .data import datasets
+from .common import datasets, for_sweep, sampled
 
 _SOURCE_LENGTHS = {
     "test": (8, 16),

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from sumlab.stages.cells import Cell, Setup, evaluate
-from sumlab.stages.train import Train
+from sumlab.runs.study import Cell, Setup, evaluate
+from sumlab.runs.train import Train
 
 from ..recipes import unified as recipe
-from .budgets import sampled
-from .data import datasets
+from .common import datasets, sampled
 
 _WEIGHT = "inconsistency_weight"
 _NOTE = "The end-to-end rows go on from the two-stage model, so they have had more steps."

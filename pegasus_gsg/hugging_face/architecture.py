@@ -4,8 +4,99 @@ import dataclasses
 from typing import Any
 
 from pegasus_gsg.config import TransformerConfig
-from pegasus_gsg.hugging_face import t5
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
+
+# § The config.json of T5, T5 v1.1, Flan-T5 and mT5, to and from a TransformerConfig.
+
+# The settings that every T5 has.
+_T5_FORM: dict[str, Any] = {
+    "norm": "pre",
+    "norm_kind": "rms",
+    "embedding_norm": False,
+    "scale_embedding": False,
+    "learned_positions": None,
+    "start_vector": "token_embedding",
+    "attention_bias": False,
+    "scale_attention": False,
+    "feedforward_bias": False,
+    "logits_bias": False,
+}
+_T5_FIELDS = {
+    "num_layers": "encoder_layers",
+    "num_decoder_layers": "decoder_layers",
+    "d_model": "dim",
+    "d_ff": "feedforward_dim",
+    "num_heads": "heads",
+    "relative_attention_num_buckets": "relative_buckets",
+    "relative_attention_max_distance": "relative_max_distance",
+    "dropout_rate": "dropout",
+    "layer_norm_epsilon": "layer_norm_epsilon",
+}
+# What `transformers` assumes where config.json is silent.
+_T5 = {
+    "vocab_size": 32128,
+    "num_layers": 6,
+    "num_decoder_layers": None,
+    "d_model": 512,
+    "d_ff": 2048,
+    "d_kv": 64,
+    "num_heads": 8,
+    "relative_attention_num_buckets": 32,
+    "relative_attention_max_distance": 128,
+    "dropout_rate": 0.1,
+    "layer_norm_epsilon": 1e-6,
+    "feed_forward_proj": "relu",
+    "pad_token_id": 0,
+    "eos_token_id": 1,
+    "decoder_start_token_id": 0,
+}
+_MT5 = {"vocab_size": 250112, "num_layers": 8, "d_ff": 1024, "num_heads": 6}
+_T5_DEFAULTS = {"t5": _T5, "mt5": _T5 | _MT5 | {"feed_forward_proj": "gated-gelu"}}
+_GATED = "gated-"
+
+
+def _t5_activation_name(config: dict[str, Any]) -> str:
+    """As other models name it. "gated-gelu" alone means the approximation by tanh."""
+    name = str(config["feed_forward_proj"])
+    return "gelu_new" if name == "gated-gelu" else name.removeprefix(_GATED)
+
+
+def _import_t5(config: dict[str, Any]) -> dict[str, Any]:
+    """All but the activation and the start token."""
+    for key in ("d_kv", "relative_attention_num_buckets"):
+        if config[key] is None:
+            raise InputError(f"{key} must be a whole number, got None.")
+    settings = _T5_FORM | {field: config[key] for key, field in _T5_FIELDS.items()}
+    if settings["decoder_layers"] is None:
+        settings["decoder_layers"] = settings["encoder_layers"]
+    # The first T5 ties and scales its output, and the later ones do neither. Since version 5,
+    # `transformers` writes tie_word_embeddings=true for all, and only the scaling tells.
+    tied = config.get("scale_decoder_outputs", config.get("tie_word_embeddings") is not False)
+    tied = tied and config["model_type"] == "t5"
+    return settings | {
+        "head_dim": config["d_kv"],
+        "gated_feedforward": config["feed_forward_proj"].startswith(_GATED),
+        "tied_output": tied,
+        "scale_output": tied,
+        "final_dropout": True,
+    }
+
+
+def _export_t5(model: TransformerConfig, activation: str) -> dict[str, Any]:
+    """An mT5 is written as the T5 v1.1 that it is."""
+    if model.gated_feedforward:
+        if activation == "gelu":
+            raise InputError(
+                "transformers has no model like this one: the nearest, t5, gates with "
+                "model.activation=gelu_tanh."
+            )
+        activation = _GATED + activation.removesuffix("_new")
+    return {key: getattr(model, field) for key, field in _T5_FIELDS.items()} | {
+        "d_kv": model.head_size,
+        "feed_forward_proj": activation,
+        "tie_word_embeddings": model.tied_output,
+    }
+
 
 _CLASSES = {
     "pegasus": "PegasusForConditionalGeneration",
@@ -68,7 +159,7 @@ _DEFAULT_IDS = {
     "pegasus": {"pad_token_id": 0, "eos_token_id": 1, "decoder_start_token_id": 0},
     "bart": {"pad_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 2},
 }
-_DEFAULTS = {family: _SHARED_DEFAULTS | ids for family, ids in _DEFAULT_IDS.items()} | t5.DEFAULTS
+_DEFAULTS = {family: _SHARED_DEFAULTS | ids for family, ids in _DEFAULT_IDS.items()} | _T5_DEFAULTS
 # Exported position tables can hold these two. `transformers` carries the entry along unread.
 _IN_TABLES = "sumlab_position_tables"
 _LAYER_NORM_EPSILON = 1e-5  # PyTorch's, which only T5's config.json can change.
@@ -88,7 +179,7 @@ def complete(stored: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 def family_of(config: dict[str, Any]) -> str:
-    return "t5" if config["model_type"] in t5.DEFAULTS else config["model_type"]
+    return "t5" if config["model_type"] in _T5_DEFAULTS else config["model_type"]
 
 
 def position_limit(config: dict[str, Any]) -> int | None:
@@ -98,8 +189,8 @@ def position_limit(config: dict[str, Any]) -> int | None:
 
 def import_model(config: dict[str, Any], start_id: int, prefix: str) -> TransformerConfig:
     if family_of(config) == "t5":
-        activation = _activation("feed_forward_proj", t5.activation_name(config))
-        settings = t5.import_settings(config)
+        activation = _activation("feed_forward_proj", _t5_activation_name(config))
+        settings = _import_t5(config)
     else:
         activation = _activation("activation_function", config["activation_function"])
         settings = _import_settings(config, start_id)
@@ -124,8 +215,8 @@ def export_model(model: TransformerConfig, positions: int) -> tuple[dict[str, An
     departures = []
     if model.relative_buckets:
         family = "t5"
-        _require_form(model, family, t5.FORM | {"scale_output": model.tied_output})
-        config = t5.export_settings(model, activation)
+        _require_form(model, family, _T5_FORM | {"scale_output": model.tied_output})
+        config = _export_t5(model, activation)
     else:
         family = "bart" if model.learned_positions else "pegasus"
         _require_form(model, family, _FORMS[family] | _NOT_T5)

@@ -10,11 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from pegasus_gsg.hugging_face import architecture, generation, vocabulary
-from pegasus_gsg.hugging_face.files import CONFIG, Files, hub_files
-from pegasus_gsg.hugging_face.tensor_files import read_tensors, weight_files
+from pegasus_gsg.hugging_face.files import CONFIG, Files, hub_files, read_tensors, weight_files
 from pegasus_gsg.system import PegasusSystem
+from sumlab.base.errors import InputError
 from sumlab.decoding.config import SearchConfig
-from sumlab.errors import InputError
 from sumlab.text.ported import PortedTokenizer
 from sumlab.training.config import TrainingConfig
 

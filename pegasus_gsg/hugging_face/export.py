@@ -10,13 +10,12 @@ import safetensors.numpy
 
 from pegasus_gsg.hugging_face import architecture, generation, tensors, vocabulary
 from pegasus_gsg.hugging_face.checkpoint import GENERATION
-from pegasus_gsg.hugging_face.files import CONFIG
-from pegasus_gsg.hugging_face.tensor_files import SAFETENSORS
+from pegasus_gsg.hugging_face.files import CONFIG, SAFETENSORS
 from pegasus_gsg.system import PegasusSystem
-from sumlab.errors import InputError
-from sumlab.files import PARTIAL, atomic_write, make_parents, write_json
-from sumlab.models import open_model, with_search
-from sumlab.systems import name_of, system_names
+from sumlab.base.errors import InputError
+from sumlab.base.files import PARTIAL, atomic_write, make_parents, write_json
+from sumlab.systems.models import open_model, with_search
+from sumlab.systems.system import name_of, system_names
 from sumlab.text.tokenizer import Subwords
 
 logger = logging.getLogger("sumlab.hugging_face")

@@ -5,8 +5,8 @@ Hugging Face's lengths count the start token, and ours do not.
 
 from typing import Any
 
+from sumlab.base.errors import InputError
 from sumlab.decoding.config import SearchConfig
-from sumlab.errors import InputError
 from sumlab.text.tokenizer import Subwords
 
 _STOPPING: dict[Any, Any] = {

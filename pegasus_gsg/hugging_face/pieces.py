@@ -6,7 +6,7 @@ from typing import Any
 
 import sentencepiece
 
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
 from sumlab.text.subwords import NEWLINE, SHIFT, SPACE
 
 Spec = dict[str, Any]  # The content of a tokenizer.json.

@@ -9,7 +9,7 @@ import numpy as np
 
 from pegasus_gsg.config import TransformerConfig
 from pegasus_gsg.transformer import Transformer, sinusoids
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
 from sumlab.nn.weights import Blueprint
 
 _EMBEDDING = "embedding.embedding"

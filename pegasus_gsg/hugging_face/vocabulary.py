@@ -5,7 +5,7 @@ from typing import Any
 from pegasus_gsg.hugging_face import pieces
 from pegasus_gsg.hugging_face.files import Files
 from pegasus_gsg.hugging_face.pieces import Spec
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
 from sumlab.text.ported import PortedTokenizer, Roles, tokens_by_id
 from sumlab.text.subwords import SHIFT, SPACE, SubwordTokenizer
 from sumlab.text.tokenizer import Subwords

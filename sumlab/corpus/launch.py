@@ -1,21 +1,26 @@
 """What surrounds the pipeline: its options, its output folder, and its errors."""
 
 import contextlib
+import functools
 import logging
 import os
 import re
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import apache_beam as beam
 import numpy as np
 import safetensors.numpy
+from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
 from sumlab.corpus.overlap import OverlapIndex
 from sumlab.corpus.pipeline import (
     HELD_OUT,
@@ -27,10 +32,42 @@ from sumlab.corpus.pipeline import (
     upload,
 )
 from sumlab.corpus.prepared import MANIFEST
-from sumlab.errors import InputError
+from sumlab.data import layout
+from sumlab.data.dataset import UNSPLIT, Part
+from sumlab.data.options import ReadOptions
+from sumlab.data.sources import open_dataset
 from sumlab.text.vocab import save_tokenizer
 
 logger = logging.getLogger(__name__)
+
+# § Data files in a bucket, or on any other file system that Beam can reach.
+
+
+def remote_parts(pattern: str, options: ReadOptions) -> dict[str, list[Part]]:
+    """The matching files by split. One whose name tells none is for training."""
+    parts: dict[str, list[Part]] = {}
+    for url in sorted(file.path for file in FileSystems.match([pattern])[0].metadata_list):
+        split = layout.split_of(Path(PurePosixPath(url).name)) or "train"
+        parts.setdefault(split, []).append(functools.partial(_read, url, split, options))
+    if "train" not in parts:
+        raise InputError(
+            f"No training file matches {pattern}. Give a pattern such as .../*.json.gz."
+        )
+    return parts
+
+
+def _read(url: str, split: str, options: ReadOptions) -> Iterator[Example]:
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, PurePosixPath(url).name)
+        with (
+            FileSystems.open(url, compression_type=CompressionTypes.UNCOMPRESSED) as source,
+            copy.open("wb") as file,
+        ):
+            shutil.copyfileobj(source, file)
+        dataset = open_dataset(str(copy), options=options)
+        if dataset.splits == (UNSPLIT,) or split in dataset.splits:  # A column may name others.
+            yield from dataset.examples(split)
+
 
 _LOCAL_RUNNER = "FnApiRunner"  # By name, since the default runner tries to download a program.
 _CHATTER = re.compile("^INFO:|No semi_persistent_directory|apitools not found")

@@ -21,17 +21,17 @@ import safetensors.numpy
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.base.formats import FORMAT_VERSION
 from sumlab.corpus.overlap import OverlapIndex
 from sumlab.corpus.prepared import MANIFEST
 from sumlab.corpus.shards import Shard, write_shard
 from sumlab.data.dataset import Part
 from sumlab.data.duplicates import digest_text, is_among
-from sumlab.data.example import Example
-from sumlab.errors import InputError
-from sumlab.formats import FORMAT_VERSION
-from sumlab.systems import Trainable
+from sumlab.nn.batch import Features
+from sumlab.systems.system import Trainable
 from sumlab.text.tokenizer import Tokenizer
-from sumlab.training.batch import Features
 from sumlab.training.task import Task
 
 OVERLAP = "overlap.safetensors"  # Workers read it from the output: it is too big for a job graph.

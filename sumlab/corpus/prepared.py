@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from sumlab.config import keyed_values
+from sumlab.base.config import keyed_values
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.base.formats import read_record
 from sumlab.data.dataset import Dataset
 from sumlab.data.duplicates import is_among
-from sumlab.data.example import Example
-from sumlab.errors import InputError
-from sumlab.formats import read_record
 
 if TYPE_CHECKING:
-    from sumlab.systems import Trainable
+    from sumlab.systems.system import Trainable
     from sumlab.text.tokenizer import Tokenizer
     from sumlab.text.vocab import VocabConfig
     from sumlab.training.features import FeatureStore
@@ -27,7 +27,7 @@ MANIFEST = "prepared.json"  # Written last.
 
 def made_by(system: "Trainable", tokenizer: "Tokenizer") -> dict[str, Any]:
     """All that features depend on besides the text."""
-    from sumlab.systems import name_of
+    from sumlab.systems.system import name_of
 
     return {
         "system": f"{name_of(system)}@{system.version}",

@@ -15,10 +15,10 @@ import numpy as np
 import safetensors.numpy
 from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
 
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
 from sumlab.data.duplicates import digest_text
-from sumlab.data.example import Example
-from sumlab.errors import InputError
-from sumlab.training.batch import Features, length_of
+from sumlab.nn.batch import Features, length_of
 from sumlab.training.features import ID, FeatureStore, with_id
 
 SUFFIXES = (".array_record", ".npy")

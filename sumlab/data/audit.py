@@ -14,12 +14,12 @@ from typing import IO, Any
 
 import numpy as np
 
-from sumlab.data.catalog import official_counts
+from sumlab.base.example import Example
 from sumlab.data.dataset import UNSPLIT, Dataset
 from sumlab.data.duplicates import digest_words, is_among, is_repeat
-from sumlab.data.example import Example
+from sumlab.data.known import official_counts
 from sumlab.data.seeded_split import SeededSplit
-from sumlab.data.token_rates import Token, TokenRates, Yardstick
+from sumlab.systems.token_rates import Token, TokenRates, Yardstick
 from sumlab.text.words import tokenize
 
 _log = logging.getLogger(__name__)

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.base.files import atomic_write
+from sumlab.base.formats import read_record, write_record
 from sumlab.data.dataset import Dataset
-from sumlab.data.example import Example
-from sumlab.errors import InputError
-from sumlab.files import atomic_write
-from sumlab.formats import read_record, write_record
 
 _RECORD = "examples.json"
 _EXAMPLES = "examples.bin"  # Each is a JSON array, compressed alone by zlib, which adds a checksum.

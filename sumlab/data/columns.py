@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sumlab.data import chat
+from sumlab.base.errors import InputError
+from sumlab.data import fields
 from sumlab.data.options import ReadOptions
-from sumlab.errors import InputError
 
 _log = logging.getLogger(__name__)
 
@@ -158,16 +158,16 @@ class Columns:
             )
         return list(keys)
 
-    def find_chat(self, row: Row, where: str) -> list[chat.Turn] | None:
+    def find_chat(self, row: Row, where: str) -> list[fields.Turn] | None:
         """The turns of a row that has a chat in place of a document."""
         keys = (
             []
             if "document" in self.named or is_plain(row)
-            else self._present(row, chat.NAMES, where)
+            else self._present(row, fields.CHAT_COLUMNS, where)
         )
         if not keys or self._present(row, (*USUAL["document"], PLURALS["document"]), where):
             return None
-        return chat.read_turns(row[keys[0]], keys[0], where)
+        return fields.read_turns(row[keys[0]], keys[0], where)
 
     def find_plural(self, row: Row, role: str, where: str) -> str | None:
         """The key of `documents` or `references`, unless a flag names another column."""

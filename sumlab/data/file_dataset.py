@@ -8,15 +8,15 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.base.files import hash_files
 from sumlab.data.columns import Row, is_plain, list_fields, normal
 from sumlab.data.dataset import UNSPLIT, Dataset, Part
-from sumlab.data.example import Example
 from sumlab.data.layout import NUMBERED, SPLIT_WORDS, abridge, muted
 from sumlab.data.options import ReadOptions
 from sumlab.data.readers import read_table
 from sumlab.data.rows import to_examples
-from sumlab.errors import InputError
-from sumlab.files import hash_files
 
 _log = logging.getLogger(__name__)
 

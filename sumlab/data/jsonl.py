@@ -8,9 +8,9 @@ from typing import Any, BinaryIO
 
 from xopen import xopen
 
-from sumlab.data.readers.json_cursor import Cursor
-from sumlab.data.streams import refuse_web_page
-from sumlab.files import atomic_write
+from sumlab.base.files import atomic_write
+from sumlab.base.streams import refuse_web_page
+from sumlab.data.readers.json_values import Cursor
 
 if sys.version_info >= (3, 14):
     from compression import zstd

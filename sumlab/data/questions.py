@@ -4,10 +4,10 @@ import reprlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example, Fact
 from sumlab.data.columns import Row
-from sumlab.data.example import Example, Fact
 from sumlab.data.fields import read_id, read_text, unpack
-from sumlab.errors import InputError
 
 
 def is_question(row: Row) -> bool:

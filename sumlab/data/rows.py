@@ -3,20 +3,47 @@
 `where` always names a row's place, such as "test.jsonl, line 3", for use in errors.
 """
 
+import contextlib
 import itertools
 import logging
 import re
 import reprlib
-from collections.abc import Iterable, Iterator, Sequence
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from sumlab.data import chat, fields, questions
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.data import fields, questions
 from sumlab.data.columns import Columns, Row, is_plain, list_fields, normal
-from sumlab.data.example import Example
 from sumlab.data.fields import read_each, read_id, read_joined, read_text, unpack
-from sumlab.data.ids import id_register
 from sumlab.data.options import ReadOptions
-from sumlab.errors import InputError
+
+# § Finding repeated ids without holding them all in memory.
+
+
+@contextlib.contextmanager
+def id_register() -> Iterator[Callable[[str], bool]]:
+    """Gives a function that records an id and tells whether it is new."""
+    # A database with no name keeps 2 MB in memory and the rest in a file that deletes itself.
+    # A stream of examples may be begun on one thread and continued on another.
+    with contextlib.closing(sqlite3.connect("", check_same_thread=False)) as database:
+        database.execute("CREATE TABLE ids (id BLOB PRIMARY KEY) WITHOUT ROWID")
+
+        def is_new(key: str) -> bool:
+            try:
+                database.execute("INSERT INTO ids VALUES (?)", (key.encode(),))
+            except sqlite3.IntegrityError:
+                return False
+            except sqlite3.OperationalError as error:
+                raise InputError(
+                    f"Cannot keep the ids in a temporary file: {error}.\n"
+                    "Set $TMPDIR to a folder with room."
+                ) from error
+            return True
+
+        yield is_new
+
 
 _log = logging.getLogger(__name__)
 
@@ -103,9 +130,9 @@ class _ExampleReader:
             raise _no_document(row, where)
         references = self._references(row, where)
         if turns and references:
-            documents = (chat.as_dialogue(turns),)
+            documents = (fields.as_dialogue(turns),)
         elif turns:
-            document, references = chat.as_pair(turns, where)
+            document, references = fields.as_pair(turns, where)
             documents = (document,)
         if references is None and position == 0:
             self._columns.suggest_title(row, where)

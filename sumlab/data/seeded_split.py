@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
 from sumlab.data.dataset import UNSPLIT, Dataset
 from sumlab.data.duplicates import digest_words, is_among
-from sumlab.data.example import Example
-from sumlab.errors import InputError
 
 _log = logging.getLogger(__name__)
 

@@ -10,13 +10,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
 from sumlab.data.dataset import SPLIT_NAMES, Dataset, Part
-from sumlab.data.example import Example
 from sumlab.data.fields import read_text
 from sumlab.data.known import Known
 from sumlab.data.options import ReadOptions
 from sumlab.data.rows import Row, to_examples
-from sumlab.errors import InputError
 
 
 class Shard(abc.ABC):

@@ -10,22 +10,24 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
+from sumlab.base import streams
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.base.files import user_path
 from sumlab.corpus import prepared
-from sumlab.data import layout, mixture, seeded_split, shuffled, streams, validation_rows
-from sumlab.data.dataset import UNSPLIT, Dataset
-from sumlab.data.example import Example
+from sumlab.data import derived as mixture
+from sumlab.data import derived as shuffled
+from sumlab.data import derived as validation_rows
+from sumlab.data import layout, seeded_split
+from sumlab.data.dataset import SYNTHETIC, SYNTHETIC_QUESTIONS, UNSPLIT, Dataset
 from sumlab.data.file_dataset import FileDataset
 from sumlab.data.options import ReadOptions, data_folder
 from sumlab.data.readers import READABLE
-from sumlab.errors import InputError
-from sumlab.files import user_path
-
-SYNTHETIC, SYNTHETIC_QUESTIONS = "synthetic", "synthetic_questions"
 
 _DERIVED: dict[str, Callable[[Dataset], Dataset]] = {
     seeded_split.PREFIX: seeded_split.SeededSplit,
-    validation_rows.PREFIX: validation_rows.ValidationRows,
-    shuffled.PREFIX: shuffled.Shuffled,
+    validation_rows.VALIDATION: validation_rows.ValidationRows,
+    shuffled.SHUFFLED: shuffled.Shuffled,
 }
 _FILES = f"Give {READABLE}, plain text, or a format in docs/native-formats.md."
 
@@ -79,8 +81,8 @@ def open_dataset(
 
 def open_derived(spec: str, open_source: Callable[[str], Dataset]) -> Dataset | None:
     """None unless `spec` has a prefix that makes a dataset of others."""
-    if spec.startswith(mixture.PREFIX):
-        return mixture.open_mixture(spec.removeprefix(mixture.PREFIX), open_source)
+    if spec.startswith(mixture.MIX):
+        return mixture.open_mixture(spec.removeprefix(mixture.MIX), open_source)
     for prefix, derive in _DERIVED.items():
         if spec.startswith(prefix):
             return derive(open_source(spec.removeprefix(prefix)))
@@ -90,8 +92,8 @@ def open_derived(spec: str, open_source: Callable[[str], Dataset]) -> Dataset | 
 def would_join(new: Path, spec: str, data_dir: str | None = None) -> bool:
     """Whether a file written at `new` would be read with `spec`, or keep it from being read."""
     spec = re.sub(f"^({'|'.join(_DERIVED)})+", "", spec)
-    if spec.startswith(mixture.PREFIX):
-        members = re.split(r"(?:=\d+)?\s*(?:,\s*|$)", spec.removeprefix(mixture.PREFIX))
+    if spec.startswith(mixture.MIX):
+        members = re.split(r"(?:=\d+)?\s*(?:,\s*|$)", spec.removeprefix(mixture.MIX))
         return any(would_join(new, member, data_dir) for member in members if member)
     path, folder = user_path(spec), data_folder(data_dir)
     if folder and path.name == spec and not os.path.exists(path):  # noqa: PTH110
@@ -219,7 +221,7 @@ def _open_name(name: str, data_dir: str | None, options: ReadOptions) -> Dataset
     if name in local:
         return _open_path(local[name], options)
 
-    from sumlab.data import catalog
+    from sumlab.data import known as catalog
 
     if dataset := catalog.open_known(name, data_dir, options):
         return dataset

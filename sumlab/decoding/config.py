@@ -3,8 +3,7 @@
 import dataclasses
 from typing import Literal
 
-from sumlab.config import UNKEYED, Config
-from sumlab.training.config import LayoutKind, refuse_float16
+from sumlab.base.config import UNKEYED, Config, LayoutKind, refuse_float16
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

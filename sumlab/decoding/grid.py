@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from sumlab.decoding.ranking import best_candidates
+from sumlab.decoding.rules import best_candidates
 
 
 class Phrases(NamedTuple):

@@ -1,20 +1,40 @@
 """Batched, jitted beam search over any StepDecoder. With a grid, it keeps a beam on each level."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from sumlab.decoding.config import SearchConfig
-from sumlab.decoding.decoder import StepDecoder
 from sumlab.decoding.grid import Grid, Progress
-from sumlab.decoding.next_tokens import SpecialIds, restrict
-from sumlab.decoding.ranking import best_candidates
-from sumlab.decoding.stopping import done, finishing, length_penalty
-from sumlab.nn.masks import length_mask
-from sumlab.training.batch import Batch
+from sumlab.decoding.rules import (
+    SpecialIds,
+    best_candidates,
+    done,
+    finishing,
+    length_penalty,
+    restrict,
+)
+from sumlab.nn.batch import Batch
+from sumlab.nn.layers import length_mask
+
+# § All that the search knows of a model.
+
+
+class StepDecoder(Protocol):
+    """A model that emits a token at a time. It must be a pytree, as any `nnx.Module` is."""
+
+    def start(self, batch: Batch, hypotheses: int, max_length: int) -> tuple[Any, Any]:
+        """Reads the source and returns (memory, state).
+
+        Memory's arrays are [B, ...] and are never tiled or reordered. State's are [B, N, ...], and
+        follow their hypotheses; or [B, 1, ...], which a row's hypotheses share and nothing moves.
+        """
+
+    def step(self, memory: Any, state: Any, token_BN: Array, position: Array) -> tuple[Array, Any]:
+        """Takes the token at `position`; returns log p [B, N, V] of the next, and the state."""
 
 
 class Hypothesis(NamedTuple):

@@ -1,177 +1,156 @@
-"""Turns a StepDecoder into a Summarizer: batches the examples, searches, restores their order."""
+"""What every system offers: examples in, summaries out."""
 
-import itertools
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+import abc
+import collections
+import dataclasses
+import logging
+from collections.abc import Container, Iterable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
-import jax
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
-from sumlab.data.example import Example
-from sumlab.decoding.config import SearchConfig
-from sumlab.decoding.decoder import StepDecoder
-from sumlab.decoding.grid import Grid, Phrases
-from sumlab.decoding.next_tokens import SpecialIds
-from sumlab.decoding.requests import EncodePhrase, Request, Requester
-from sumlab.decoding.search import Hypothesis, beam_search
-from sumlab.layout import Layout, fetch
-from sumlab.summarizer import Summarizer, Summary
-from sumlab.text.keywords import holds, mentions
-from sumlab.text.tokenizer import Tokenizer
-from sumlab.training.batch import MIN_WIDTH, Batch, pad, power_of_two
-from sumlab.windows import windows
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example, Fact, digest_document
+from sumlab.data.questions import answer_fields
+from sumlab.text.keywords import holds
 
-_SORTED_BATCHES = 16  # Examples are sorted by length within windows of this many batches.
-_NOT_FOUND = "the search found no summary with all of the row's phrases, so it forced none"
-
-# A number for each row, from its batch and the search's output.
-Measure = Callable[[Batch, Hypothesis], Array]
+logger = logging.getLogger(__name__)
 
 
-class Found(NamedTuple):
-    tokens: list[int]
-    finished: bool
-    figures: dict[str, Any]  # Fields of its `Summary`.
-    failed: bool  # To hold its phrases.
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Summary:
+    """A system's output for one example."""
+
+    id: str
+    text: str  # One sentence a line.
+    ending: Literal["stop", "length_limit", "empty_input"] = "stop"
+    source_truncated: bool = False
+    oracle: bool = False  # Made with sight of the references.
+    p_gen: float | None = None  # A pointer-generator's mean probability of generating a word.
+    answer: str | None = None  # To the example's query.
+    evidence: tuple[Fact, ...] | None = None  # Where its sentences stand, in titled documents.
+    include: tuple[str, ...] = ()  # The phrases that it was to hold, keywords among them.
+    unmet: tuple[tuple[str, str], ...] = ()  # Those that it lacks, each with the reason.
+    # The share of its steps that attended most to a word in a sentence of below-average score.
+    inconsistency: float | None = None
+    template: str | None = None  # The retrieved summary that guided it.
+    trained_on: bool = False  # Its document is among the model's training examples.
+    document_digest: str | None = dataclasses.field(default=None, compare=False)  # See `predict`.
+
+    def to_row(self) -> dict[str, Any]:
+        row: dict[str, Any] = {
+            "id": self.id,
+            "summary": self.text,
+            "ending": self.ending,
+            "source_truncated": self.source_truncated,
+        }
+        row |= {name: True for name in ("oracle", "trained_on") if getattr(self, name)}
+        for name in ("p_gen", "inconsistency", "template", "document_digest"):
+            if getattr(self, name) is not None:
+                row[name] = getattr(self, name)
+        if self.include:
+            row |= {"include": list(self.include), "unmet": dict(self.unmet)}
+        return row | answer_fields(self.answer, self.evidence)
 
 
-class BeamSummarizer(Summarizer):
-    """`encode` gives an example's source ids, or none if it is empty; `render` spells output.
+class Summarizer(abc.ABC):
+    """Subclasses implement `generate`; callers use `summarize` or `predict`."""
 
-    A model that can copy gives `p_gen`: each row's mean chance of generating, along its output. If
-    it has ids beyond the tokenizer's for the source's own words, it also gives `encode_phrase`.
-    `inputs` makes further arrays [B, ...] for `start`, from a batch's examples and source width.
-    A batch's rows are split among all devices. Every host must pass the same examples.
-    """
+    # An oracle is shown the references, and every summary of its says so.
+    oracle: bool = False
+    seen: Container[Example] = ()  # What it was trained on. Summaries of those say so.
 
-    def __init__(
-        self,
-        decoder: StepDecoder,
-        tokenizer: Tokenizer,
-        config: SearchConfig,
-        *,
-        trained_source_length: int,
-        encode: Callable[[Example], Sequence[int]],
-        render: Callable[[Example, list[int]], str],
-        p_gen: Measure | None = None,
-        inconsistency: Measure | None = None,
-        encode_phrase: EncodePhrase | None = None,
-        inputs: Callable[[Sequence[Example], int], Batch] | None = None,
-    ) -> None:
-        self.oracle = config.oracle
-        self._decoder = placed(decoder, config)
-        self._layout = Layout(config.layout)
-        self._ids = SpecialIds(tokenizer.start_id, tokenizer.end_id, tokenizer.unknown_id)
-        self._config = config
-        self._limit = config.source_length or trained_source_length
-        self._request = Requester(tokenizer, config, self._limit, encode, encode_phrase)
-        self._render = render
-        self._measures = {"p_gen": p_gen, "inconsistency": inconsistency}
-        self._inputs = inputs
-
+    @abc.abstractmethod
     def generate(self, examples: Iterable[Example]) -> Iterator[Summary]:
-        rows = 0
-        for window in windows(examples, self._config.batch_size * _SORTED_BATCHES):
-            # A few texts need no full batch, but a long run keeps the shape that it compiled.
-            rows = rows or min(self._config.batch_size, power_of_two(len(window)))
-            requests = [self._request(example) for example in window]
-            yield from map(self._summary, requests, self._find(requests, rows))
+        """One summary for each example, in order. Only an oracle's examples have references."""
 
-    def _summary(self, request: Request, found: Found | None) -> Summary:
-        example = request.example
-        if found is None:
-            return Summary(id=example.id, text="", ending="empty_input")
-        unmet = request.refused | dict.fromkeys(request.forced if found.failed else (), _NOT_FOUND)
-        return Summary(
-            id=example.id,
-            text=self._render(example, found.tokens),
-            ending="stop" if found.finished else "length_limit",
-            source_truncated=request.truncated,
-            include=(*request.forced, *request.refused),
-            unmet=tuple(unmet.items()),
-            **found.figures,
+    def predict(self, examples: Iterable[Example]) -> Iterator[Summary]:
+        """Summarizes examples, with all that is gold hidden from any system but an oracle.
+
+        Each summary gets its document's digest, by which a scorer knows that it has the right row.
+        """
+        asked: collections.deque[tuple[str, str | None, tuple[str, ...], bool]] = (
+            collections.deque()
         )
 
-    def _find(self, requests: Sequence[Request], rows: int) -> list[Found | None]:
-        """The grid knows a phrase by its tokens, but a text may spell it in others, as inside a
-        longer piece. Such a row is searched again without forcing it, lest it come twice."""
-        found = self._search_all(requests, rows)
-        again = {
-            index: request._replace(forced=needed)
-            for index, (request, one) in enumerate(zip(requests, found, strict=True))
-            if one and (needed := self._needed(request, one)) != request.forced
-        }
-        for index, one in zip(again, self._search_all([*again.values()], rows), strict=True):
-            example, forced = requests[index].example, requests[index].forced
-            if one and all(holds(self._render(example, one.tokens), p) for p in forced):
-                found[index] = one
-        return found
+        def show(example: Example) -> Example:
+            digest = digest_document(example.text)
+            asked.append((example.id, digest, example.include, example in self.seen))
+            return _with_references(example) if self.oracle else _without_gold(example)
 
-    def _needed(self, request: Request, found: Found) -> dict[str, Sequence[int]]:
-        """The phrases that the text holds only where their own tokens are."""
-        if not request.forced or found.failed:
-            return request.forced
-        text, tokens = self._render(request.example, found.tokens), found.tokens
-        return {
-            phrase: ids
-            for phrase, ids in request.forced.items()
-            if mentions(text, phrase)
-            <= sum(tokens[start : start + len(ids)] == list(ids) for start in range(len(tokens)))
-        }
-
-    def _search_all(self, requests: Sequence[Request], rows: int) -> list[Found | None]:
-        """None for an empty source. A batch's rows all have as many tokens of phrases."""
-        found: list[Found | None] = [None] * len(requests)
-        sizes = {i: (r.tokens, len(r.source)) for i, r in enumerate(requests) if r.source}
-        order = sorted(sizes, key=sizes.__getitem__)
-        for tokens, alike in itertools.groupby(order, key=lambda index: sizes[index][0]):
-            # Fewer rows to a larger grid, so that memory stays about the same.
-            count = self._layout.rows(min(rows, math.ceil(self._config.batch_size / (tokens + 1))))
-            for indices in windows(alike, count):
-                batch = [requests[index] for index in indices]
-                for index, one in zip(indices, self._search(batch, count), strict=True):
-                    found[index] = one
-        for index, result in enumerate(found):
-            if result and result.failed:
-                [plain] = self._search([requests[index]._replace(forced={})], self._layout.rows(1))
-                found[index] = plain._replace(failed=True)
-        return found
-
-    def _search(self, requests: list[Request], rows: int) -> list[Found]:
-        # Spare rows repeat a real one, so they finish when it does.
-        filled = requests + requests[-1:] * (rows - len(requests))
-        sources = [request.source for request in filled]
-        width = min(self._limit, max(MIN_WIDTH, power_of_two(max(map(len, sources)))))
-        source_BS, length_B = pad(sources, rows, width)
-        more = self._inputs([request.example for request in filled], width) if self._inputs else {}
-        batch = self._layout.place_rows({"source": source_BS, "source_length": length_B, **more})
-        grid = None
-        if requests[0].forced:
-            phrases = self._layout.place_rows(Phrases.of([request.phrases for request in filled]))
-            grid = Grid(phrases, self._request.continues_V)
-        best = beam_search(self._decoder, batch, self._config, self._ids, grid)
-        figures = fetch({name: of(batch, best) for name, of in self._measures.items() if of})
-        best = fetch(best)
-        return [
-            Found(
-                tokens=best.tokens_BT[row, : best.length_B[row]].tolist(),
-                finished=bool(best.finished_B[row]),
-                figures={name: float(x_B[row]) for name, x_B in figures.items()},
-                failed=grid is not None and best.score_B[row] == -math.inf,
+        warned = False
+        for summary in self.generate(map(show, examples)):
+            id_, digest, include, seen = asked.popleft()
+            if summary.id != id_:
+                raise InputError(
+                    f"{type(self).__name__} gave the summary of {summary.id!r} for the example "
+                    f"{id_!r}. Let `generate` yield one for each example, in order and with its id."
+                )
+            summary = dataclasses.replace(
+                _checked(summary, include), document_digest=digest, trained_on=seen
             )
-            for row in range(len(requests))
-        ]
+            if summary.unmet and not warned:
+                warned = True
+                message = "The summary of %r lacks %r: %s. Each row's `unmet` lists such phrases."
+                logger.warning(message, summary.id, *summary.unmet[0])
+            yield dataclasses.replace(summary, oracle=True) if self.oracle else summary
+
+    def summarize(self, texts: Iterable[str]) -> list[str]:
+        """One summary for each text, with one sentence a line."""
+        if isinstance(texts, str):
+            raise InputError("summarize takes a list of texts; for one, call summarize([text]).")
+        examples = []
+        for index, text in enumerate(texts):
+            if not isinstance(text, str):
+                raise InputError(f"Text {index} is a {type(text).__name__}, not a string.")
+            examples.append(Example(id=str(index), documents=(text,)))
+        return [summary.text for summary in self.predict(examples)]
 
 
-def placed(model: Any, config: SearchConfig) -> Any:
-    """The model on the devices, in the search's precision. Doing this twice copies nothing."""
-    layout = Layout(config.layout)
+def _checked(summary: Summary, asked: tuple[str, ...]) -> Summary:
+    """The text itself decides which phrases are unmet. A system can only give the reasons."""
+    if not (include := tuple(dict.fromkeys((*asked, *summary.include)))):
+        return summary
+    reasons = dict.fromkeys(asked, "this system cannot be made to write it")
+    reasons |= dict.fromkeys(summary.include, "its tokens were forced, but spell it otherwise")
+    if summary.ending == "empty_input":
+        reasons = dict.fromkeys(include, "the input is empty")
+    reasons |= summary.unmet
+    unmet = tuple(
+        (phrase, reasons[phrase]) for phrase in include if not holds(summary.text, phrase)
+    )
+    return dataclasses.replace(summary, include=include, unmet=unmet)
 
-    def place(leaf: Any) -> Any:
-        if config.precision != "float32" and jnp.result_type(leaf) == jnp.float32:
-            leaf = leaf.astype(config.precision)
-        return layout.place(leaf)
 
-    return jax.tree.map(place, model)
+def _without_gold(example: Example) -> Example:
+    return dataclasses.replace(example, references=(), answer=None, evidence=None)
+
+
+def _with_references(example: Example) -> Example:
+    if not example.references:
+        raise InputError(
+            f"An oracle needs reference summaries, and example {example.id!r} has none.\n"
+            "Give it data that has them, or choose another system, such as textrank."
+        )
+    return example
+
+
+# § What a summarizer may tell of how it wrote each word. Reports show it.
+
+Span = tuple[int, int]  # Offsets in a string, as in a slice.
+
+
+class Trace(NamedTuple):
+    text: str  # The summary.
+    words: list[Span]  # Each decoded token's place in `text`; empty if the text does not spell it.
+    source: list[Span]  # The place in `Example.text` of each token that the model read.
+    attention_TS: np.ndarray
+    p_gen_T: np.ndarray
+
+
+@runtime_checkable
+class Tracer(Protocol):
+    """A `Summarizer` whose summaries have a `p_gen` may also be this."""
+
+    def trace(self, examples: Sequence[Example]) -> Iterator[Trace]:
+        """Summarizes examples that are not empty, in order, as `predict` does."""

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumlab.data.example import Example, Fact
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example, Fact
 from sumlab.metrics.predictions import Prediction, name_ids
 
 _PARTS = ("answer", "support", "joint")

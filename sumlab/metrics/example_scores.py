@@ -10,10 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from sumlab.data.example import Example
-from sumlab.errors import InputError
-from sumlab.formats import read_record, write_record
-from sumlab.metrics import answers, caveats, rouge
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.base.formats import read_record, write_record
+from sumlab.metrics import answers, reading, rouge
 from sumlab.metrics.predictions import Prediction
 
 
@@ -30,7 +30,11 @@ class ExampleScores:
         """The fields that `sumlab score` prints."""
         means = {name: statistics.fmean(values) for name, values in self.scores.items()}
         fields = {**means, "count": len(self.ids), "signature": self.signature}
-        return fields | ({"oracle": True} if self.oracle else {}) | caveats.field(self.warnings)
+        return (
+            fields
+            | ({"oracle": True} if self.oracle else {})
+            | reading.warnings_field(self.warnings)
+        )
 
     def write(self, path: Path) -> None:
         scores = {name: values.tolist() for name, values in self.scores.items()}
@@ -69,15 +73,15 @@ def score_examples(
     come in the order of `references`. A `sample_seed` says that these are a sample of the data.
     """
     texts, groups = [predictions[key].text for key in references], list(references.values())
-    with caveats.collect() as warnings:
+    with reading.collect_warnings() as warnings:
         scores, signature = rouge.measure(texts, groups, config, details=details)
         if all(text in group for text, group in zip(texts, groups, strict=True)):
-            caveats.warn(
+            reading.warn(
                 "Every prediction equals its reference. If the wrong column was read, "
                 "name the right one with --prediction_column."
             )
         if seen := sum(bool(predictions[key].trained_on) for key in references):
-            caveats.warn(f"The model was trained on {seen:,} of these {len(texts):,} examples.")
+            reading.warn(f"The model was trained on {seen:,} of these {len(texts):,} examples.")
     if answers.gives_answers(predictions):
         scores |= answers.per_example(predictions, answers.read_gold(examples), details=details)
     if sample_seed is not None:

@@ -1,18 +1,141 @@
 """Traits of summaries that ROUGE does not show."""
 
+import collections
+import functools
 import logging
 import re
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from sumlab.data.example import Example
-from sumlab.metrics import caveats
-from sumlab.metrics.novelty import Novelty, Source
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.metrics import reading
 from sumlab.metrics.predictions import Prediction
 from sumlab.metrics.reading import read_marks
-from sumlab.metrics.repetition import describe_repetition, sentences_of, words_of
+from sumlab.text.rouge_tokens import space_out, unicode_tokens
+from sumlab.text.sentences import split_sentences
 from sumlab.text.tokenizer import UNKNOWN
+from sumlab.text.words import tokenize
+
+# § How much summaries repeat themselves (See et al. 2017, figure 4).
+
+NGRAM_NAMES = {1: "unigrams", 2: "bigrams", 3: "trigrams", 4: "fourgrams"}
+
+
+def duplicate_rate(summaries: Iterable[str], n: int) -> float:
+    """The percentage of word n-grams that repeat an earlier one of the same summary.
+
+    Counts are pooled over the summaries. With no n-grams at all, the rate is 0.
+    """
+    if isinstance(summaries, str):
+        raise InputError("summaries is one string. Put it in a list: [text].")
+    if n < 1:
+        raise InputError(f"n must be at least 1, got {n}.")
+    return _pooled_rate(list(ngrams(words_of(summary), n)) for summary in summaries)
+
+
+def describe_repetition(summaries: Sequence[str]) -> dict[str, float]:
+    """`duplicate_rate` for each size of n-gram, and the same for whole sentences."""
+    rates = {f"duplicate_{name}": duplicate_rate(summaries, n) for n, name in NGRAM_NAMES.items()}
+    sentences = ([tuple(line.split()) for line in sentences_of(text)] for text in summaries)
+    return rates | {"duplicate_sentences": _pooled_rate(sentences)}
+
+
+def ngrams(words: Sequence[str], n: int) -> Iterator[tuple[str, ...]]:
+    return zip(*(words[start:] for start in range(n)), strict=False)
+
+
+def words_of(summary: str) -> list[str]:
+    """Split at whitespace, and after each character in a script that has none."""
+    return space_out(summary).split()
+
+
+def sentences_of(summary: str) -> list[str]:
+    """A summary's lines or, if it has only one, the sentences found in that."""
+    lines = [line for line in summary.split("\n") if line.strip()]
+    return split_sentences(summary) if len(lines) == 1 else lines
+
+
+def _pooled_rate(groups: Iterable[Sequence[Hashable]]) -> float:
+    repeated = total = 0
+    for group in groups:
+        repeated += len(group) - len(set(group))
+        total += len(group)
+    return 100 * repeated / total if total else 0.0
+
+
+# § How much of a summary is not in its document (See et al. 2017, figure 6).
+
+_UNKNOWN_MARK = re.compile(r"\[unk\]|<unk>", re.IGNORECASE)
+
+
+def _words(text: str) -> list[str]:
+    """An unknown word is one word, and not three with its brackets."""
+    return tokenize(space_out(_UNKNOWN_MARK.sub(" unk ", text)))
+
+
+# With `words`, neither case nor the spacing of punctuation can make a copied phrase look new.
+TOKENIZERS: dict[str, Callable[[str], list[str]]] = {
+    "words": _words,
+    "whitespace": str.split,
+    "unicode": unicode_tokens,
+}
+
+
+class Source:
+    """An example's documents, in which to look up phrases. No phrase spans two of them."""
+
+    def __init__(self, documents: Sequence[str], tokens: str = "words") -> None:
+        self.tokenize = TOKENIZERS[tokens]
+        self._documents = documents
+        self._words = [self.tokenize(document) for document in documents]
+        self._text = "".join(f" {' '.join(words)} \n" for words in self._words)
+        self._unspaced = self._text.replace(" ", "")
+
+    def lacks(self, words: Sequence[str], n: int) -> list[bool]:
+        """Whether each n-gram of `words` is new."""
+        grams = list(ngrams(words, n))
+        new = set(grams).difference(*(ngrams(document, n) for document in self._words))
+        return [gram in new for gram in grams]
+
+    def contains(self, words: tuple[str, ...]) -> bool:
+        return f" {' '.join(words)} " in self._text or self.has_sentence(words)
+
+    def has_sentence(self, words: tuple[str, ...]) -> bool:
+        # Splitting is slow, so it waits until the characters are known to be there. The tokens
+        # may not be: a sentence can end where there is no space.
+        return "".join(words) in self._unspaced and words in self._sentences
+
+    @functools.cached_property
+    def _sentences(self) -> set[tuple[str, ...]]:
+        found = (sentence for text in self._documents for sentence in split_sentences(text))
+        return {tuple(self.tokenize(sentence)) for sentence in found}
+
+
+class Novelty:
+    """Counts pooled over summaries, so that each document can be dropped once it is read."""
+
+    def __init__(self) -> None:
+        self._hits: collections.Counter[str] = collections.Counter()
+        self._totals: collections.Counter[str] = collections.Counter()
+
+    def add(self, summary: str, source: Source) -> None:
+        words = source.tokenize(summary)
+        for n, name in NGRAM_NAMES.items():
+            self._count(f"novel_{name}", source.lacks(words, n))
+        sentences = list(filter(None, map(tuple, map(source.tokenize, sentences_of(summary)))))
+        self._count("novel_sentences", [not source.contains(sentence) for sentence in sentences])
+        self._count("copied_sentences", list(map(source.has_sentence, sentences)))
+
+    def rates(self) -> dict[str, float]:
+        """Percentages. One with nothing to count is left out."""
+        return {name: 100 * self._hits[name] / n for name, n in self._totals.items() if n}
+
+    def _count(self, name: str, flags: list[bool]) -> None:
+        self._hits[name] += sum(flags)
+        self._totals[name] += len(flags)
+
 
 _log = logging.getLogger(__name__)
 
@@ -42,7 +165,7 @@ def analyze(
     if undocumented == len(outputs):
         _log.info("Novelty is left out, since it needs documents; --data gives them.")
     elif undocumented:
-        caveats.warn(
+        reading.warn(
             f"Novelty leaves out the {undocumented} of {len(outputs)} examples with no document."
         )
     signature = {"analysis_signature": f"duplicate:whitespace|novel:{tokens}|agg:pooled"}

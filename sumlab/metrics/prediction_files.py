@@ -1,21 +1,269 @@
 """Predictions and references from files, ours or anyone's."""
 
 import dataclasses
+import itertools
+import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from sumlab.base import streams
+from sumlab.base.errors import InputError
+from sumlab.base.example import digest_document
+from sumlab.base.streams import format_suffix
+from sumlab.data import layout, readers
 from sumlab.data.fields import read_id, read_text
 from sumlab.data.options import ReadOptions
 from sumlab.data.questions import read_answer, read_facts
-from sumlab.errors import InputError
-from sumlab.metrics import caveats, summary_columns
+from sumlab.metrics import reading
 from sumlab.metrics.predictions import ItemT, Listing, Prediction
 from sumlab.metrics.reading import read_marks
-from sumlab.metrics.summary_columns import Row
-from sumlab.metrics.summary_rows import Bare, read_rows
-from sumlab.summarizer import digest_document
+
+# § The rows of a file or folder of summaries, in whichever form another tool left them.
+
+Rows = Iterator[tuple[str, Mapping[str, Any]]]
+
+_ROLE = re.compile(r"_(decoded|reference)$")  # See et al.'s names, such as 000007_decoded.txt.
+_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:')
+# fairseq's reference, its hypothesis, and that detokenized. The last two have a score in front.
+_FAIRSEQ = re.compile(r"(?:T|[HD](?=-\d+\t-?(?:[\d.]|inf|nan)))-(\d+)(?:\t|$)")
+
+
+class Bare(dict[str, str]):
+    """A row made from plain text, which has no columns to choose among."""
+
+
+def read_rows(path: Path, options: ReadOptions) -> Rows:
+    """(where, row) pairs from a table, lines of text, or a folder of texts or of tables."""
+    if path.is_dir():
+        return _read_folder(path, options)
+    options = _suit(options, path)
+    if format_suffix(path) in readers.FORMATS:
+        return readers.read_table(path, options)
+    return _read_lines(path, options.encoding)
+
+
+def _read_lines(path: Path, encoding: str | None) -> Rows:
+    """A summary for each line, unless it is fairseq's output or JSON Lines under another name."""
+    streams.refuse_web_page(path)
+    lines = [line.strip() for line in streams.read_lines(path, encoding)]
+    if any(line.startswith(("H-", "D-")) and _FAIRSEQ.match(line) for line in lines):
+        yield from _read_fairseq(path, lines)
+        return
+    objects = _OBJECT.match(next(filter(None, lines), ""))
+    for number, line in enumerate(lines, start=1):
+        where = f"{path}, line {number}"
+        if not objects:
+            yield where, Bare(summary=line)
+        elif line:
+            yield where, _parse(line, where)
+
+
+def _read_fairseq(path: Path, lines: Sequence[str]) -> Rows:
+    """In the order of the data, which fairseq sorts by length. Of an n-best list, the first."""
+    found: dict[int, dict[str, str]] = {}
+    for line in lines:
+        if match := _FAIRSEQ.match(line):
+            rest = line[match.end() :]
+            text = rest if line[0] == "T" else rest.partition("\t")[2]
+            found.setdefault(int(match[1]), {}).setdefault(line[0], text)
+    for number in range(len(found)):
+        texts = found.get(number, {})
+        if (summary := texts.get("D", texts.get("H"))) is None:
+            raise InputError(
+                f"{path} has no line H-{number} or D-{number}, so its rows cannot be aligned.\n"
+                "Generate every example, or join the outputs of all shards."
+            )
+        reference = {"reference": texts["T"]} if "T" in texts else {}
+        yield f"{path}, H-{number}", Bare(summary=summary, **reference)
+
+
+def _parse(line: str, where: str) -> dict[str, Any]:
+    try:
+        row = json.loads(line)
+    except (ValueError, RecursionError):
+        row = None
+    if not isinstance(row, dict):
+        raise InputError(f"{where}: not a JSON object, though the file begins with one. Repair it.")
+    return row
+
+
+def _read_folder(folder: Path, options: ReadOptions) -> Rows:
+    entries = sorted((p for p in folder.iterdir() if p.name[0] != "."), key=layout.natural_order)
+    texts = [path for path in entries if format_suffix(path) == ".txt" and path.is_file()]
+    tables = [path for path in entries if format_suffix(path) in readers.FORMATS and path.is_file()]
+    if bool(texts) == bool(tables) or len({re.sub(r"\d+", "0", p.name) for p in tables}) > 1:
+        found = layout.abridge([path.name for path in entries]) or "nothing"
+        raise InputError(
+            f"{folder} holds {found}.\nGive one file, a folder with a .txt file for each "
+            "summary, or a folder with the numbered shards of one table."
+        )
+    if unread := set(entries).difference(texts, tables):
+        names = layout.abridge(sorted(path.name for path in unread), 2)
+        reading.warn(f"Not reading {names} in {folder}.")
+    if tables:
+        return itertools.chain.from_iterable(read_rows(path, options) for path in tables)
+    return _read_texts(texts, options)
+
+
+def _read_texts(paths: Iterable[Path], options: ReadOptions) -> Rows:
+    for path in paths:
+        text = streams.read_text(path, _suit(options, path).encoding)
+        yield (
+            str(path),
+            Bare(id=_ROLE.sub("", layout.uncompressed(path).stem), summary=text.strip()),
+        )
+
+
+def _suit(options: ReadOptions, path: Path) -> ReadOptions:
+    """--encoding may be meant for the data, while a system's output is mostly UTF-8."""
+    if options.encoding and path.is_file():
+        try:
+            for _ in streams.read_lines(path, "utf-8"):
+                pass
+        except InputError:
+            return options
+        return dataclasses.replace(options, encoding=None)
+    return options
+
+
+# § Which column of a row holds the prediction, and which the references.
+
+Row = Mapping[str, Any]
+
+# Names are compared without case, spaces or punctuation. `summary` may be either side's, so it
+# counts only where no other name does.
+_PREDICTIONS = re.compile(
+    "(prediction|pred|hypothesis|hyp|hypo|candidate|output|decoded|generation)s?|hypotheses"
+    "|(predicted|pred|generated|system|model|candidate)(summary|text|output)|generated|predict(ed)?"
+    "|summarytext"
+)
+_REFERENCES = re.compile(
+    "(reference|ref|target|gold|label|groundtruth)s?(summary|text)?|highlights|abstract"
+)
+_NUMBERED = re.compile(r"(?:(?:reference|ref|target|gold)(?:summary)?|summary)\d+")
+_LIST_AS_TEXT = re.compile(r"""\s*\[\s*["']""")
+
+
+def prediction_column(row: Row, column: str | None, where: str) -> str:
+    if isinstance(row, Bare):
+        if column:
+            raise InputError(f"{where}: plain text has no columns. Drop --prediction_column.")
+        return "summary"
+    if column:
+        found = [name for name in _paths(row) if name == column] or [
+            name for name in _paths(row) if _plain(name) == _plain(column)
+        ]
+    else:
+        found = [name for name in _paths(row) if _PREDICTIONS.fullmatch(_plain(name.split(".")[0]))]
+        found = found or [name for name in row if _plain(name) == "summary"]
+    if len(found) == 1:
+        return found[0]
+    missing = f"the row has no `{column}`" if column else "no column is named like a prediction"
+    raise InputError(
+        f"{where}: {'several columns could be the prediction' if found else missing}.\n"
+        f"Give --prediction_column as one of: {layout.abridge(found or _paths(row), 20)}."
+    )
+
+
+def references(row: Row, options: ReadOptions, where: str, cure: str) -> tuple[str, ...]:
+    """Those of the columns that `options` name, or else of those with a usual name."""
+    if isinstance(row, Bare) or not options.summary_columns:
+        return _references(row, None, options, where, cure)
+    groups = (_references(row, name, options, where, cure) for name in options.summary_columns)
+    return tuple(text for group in groups for text in group)
+
+
+def _references(
+    row: Row, column: str | None, options: ReadOptions, where: str, cure: str
+) -> tuple[str, ...]:
+    filled = {name: value for name in _paths(row) if (value := lookup(row, name)) not in (None, [])}
+    if column:
+        found = [name for name in filled if _plain(name) == _plain(column)]
+        if not found and len(options.summary_columns) > 1 and find(row, column):
+            return ("",)  # Not every row has every one of several references.
+    else:
+        found = [name for name in filled if _REFERENCES.fullmatch(_plain(name))]
+        found = [name for name in found if isinstance(filled[name], list)] or found
+        # In a dataset's own file, `abstract` may be the document and `label` a class.
+        summary = [name for name in filled if _plain(name) == "summary"]
+        found = [name for name in found if _plain(name).startswith("ref")] or summary + found
+        if texts := _numbered_references(filled, found, where):
+            return texts
+    if len(found) != 1:
+        problem = f"the reference could be {' or '.join(found)}" if found else "no reference"
+        fields = f" among {layout.abridge(_paths(row), 12)}" if row and not found else ""
+        raise InputError(f"{where}: {problem}{fields}.\n{cure}")
+    name, value = found[0], filled[found[0]]
+    plural = _plain(name) in ("references", "refs", "targets", "summaries")
+    plural |= column is not None and column == options.references_column
+    if plural and isinstance(value, str) and _LIST_AS_TEXT.match(value):
+        value = _parse_list(value, name, where)
+    if not isinstance(value, list):
+        return (read_text(value, name, where),)
+    if len(value) > 1 and not plural:
+        raise InputError(
+            f"{where}: `{name}` is a list, which could be sentences or several references.\n"
+            "Join sentences with newlines, or give a list of references as --references_column."
+        )
+    return tuple(read_text(text, name, where) for text in value)
+
+
+def _numbered_references(filled: Row, unnumbered: Sequence[str], where: str) -> tuple[str, ...]:
+    """Those of columns such as `ref1` and `ref2`, or `reference` and `reference_2`, if any."""
+    names = [*unnumbered, *(name for name in filled if _NUMBERED.fullmatch(_plain(name)))]
+    stems = {_plain(name).rstrip("0123456789") for name in names}
+    if len(names) == len(unnumbered):
+        return ()
+    if len(stems) > 1:
+        raise InputError(
+            f"{where}: the reference could be {layout.abridge(names, 12)}.\n"
+            "Name one column with --summary_column, or number them all alike."
+        )
+    texts = [read_text(filled[name], name, where) for name in names]
+    return tuple(text for text in texts if text.strip()) or ("",)
+
+
+def _parse_list(cell: str, name: str, where: str) -> Any:
+    """A list that was saved into a CSV's cell as JSON."""
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{where}: `{name}` looks like a list but is not JSON. Save the table as JSON Lines."
+        ) from error
+
+
+def _paths(row: Row) -> Sequence[str]:
+    """The row's fields, with dotted names for those inside others."""
+    paths: list[str] = []
+    for name, value in row.items():
+        nested = isinstance(value, Mapping)
+        paths += [f"{name}.{inner}" for inner in _paths(value)] if nested else [name]
+    return paths
+
+
+def lookup(row: Row, path: str) -> Any:
+    """The value at one of `_paths`. A field's own name may hold dots, as in outputs.gpt-3.5."""
+    if path in row:
+        return row[path]
+    return next(
+        lookup(value, rest)
+        for name, value in row.items()
+        if isinstance(value, Mapping)
+        and path.startswith(f"{name}.")
+        and (rest := path[len(name) + 1 :]) in _paths(value)
+    )
+
+
+def find(row: Row, wanted: str) -> str | None:
+    return wanted if wanted in row else next((n for n in row if _plain(n) == _plain(wanted)), None)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", name.casefold())
+
 
 _FRACTION = re.compile(r"0?\.\d+|0|1(\.0+)?|\d(\.\d+)?e-0*[1-9]\d*")
 _FLAGS = {"true": True, "false": False, "1": True, "0": False}
@@ -43,14 +291,14 @@ def read_predictions(
     foreign: dict[str, str] = {}
 
     def read(row: Row, where: str) -> Prediction:
-        name = summary_columns.prediction_column(row, column, where)
+        name = prediction_column(row, column, where)
         if not chosen:
             chosen.append(name)
-            if not (column or with_references) and summary_columns.find(row, "summary") not in (
+            if not (column or with_references) and find(row, "summary") not in (
                 None,
                 name,
             ):
-                caveats.warn(
+                reading.warn(
                     f"{path}: scoring `{name}`, not `summary`. --prediction_column chooses."
                 )
         elif name != chosen[0]:
@@ -58,7 +306,7 @@ def read_predictions(
                 f"{where}: the prediction is in `{name}`, but in the first row it is in "
                 f"`{chosen[0]}`.\nGive every row the same fields, or give --prediction_column."
             )
-        text = read_text(summary_columns.lookup(row, name), name, where)
+        text = read_text(lookup(row, name), name, where)
         others = {key: value for key, value in row.items() if key != name}
         fields = {}
         for field, parse in _OPTIONAL.items():
@@ -72,14 +320,14 @@ def read_predictions(
             fields["evidence"] = read_facts(others["supporting_facts"], where)
         if with_references:
             cure = "Give --data or --references, or name the column with --summary_column."
-            fields["references"] = summary_columns.references(others, options, where, cure)
+            fields["references"] = references(others, options, where, cure)
         return Prediction(text=read_marks(text), **fields)
 
     # A table's reader looks for its header, and checks its cells, by the columns that have a role.
     options = dataclasses.replace(options, document_column=column or "prediction")
     listing = _read(path, options, "prediction", read, ())
     for field, where in foreign.items():
-        caveats.warn(f"{where}: `{field}` is not as sumlab writes it, so the field is ignored.")
+        reading.warn(f"{where}: `{field}` is not as sumlab writes it, so the field is ignored.")
     if not foreign:
         return listing
     items = [dataclasses.replace(item, **dict.fromkeys(foreign)) for item in listing.items]  # type: ignore[arg-type]
@@ -89,7 +337,7 @@ def read_predictions(
 def read_reference_file(path: Path, options: ReadOptions) -> Listing[tuple[str, ...]]:
     def read(row: Row, where: str) -> tuple[str, ...]:
         cure = "Name the column with --summary_column."
-        return summary_columns.references(row, options, where, cure)
+        return references(row, options, where, cure)
 
     named = options.document_column
     return _read(path, options, "reference", read, (named,) if named else _DOCUMENT_COLUMNS)
@@ -106,9 +354,7 @@ def _read(
     digests: list[str | None] = []
     ids: dict[str, None] = {}
     for where, row in read_rows(path, options):
-        name = summary_columns.find(row, options.id_column or "id") or summary_columns.find(
-            row, "id"
-        )
+        name = find(row, options.id_column or "id") or find(row, "id")
         key = None if name is None or row[name] in (None, "") else read_id(row[name], where)
         if key in ids:
             raise InputError(f"{where}: the id {key!r} occurs twice. Keep one row for each id.")
@@ -117,7 +363,7 @@ def _read(
         if key is not None:
             ids[key] = None
         elif not items and not isinstance(row, Bare):
-            caveats.warn(
+            reading.warn(
                 f"{path} has no `id` column, so its rows are taken in order. --id_column names one."
             )
         items.append(read(row, where))

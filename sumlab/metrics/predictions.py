@@ -5,10 +5,10 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Generic, Self, TypeVar
 
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example, Fact
 from sumlab.data.dataset import draw
-from sumlab.data.example import Example, Fact
-from sumlab.errors import InputError
-from sumlab.metrics import caveats
+from sumlab.metrics import reading
 
 ItemT = TypeVar("ItemT")
 
@@ -121,7 +121,7 @@ def shared_ids(listings: Sequence[Listing]) -> tuple[list[str], str]:
     plain = next((one for one in listings if one.ids is None and len(one.items) == len(ids)), None)
     if plain and leader.ids and not _counts_up(leader.ids):
         how = "by taking that file's ids for line numbers from 0" if numbered else "row by row"
-        caveats.warn(
+        reading.warn(
             f"{plain.source} has no ids, so it is matched to {leader.source} {how}. "
             "Give both ids, or give --data, to be sure."
         )

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sumlab.config import Config
-from sumlab.metrics import caveats, reading, rouge_counting, rouge_perl, score_inputs
+from sumlab.base.config import Config
+from sumlab.metrics import reading, rouge_counting, rouge_perl
 from sumlab.metrics.rouge_counting import METRICS as METRICS
 from sumlab.text.rouge_tokens import space_out, unicode_tokens
 
@@ -92,13 +92,18 @@ def score(
         max_words=max_words,
         su4=su4,
     )
-    with caveats.collect() as warnings:
+    with reading.collect_warnings() as warnings:
         scores, signature = _fractions(predictions, references, config)
     means = {
         name: 100 * statistics.fmean(scores[:, index, 2])
         for index, name in enumerate(config.metrics)
     }
-    return {**means, "count": len(scores), "signature": signature, **caveats.field(warnings)}
+    return {
+        **means,
+        "count": len(scores),
+        "signature": signature,
+        **reading.warnings_field(warnings),
+    }
 
 
 def per_example(
@@ -131,8 +136,8 @@ def measure(
 
 def _fractions(predictions: Any, references: Any, config: RougeConfig) -> tuple[np.ndarray, str]:
     """Precision, recall and F1 on the last axis, by example and metric, and the signature."""
-    summaries, targets = score_inputs.check(predictions, references)
-    score_inputs.warn_of_flaws(summaries, targets)
+    summaries, targets = reading.check_texts(predictions, references)
+    reading.warn_of_flaws(summaries, targets)
     tokens, kinds = _choose_tokens(summaries, targets, config)
 
     # Encoding everything first keeps the encoder's table in the processor's cache.
@@ -147,7 +152,7 @@ def _choose_tokens(
 ) -> tuple[str, list[str]]:
     """The tokenizer of the whole, which the references decide, and that of each example."""
     if config.tokenizer == "ascii":
-        score_inputs.warn_of_discarded_letters(summaries, targets)
+        reading.warn_of_discarded_letters(summaries, targets)
     if config.tokenizer != "auto":
         return config.tokenizer, [config.tokenizer] * len(summaries)
     if reading.is_foreign([text for group in targets for text in group], _FOREIGN_DATA):

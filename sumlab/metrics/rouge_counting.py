@@ -11,7 +11,7 @@ import numpy as np
 from rouge_score_rs import RougeScorer
 from rouge_score_rs.tokenizers import DefaultTokenizer
 
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
 
 METRICS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 

@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
 
 Folder = Path | zipfile.Path
 

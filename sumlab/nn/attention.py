@@ -7,9 +7,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from sumlab.nn.dropout import Dropout
-from sumlab.nn.linear import Linear
-from sumlab.nn.masks import LOG_ZERO, length_mask
+from sumlab.nn.layers import LOG_ZERO, Dropout, Linear, length_mask
 
 
 class KeyValues(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 from flax import nnx
 
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
 
 Weights = dict[str, jax.Array]
 

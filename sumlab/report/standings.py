@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from sumlab.report import cells
 from sumlab.report.cells import MISSING, NAME_HEADERS, Groups, Row, Table
-from sumlab.results.uncertainty import ROUGE_PARTS, paired
+from sumlab.runs.results import ROUGE_PARTS, paired
 
 SPEED = "summaries_per_second"
 

@@ -1,15 +1,19 @@
 """Tables for the terminal and in Markdown."""
 
+import collections
+import datetime
 import itertools
+import math
 import re
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rich.cells import cell_len
 
+from sumlab.metrics.comparison import CONFIDENCE
 from sumlab.report import tables
-from sumlab.report.cells import Table
+from sumlab.report.cells import Table, name_split, printable
 
 _WIDTH = 110
 
@@ -91,3 +95,143 @@ def _aligned(table: Table, blocks: list[list[list[str]]]) -> list[list[str]]:
         gaps = [(" " * (width - cell_len(cell)), cell) for cell in column]
         columns.append([cell + gap if left else gap + cell for gap, cell in gaps])
     return [list(line) for line in zip(*columns, strict=True)]
+
+
+# § The result of `compare` as text for a terminal.
+
+Row = Mapping[str, Any]
+
+
+def render_comparison(result: Mapping[str, Any]) -> str:
+    lines = []
+    for place in dict.fromkeys(map(_place, result["systems"])):
+        systems, tests = (
+            [row for row in result[part] if _place(row) == place]
+            for part in ("systems", "comparisons")
+        )
+        count = systems[0]["count"]
+        signatures = dict.fromkeys(row["signature"] for row in systems)
+        heading = [*place, f"{count:,} example{'' if count == 1 else 's'}", *signatures]
+        lines += [printable(", ".join(heading)), ""]
+        lines += [*_systems(systems), "", *_tests(tests), ""]
+
+    count = len(result["comparisons"])
+    lines += [
+        f"* Below 0.05 after Holm's correction for {count} test{'' if count == 1 else 's'}. "
+        "The intervals are not corrected.",
+        f"Tests: {result['test_signature']}",
+    ]
+    if any("seeds" in row for row in result["systems"]):
+        lines.append(
+            "Each example's score is the mean over seeds. Intervals and tests cover the choice of "
+            "examples only: read them beside the deviation among seeds."
+        )
+    return "\n".join(lines + [printable(f"Note: {note}") for note in result["notes"]])
+
+
+def _place(row: Row) -> tuple[str, ...]:
+    return (row["dataset"], name_split(row["split"])) if "dataset" in row else ()
+
+
+def _systems(rows: Sequence[Row]) -> Iterator[str]:
+    seeded = any("seeds" in row for row in rows)
+    table = [["System", "Metric", "Mean", "95% interval", *(["Seeds", "Deviation"] * seeded)]]
+    for row in rows:
+        name = row["system"]
+        if row.get("oracle") and "(oracle)" not in name:
+            name += " (oracle)"
+        cells = [
+            name,
+            row["metric"],
+            f"{row['mean']:.2f}",
+            f"[{row['low']:.2f}, {row['high']:.2f}]",
+        ]
+        if "seeds" in row:
+            cells += [str(row["seeds"]), f"{row['seed_deviation']:.2f}"]
+        table.append(cells)
+    return _align(table, names=2)
+
+
+def _tests(rows: Sequence[Row]) -> Iterator[str]:
+    table = [["System", "Minus", "Metric", "Difference", "95% interval", "p", "Holm p"]]
+    for row in rows:
+        interval = f"[{row['low']:+.2f}, {row['high']:+.2f}]"
+        names = [row["system"], row["baseline"], row["metric"]]
+        mark = "*" if row["p_holm"] < round(1 - CONFIDENCE, 9) else ""
+        table.append(
+            [*names, f"{row['difference']:+.2f}", interval, _p(row["p"]), _p(row["p_holm"]), mark]
+        )
+    return _align(table, names=3)
+
+
+def _p(value: float) -> str:
+    """Four decimals, or as many as it takes not to look like 0."""
+    return f"{value:.{max(4, -round(math.log10(value)))}f}"
+
+
+def _align(table: Sequence[Sequence[str]], names: int) -> Iterator[str]:
+    """The first `names` columns go to the left, and the numbers to the right."""
+    lines = [[printable(cell) for cell in line] for line in table]
+    widths: dict[int, int] = {}
+    for line in lines:
+        for index, cell in enumerate(line):
+            widths[index] = max(widths.get(index, 0), cell_len(cell))
+    for line in lines:
+        cells = []
+        for index, cell in enumerate(line):
+            space = " " * (widths[index] - cell_len(cell))
+            cells.append(cell + space if index < names else space + cell)
+        yield "  ".join(cells).rstrip()
+
+
+# § The state of a workdir's stages, as text for a terminal.
+
+Stage = dict[str, Any]
+
+_HEADER = ["Folder", "Stage", "For", "State", "Step", "Best loss", "Took", "Left"]
+
+
+def render_status(stages: Sequence[Stage]) -> str:
+    studies: dict[str | None, list[Stage]] = {}
+    for stage in stages:
+        studies.setdefault(stage["study"], []).append(stage)
+    return "\n\n".join(plain(_table(study, found)) for study, found in studies.items())
+
+
+def _table(study: str | None, stages: Sequence[Stage]) -> Table:
+    cells = [cell for stage in stages for cell in stage["cells"]]
+    varied = [field for field in ("dataset", "seed") if len({cell[field] for cell in cells}) > 1]
+    counts = collections.Counter(stage["state"] for stage in stages)
+    states = ", ".join(f"{count} {state}" for state, count in counts.items())
+    return Table(
+        title=f"{study or 'Stages of no study'}: {states}",
+        header=_HEADER,
+        names=4,
+        blocks=[[_line(stage, varied) for stage in stages]],
+        notes=[
+            f"{stage['folder']} failed: " + stage["cause"].partition("\n")[0]
+            for stage in stages
+            if stage["cause"]
+        ],
+    )
+
+
+def _line(stage: Stage, varied: Sequence[str]) -> list[str]:
+    step = "" if stage["steps"] is None else f"{stage['step'] or 0:,}/{stage['steps']:,}"
+    loss = stage["best_validation_loss"]
+    return [
+        *(stage["folder"], stage["name"], _purpose(stage["cells"], varied), stage["state"], step),
+        "" if loss is None else f"{loss:.3f} at {stage['best_step']:,}",
+        *(_duration(stage[field]) for field in ("seconds", "seconds_left")),
+    ]
+
+
+def _purpose(cells: Sequence[dict[str, Any]], varied: Sequence[str]) -> str:
+    """What the cells that need a stage have in common, or else their number."""
+    shared = [field for field in ("system", *varied) if len({cell[field] for cell in cells}) == 1]
+    words = [f"seed {cells[0][field]}" if field == "seed" else cells[0][field] for field in shared]
+    return ", ".join(words if "system" in shared or not cells else [f"{len(cells)} cells", *words])
+
+
+def _duration(seconds: float | None) -> str:
+    return "" if seconds is None else str(datetime.timedelta(seconds=round(seconds)))

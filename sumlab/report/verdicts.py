@@ -16,7 +16,7 @@ from typing import Any, Literal, NamedTuple
 
 from sumlab.report import cells
 from sumlab.report.cells import Row
-from sumlab.results.uncertainty import ROUGE_PARTS, paired
+from sumlab.runs.results import ROUGE_PARTS, paired
 
 Results = dict[str, Any]
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
 from sumlab.text.subwords import NEWLINE, SPACE
 from sumlab.text.tokenizer import UNKNOWN
 

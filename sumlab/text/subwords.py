@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import sentencepiece
 
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
 from sumlab.text.sentences import split_sentences
 from sumlab.text.tokenizer import UNKNOWN
 

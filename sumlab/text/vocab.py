@@ -9,16 +9,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
-from sumlab.config import UNKEYED, Config
-from sumlab.data.example import Example
-from sumlab.errors import InputError
-from sumlab.files import atomic_write, hash_files, user_path
-from sumlab.formats import read_record, write_record
+from sumlab.base.config import UNKEYED, Config
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.base.files import atomic_write, hash_files, user_path
+from sumlab.base.formats import read_record, write_record
 from sumlab.text.ported import PortedTokenizer
 from sumlab.text.subwords import SubwordTokenizer
 from sumlab.text.tokenizer import Tokenizer
-from sumlab.text.word_counts import read_vocab_file
-from sumlab.text.word_vocab import RESERVED, WordTokenizer
+from sumlab.text.word_vocab import RESERVED, WordTokenizer, read_vocab_file
 from sumlab.text.words import VERSION
 
 RECORD = "vocab_info.json"

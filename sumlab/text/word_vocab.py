@@ -1,9 +1,14 @@
 """A vocabulary of whole words, with the ids of See et al. (2017)."""
 
 import collections
+import logging
+import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import ClassVar, Self
 
+from sumlab.base import streams
+from sumlab.base.errors import InputError
 from sumlab.text.tokenizer import UNKNOWN
 from sumlab.text.words import VERSION, tokenize
 
@@ -46,3 +51,57 @@ class WordTokenizer:
     @classmethod
     def from_bytes(cls, stored: bytes, version: int = VERSION) -> Self:
         return cls(stored.decode().split(), version)
+
+
+# § The `vocab` file of See et al. (2017): a word and its count on each line.
+
+_log = logging.getLogger(__name__)
+
+_FORBIDDEN = frozenset({*RESERVED, "<s>", "</s>"})
+# ASCII spaces only: the Stanford tokenizer keeps "1 1/2" as one word, with a no-break space.
+_FIELD = re.compile(r"\S+", re.ASCII)
+
+
+def read_vocab_file(path: Path | str, size: int) -> WordTokenizer:
+    """The most frequent words, up to `size` ids with the reserved ones. Ties go by spelling.
+
+    The file's Penn Treebank spellings, such as -lrb-, `` and well-known, are not tokens here. Each
+    entry's count goes to the tokens that it becomes, as if its corpus had been counted anew.
+    """
+    if size <= len(RESERVED):
+        raise InputError(f"The vocabulary's size must be at least {len(RESERVED) + 1}, got {size}.")
+    counts: collections.Counter[str] = collections.Counter()
+    for word, count in _read_counts(Path(path)).items():
+        for token in tokenize(word):
+            counts[token] += count
+    ranked = sorted(counts, key=lambda word: (-counts[word], word))
+    return WordTokenizer(ranked[: size - len(RESERVED)])
+
+
+def _read_counts(path: Path) -> dict[str, int]:
+    streams.refuse_web_page(path)
+    counts: dict[str, int] = {}
+    skipped = []
+    for number, line in enumerate(streams.read_lines(path), start=1):
+        fields = _FIELD.findall(line)
+        if len(fields) != 2:
+            skipped += [number] if fields else []
+            continue
+        word, count = fields
+        where = f"{path}, line {number}"
+        if not re.fullmatch(r"[0-9]{1,18}", count):
+            raise InputError(f"{where}: {count[:40]!r} is not a count. Write lines like `the 120`.")
+        if word in _FORBIDDEN or word in counts:
+            fault = "occurs twice" if word in counts else "is reserved"
+            raise InputError(f"{where}: {word!r} {fault}. Remove that line.")
+        counts[word] = int(count)
+    if not counts:
+        raise InputError(f"{path} has no line with a word and its count, like `the 120`.")
+    if skipped:
+        _log.warning(
+            "Skipping the lines of %s that are not a word and a count: %d, from line %d.",
+            path,
+            len(skipped),
+            skipped[0],
+        )
+    return counts

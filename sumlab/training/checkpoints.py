@@ -10,16 +10,19 @@ import os
 import re
 import shutil
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
 import jax
 import orbax.checkpoint as ocp
 
-from sumlab import hosts
-from sumlab.errors import WRITE_FAULTS, InputError
-from sumlab.files import hash_files, read_json
-from sumlab.formats import read_record, write_record
+from sumlab.base.errors import WRITE_FAULTS, InputError
+from sumlab.base.files import hash_files, read_json
+from sumlab.base.formats import read_record, write_record
+from sumlab.runtime import hosts
+from sumlab.runtime.interrupts import Held
+from sumlab.runtime.layout import Layout
 from sumlab.training.steps import TrainState
 
 CHECKPOINTS = "checkpoints"
@@ -169,3 +172,32 @@ def _write_error(error: Exception, path: Path) -> OSError:
 def _brief(error: BaseException) -> str:
     """TensorStore appends a page of details in brackets."""
     return re.split(r"\n| \[\w[\w ]*=", str(error))[0][:300]
+
+
+# § When to save between validations: after some time, or on a signal. All hosts pick one step.
+
+GO_ON, SAVE = 0, 1  # Anything higher is the number of a signal: save, then stop.
+
+
+class Pauses:
+    def __init__(self, signals: Held, seconds: float, layout: Layout) -> None:
+        self._signals = signals
+        self._seconds = seconds
+        self._layout = layout
+        self._vote: jax.Array | int = GO_ON
+        self.restart_clock()
+
+    def restart_clock(self) -> None:
+        self._due = time.monotonic() + self._seconds
+
+    def poll(self) -> int:
+        """The same answer on every host."""
+        wish = self._signals.number
+        if not wish and hosts.is_leader() and time.monotonic() >= self._due:
+            wish = SAVE
+            self.restart_clock()
+        if hosts.count() == 1:
+            return wish
+        # A vote is read at the next poll, since waiting for it would leave the devices idle.
+        earlier, self._vote = self._vote, self._layout.highest(wish)
+        return int(earlier)

@@ -4,22 +4,9 @@ import dataclasses
 import re
 from typing import Literal, NamedTuple
 
-from sumlab.config import UNKEYED, Config
-from sumlab.errors import InputError
+from sumlab.base.config import UNKEYED, Config, LayoutKind, refuse_float16
 
 _PHASE = re.compile(r"([1-9]\d*)/([1-9]\d*):(\d+)(%?)")
-
-# Batches are always split among the devices. "fully_sharded" splits the weights and the optimizer's
-# state too, where "data_parallel" gives each device a copy.
-LayoutKind = Literal["data_parallel", "fully_sharded"]
-
-
-def refuse_float16(precision: str) -> None:
-    if precision in ("float16", "fp16", "half"):
-        raise InputError(
-            f"precision={precision} is not offered, since activations overflow its range. "
-            "Use bfloat16, which is as small."
-        )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -10,8 +10,8 @@ from typing import BinaryIO, Self
 
 import numpy as np
 
-from sumlab.formats import read_record, write_record
-from sumlab.training.batch import Features
+from sumlab.base.formats import read_record, write_record
+from sumlab.nn.batch import Features
 
 ID = "_id"  # An example's id is stored like a feature, as its UTF-8 bytes.
 

@@ -2,17 +2,71 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import grain
 import numpy as np
 
-from sumlab.training.batch import Batch, Shape
-from sumlab.training.config import TrainingConfig
+from sumlab.nn.batch import Batch, Shape
+from sumlab.training.config import Phase, TrainingConfig
 from sumlab.training.features import FeatureStore
-from sumlab.training.plan import BatchPlan
 from sumlab.training.task import Task
+
+# § Which examples make each step's batch.
+# §
+# § The plan depends only on the lengths, the config and the step, so resuming needs no iterator state.
+
+_POOL_BATCHES = 100  # Examples are grouped by length within pools of this many batches.
+_WIDTH_MULTIPLE = 8
+
+
+class BatchPlan:
+    """The batches of one phase. An epoch holds each example once, so one batch may be short.
+
+    Phases bucket differently, so an epoch that spans two may repeat or skip some examples.
+    """
+
+    def __init__(
+        self,
+        source_lengths: np.ndarray,
+        target_lengths: np.ndarray,
+        phase: Phase,
+        config: TrainingConfig,
+    ) -> None:
+        self._config = config
+        self._source_widths = _widths(source_lengths, phase.source_length, config.source_buckets)
+        self._target_widths = _widths(target_lengths, phase.target_length, config.target_buckets)
+        self._steps_per_epoch = math.ceil(len(source_lengths) / config.batch_size)
+        self._epoch = functools.lru_cache(maxsize=2)(self._plan_epoch)
+
+    def epoch_of(self, step: int) -> int:
+        return step // self._steps_per_epoch
+
+    def __getitem__(self, step: int) -> tuple[np.ndarray, Shape]:
+        epoch, position = divmod(step, self._steps_per_epoch)
+        indices = self._epoch(epoch)[position]
+        source, target = self._source_widths[indices].max(), self._target_widths[indices].max()
+        return indices, Shape(self._config.batch_size, int(source), int(target))
+
+    def _plan_epoch(self, epoch: int) -> list[np.ndarray]:
+        size = self._config.batch_size
+        random = np.random.default_rng([self._config.seed, epoch])
+        order = random.permutation(len(self._source_widths))
+        pool = np.arange(len(order)) // (size * _POOL_BATCHES)
+        order = order[np.lexsort((self._target_widths[order], self._source_widths[order], pool))]
+        starts = random.permutation(self._steps_per_epoch) * size
+        return [order[start : start + size] for start in starts]
+
+
+def _widths(lengths: np.ndarray, limit: int, buckets: int) -> np.ndarray:
+    """Each example's padded width. Bounds are quantiles, so that no compiled shape is rare."""
+    lengths = np.minimum(lengths, limit)
+    bounds = np.quantile(lengths, np.arange(1, buckets + 1) / buckets, method="higher")
+    bounds = np.minimum(-(-bounds // _WIDTH_MULTIPLE) * _WIDTH_MULTIPLE, limit)
+    return bounds[np.searchsorted(bounds, lengths)]
+
 
 _READ_AHEAD = grain.ReadOptions(num_threads=1, prefetch_buffer_size=8)
 
@@ -67,3 +121,25 @@ def _read(
     task: Task, store: FeatureStore, indices: np.ndarray, shape: Shape, seed: int, epoch: int
 ) -> Batch:
     return task.collate([task.draw(store[index], seed, epoch) for index in indices], shape)
+
+
+# § How much of the data the length limits cut off.
+
+_SAMPLE = 10_000  # Where lengths vary by epoch, they are measured on at most this many examples.
+
+
+def measure_truncation(task: Task, store: FeatureStore, config: TrainingConfig) -> dict[str, float]:
+    """For sources and targets, the percentage that are cut and that of their tokens lost."""
+    limits = {"source": config.source_length, "target": config.target_length}
+    if task.is_random:
+        indices = np.linspace(0, len(store) - 1, min(len(store), _SAMPLE), dtype=int)
+        draws = (task.draw(store[index], config.seed, 0) for index in indices)
+        lengths = list(np.array([[len(row[name]) for name in limits] for row in draws]).T)
+    else:
+        lengths = [store.lengths(name) for name in limits]
+    facts = {}
+    for (name, limit), length in zip(limits.items(), lengths, strict=True):
+        lost = np.maximum(length - limit, 0)
+        facts[f"{name}_truncated"] = 100 * float(np.mean(lost > 0))
+        facts[f"{name}_tokens_cut"] = 100 * float(lost.sum() / max(1, length.sum()))
+    return facts

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.base.files import atomic_write
 from sumlab.data.duplicates import digest_text
-from sumlab.data.example import Example
-from sumlab.errors import InputError
-from sumlab.files import atomic_write
 
 SEEN = "trained_on.npy"
 

@@ -1,6 +1,8 @@
 """The jitted training and validation steps, on all of a job's devices."""
 
 import functools
+import logging
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -9,12 +11,83 @@ import numpy as np
 import optax
 from jax import Array
 
-from sumlab.layout import Layout
+from sumlab.nn.batch import Batch
 from sumlab.nn.weights import Blueprint, Weights, cast
-from sumlab.training.batch import Batch
+from sumlab.runtime.layout import Layout
 from sumlab.training.config import OptimizerConfig, TrainingConfig
-from sumlab.training.optimizers import make_optimizer
 from sumlab.training.task import Losses, Task
+
+logger = logging.getLogger(__name__)
+
+# § Optimizers and learning-rate schedules.
+
+
+def make_schedule(config: OptimizerConfig, steps: int) -> optax.Schedule:
+    def schedule(step: Any) -> Array:
+        decay = {
+            "constant": 1.0,
+            "linear": (steps - step) / max(1, steps - config.warmup_steps),
+            "inverse_sqrt": jnp.sqrt(config.hold_steps / jnp.maximum(step, config.hold_steps)),
+        }[config.decay]
+        warmup = (step + 1) / max(1, config.warmup_steps)
+        return config.learning_rate * jnp.minimum(jnp.minimum(warmup, 1.0), decay)
+
+    return schedule
+
+
+def make_optimizer(config: OptimizerConfig, steps: int) -> optax.GradientTransformation:
+    schedule = make_schedule(config, steps)
+    if config.kind == "adagrad":
+        optimizer = optax.adagrad(schedule, initial_accumulator_value=0.1, eps=0.0)  # See et al.
+    elif config.kind == "adafactor":
+        # Optax's defaults are PEGASUS's: no momentum, decay 1 - (t + 1) ** -0.8, updates clipped
+        # at RMS 1 and scaled by the parameter's RMS, factors for dimensions of 128 or more.
+        optimizer = optax.adafactor(schedule)
+    elif config.kind == "muon":
+        optimizer = optax.contrib.muon(
+            schedule, beta=0.9, adam_b2=0.98, muon_weight_dimension_numbers=_matrices
+        )
+    else:
+        optimizer = optax.adam(schedule, b2=0.98)  # As Vaswani et al. (2017).
+    if config.clip_norm is None:
+        return optimizer
+    return optax.chain(optax.clip_by_global_norm(config.clip_norm), optimizer)
+
+
+def _matrices(weights: Any) -> dict[str, Any]:
+    matrix = optax.contrib.MuonDimensionNumbers()
+    return {
+        name: matrix if name.endswith(".kernel") and getattr(weight, "ndim", 0) == 2 else None
+        for name, weight in weights.items()
+    }
+
+
+# § The weights that training starts from. If they are to be sharded, no device holds them all.
+
+
+def fresh_weights(blueprint: Blueprint, layout: Layout, seed: int) -> Weights:
+    if not layout.splits_weights:
+        return layout.place(blueprint.initialize(seed))
+    # Each device draws its own part of the same random numbers.
+    key: Any = jax.random.key(seed)
+    shardings = layout.shardings(jax.eval_shape(blueprint.initialize, key))
+    return jax.jit(blueprint.initialize, out_shardings=shardings)(key)
+
+
+def warm_weights(
+    blueprint: Blueprint,
+    layout: Layout,
+    seed: int,
+    stored: Mapping[str, Any],
+    may_be_new: tuple[str, ...],
+) -> Weights:
+    """Stored weights, plus fresh ones for those of `may_be_new` that they lack."""
+    blueprint.check(stored, may_be_new)
+    weights = {}
+    if new := sorted(blueprint.shapes.keys() - stored.keys()):
+        logger.info("New parameters: %s", ", ".join(new))
+        weights = fresh_weights(blueprint, layout, seed)
+    return weights | layout.place(dict(stored))
 
 
 class TrainState(NamedTuple):

@@ -7,12 +7,12 @@ from typing import Any
 from flax import nnx
 from jax import Array
 
-from sumlab.data.example import Example
+from sumlab.base.example import Example
+from sumlab.base.windows import windows
+from sumlab.decoding.summarizer import Summarizer
+from sumlab.nn.batch import Batch, Features, Shape, pad
 from sumlab.nn.weights import Weights
-from sumlab.progress import track
-from sumlab.summarizer import Summarizer
-from sumlab.training.batch import Batch, Features, Shape, pad
-from sumlab.windows import windows
+from sumlab.runtime.progress import track
 
 # Named (sum, weight) pairs, which add up exactly across batches. "loss" is the one minimised.
 Losses = dict[str, tuple[Array, Array]]

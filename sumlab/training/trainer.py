@@ -11,19 +11,17 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from sumlab import interrupts
-from sumlab.errors import TrainingError
+from sumlab.base.errors import TrainingError
 from sumlab.nn.weights import Blueprint, Weights
-from sumlab.progress import Progress
-from sumlab.training.checkpoints import Checkpoints, Index
+from sumlab.runtime import interrupts
+from sumlab.runtime.progress import Progress
+from sumlab.training.checkpoints import SAVE, Checkpoints, Index, Pauses
 from sumlab.training.config import TrainingConfig
 from sumlab.training.features import FeatureStore
-from sumlab.training.logs import Means, MetricsLog
-from sumlab.training.pauses import SAVE, Pauses
+from sumlab.training.logs import Flops, Means, MetricsLog, Throughput
 from sumlab.training.pipeline import training_batches, validation_batches
 from sumlab.training.steps import Steps, TrainState, is_finite
 from sumlab.training.task import Losses, Task
-from sumlab.training.throughput import Flops, Throughput
 
 logger = logging.getLogger(__name__)
 

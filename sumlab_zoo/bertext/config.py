@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from pegasus_gsg.config import TransformerConfig
-from sumlab.config import UNKEYED, Config
-from sumlab.systems import Cost, SelectionConfig
+from sumlab.base.config import UNKEYED, Config
+from sumlab.systems.system import Cost, SelectionConfig
 from sumlab.text.tokenizer import Tokenizer
-from sumlab_zoo.encoder.cost import EncoderSize, layers_cost
+from sumlab_zoo.encoder.config import EncoderSize, layers_cost
 from sumlab_zoo.extractive.config import SentenceSystem
 
 if TYPE_CHECKING:

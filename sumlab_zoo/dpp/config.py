@@ -4,10 +4,10 @@ import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from sumlab.config import UNKEYED, Config
-from sumlab.errors import InputError
-from sumlab.stages.train import Train
-from sumlab.systems import SelectionConfig, Trainable
+from sumlab.base.config import UNKEYED, Config
+from sumlab.base.errors import InputError
+from sumlab.runs.train import Train
+from sumlab.systems.system import SelectionConfig, Trainable
 from sumlab.text.tokenizer import Tokenizer
 from sumlab.text.word_vocab import WordTokenizer
 from sumlab_zoo.word_vectors import WordVectors
@@ -70,7 +70,7 @@ class CapsuleSystem(Trainable):
             )
 
     def task(self, tokenizer: Tokenizer, **parts: Path) -> "Task":
-        from sumlab_zoo.dpp.pairs import PairTask
+        from sumlab_zoo.dpp.capsules import PairTask
 
         assert isinstance(tokenizer, WordTokenizer)
         return PairTask(self, tokenizer, parts.get("words"))

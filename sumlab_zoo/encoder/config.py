@@ -2,13 +2,14 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pegasus_gsg.config import TransformerConfig
-from sumlab.config import Config, from_dict
-from sumlab.errors import InputError
-from sumlab.formats import read_record
-from sumlab.model_files import CONFIG
+from sumlab.base.config import Config, from_dict
+from sumlab.base.errors import InputError
+from sumlab.base.formats import read_record
+from sumlab.systems.models import CONFIG
+from sumlab.systems.system import Cost
 from sumlab.text.vocab import VocabConfig
 
 
@@ -68,3 +69,40 @@ def read_architecture(folder: Path) -> Architecture:
     if not isinstance(record.get("encoder"), dict):
         raise InputError(f"{folder / CONFIG} does not describe an encoder; restore it.")
     return from_dict(Architecture, record["encoder"])
+
+
+# § An encoder's size and arithmetic, known without downloading it.
+
+
+class EncoderSize(NamedTuple):
+    shape: Architecture
+    vocab_size: int
+
+    @property
+    def dim(self) -> int:
+        return self.shape.dim
+
+    def cost(self, tokens: int) -> Cost:
+        """Of reading one text."""
+        shape = self.shape
+        cost = layers_cost(shape.layers, shape.dim, shape.feedforward_dim, shape.heads, tokens)
+        tables = (self.vocab_size + shape.positions + shape.segments + 2) * shape.dim
+        return cost._replace(parameters=cost.parameters + tables)
+
+
+KNOWN = {
+    "sentence-transformers/all-MiniLM-L6-v2": EncoderSize(
+        Architecture(layers=6, dim=384, feedforward_dim=1536), 30_522
+    ),
+    "google-bert/bert-base-uncased": EncoderSize(Architecture(), 30_522),
+    "FacebookAI/roberta-base": EncoderSize(Architecture(segments=1), 50_265),
+}
+
+
+def layers_cost(layers: int, dim: int, feedforward_dim: int, heads: int, length: int) -> Cost:
+    kernels = 4 * dim * dim + 2 * dim * feedforward_dim
+    return Cost(
+        parameters=layers * (kernels + 9 * dim + feedforward_dim),
+        flops=2 * layers * length * (kernels + 2 * length * dim),
+        activations=layers * length * (8 * dim + 2 * feedforward_dim + 2 * heads * length),
+    )

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pegasus_gsg.hugging_face.files import CONFIG, Files, hub_files
-from pegasus_gsg.hugging_face.tensor_files import read_tensors, weight_files
+from pegasus_gsg.hugging_face.files import CONFIG, Files, hub_files, read_tensors, weight_files
 from pegasus_gsg.hugging_face.vocabulary import SPEC
-from sumlab.errors import InputError
-from sumlab.files import user_path
+from sumlab.base.errors import InputError
+from sumlab.base.files import user_path
 from sumlab.text.ported import PortedTokenizer, Roles, tokens_by_id
 from sumlab_zoo.encoder.config import Architecture
 
@@ -126,7 +125,7 @@ class Checkpoint:
         import jax.numpy as jnp
 
         from sumlab.nn.weights import Blueprint
-        from sumlab_zoo.encoder.bert import Bert
+        from sumlab_zoo.encoder.encoder import Bert
 
         blueprint = Blueprint(lambda rngs: Bert(shape, vocab_size, rngs=rngs))
         ours = {_renamed(name, _RENAMES): name for name in blueprint.shapes}

@@ -4,15 +4,14 @@ import dataclasses
 from pathlib import Path
 from typing import Any, ClassVar
 
-from sumlab.errors import InputError
-from sumlab.stages.documents import Reading
-from sumlab.stages.splits import training_split
-from sumlab.stages.train import Train
-from sumlab.stages.workspace import Workspace
+from sumlab.base.errors import InputError
+from sumlab.data.dataset import training_split
+from sumlab.runs.documents import Reading
+from sumlab.runs.train import Train
+from sumlab.runs.workspace import Workspace
 from sumlab.text.subwords import SHIFT
 from sumlab.text.vocab import build_tokenizer
-from sumlab_zoo.encoder.config import Architecture, EncoderConfig
-from sumlab_zoo.encoder.cost import KNOWN, EncoderSize
+from sumlab_zoo.encoder.config import KNOWN, Architecture, EncoderConfig, EncoderSize
 from sumlab_zoo.encoder.hugging_face import Checkpoint
 
 

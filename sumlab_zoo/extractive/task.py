@@ -6,18 +6,35 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from sumlab.data.example import Example
-from sumlab.layout import Layout, fetch
-from sumlab.summarizer import Summarizer, Summary
-from sumlab.training.batch import MIN_WIDTH, Batch, Features, Shape, length_of, power_of_two
+from sumlab.base.example import Example
+from sumlab.base.windows import windows
+from sumlab.decoding.summarizer import Summarizer, Summary
+from sumlab.nn.batch import MIN_WIDTH, Batch, Features, Shape, length_of, power_of_two
+from sumlab.runtime.layout import Layout, fetch
 from sumlab.training.task import Task
-from sumlab.windows import windows
 from sumlab_zoo.encoder.encoder import Encoder
-from sumlab_zoo.extractive.config import SentenceSystem
-from sumlab_zoo.extractive.document import Document, read_document
+from sumlab_zoo.extractive.config import Document, SentenceSystem, read_document
+
+# § Cosines whose gradients stay finite where a padded vector is zero.
+
+
+def unit(x: Array) -> Array:
+    x = x.astype(jnp.float32)
+    return x * jax.lax.rsqrt(jnp.sum(x * x, axis=-1, keepdims=True) + 1e-12)
+
+
+def cosine(x: Array, y: Array) -> Array:
+    """Along the last axis. The others broadcast."""
+    return jnp.sum(unit(x) * unit(y), axis=-1)
+
+
+def weighted_sum(weights_BS: Array, vectors_BSD: Array) -> Array:
+    return jnp.einsum("bs,bsd->bd", weights_BS, vectors_BSD)
+
 
 _WINDOW = 64  # Examples whose sentences the encoder sorts and batches together.
 

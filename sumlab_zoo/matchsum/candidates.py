@@ -1,11 +1,19 @@
 """Candidate summaries, and how good each is."""
 
+import dataclasses
 import itertools
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from sumlab.base.example import Example
+from sumlab.base.formats import read_record, write_record
 from sumlab.metrics import rouge_counting
+from sumlab.runs.score import SCORES, Score
+from sumlab.runs.workspace import Workspace
+from sumlab_zoo.baselines import SentencePicker
 from sumlab_zoo.matchsum.config import CandidateConfig
 
 Candidate = tuple[int, ...]  # Indices of sentences, in document order.
@@ -33,3 +41,80 @@ def mean_rouge(
     overlaps = rouge_counting.overlaps(pairs, su4=False)
     scores = rouge_counting.best(overlaps, [len(targets)] * len(candidates))
     return 100 * scores[:, _AVERAGED, 2].mean(axis=1)
+
+
+# § The paper's analysis of a dataset: is the best summary made of the best sentences?
+
+_RANKS = {"z = 1": 1, "2": 2, "3-5": 5, "6-10": 10, "11-30": 30, "over 30": np.inf}
+_LEGEND = (
+    "In %: documents by z, the rank of the best summary when candidates are sorted by the mean "
+    "ROUGE of their sentences. With z above 1 it is a pearl. Gap: what choosing by sentences "
+    "loses, in the mean of R-1, R-2 and R-Lsum"
+)
+
+
+class Ranked(NamedTuple):
+    """Candidates by their sentence-level score, best first, with their summary-level scores."""
+
+    candidates: list[Candidate]
+    rouge_K: np.ndarray
+
+    @property
+    def best(self) -> int:
+        """z − 1. Of equals the first counts, so that a tie makes no pearl."""
+        return int(np.argmax(self.rouge_K))
+
+
+def rank_candidates(
+    sentences: Sequence[str], references: Sequence[str], config: CandidateConfig
+) -> Ranked:
+    """Candidates are made of the `keep` sentences that have the highest ROUGE alone."""
+    alone_S = mean_rouge(sentences, [(index,) for index in range(len(sentences))], references)
+    candidates = make_candidates(np.argsort(-alone_S, kind="stable").tolist(), config)
+    # Rounded, so that equals tie whatever the order of summation.
+    candidates.sort(key=lambda found: -round(alone_S[list(found)].mean(), 9))
+    return Ranked(candidates, mean_rouge(sentences, candidates, references))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LevelOracle(SentencePicker):
+    """The candidate whose sentences have the highest ROUGE one by one, or together."""
+
+    oracle = True
+
+    level: Literal["sentence", "summary"] = "summary"
+    candidates: CandidateConfig = dataclasses.field(default_factory=CandidateConfig)
+    sentences: int | None = None
+
+    def rank(self, sentences: Sequence[str], example: Example) -> Sequence[int]:
+        ranked = rank_candidates(sentences, example.references, self.candidates)
+        return ranked.candidates[ranked.best if self.level == "summary" else 0]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RankedScore(Score):
+    """Scores a `LevelOracle`, and adds the distribution of z and the gap."""
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"ranks": True}
+
+    def run(self, folder: Path, workspace: Workspace) -> None:
+        super().run(folder, workspace)
+        oracle, ranks, gaps = self.predictions.model, [], []
+        assert isinstance(oracle, LevelOracle)
+        for example in self.predictions.config.examples(workspace.dataset(self.data)):
+            if sentences := oracle.split(example):
+                ranked = rank_candidates(sentences, example.references, oracle.candidates)
+                ranks.append(ranked.best + 1)
+                gaps.append(ranked.rouge_K.max() - ranked.rouge_K[0])
+        if ranks:
+            record = read_record(folder / SCORES)
+            figures = rank_distribution(ranks) | {"Gap": float(np.mean(gaps))}
+            table = {"title": "Rank of the best summary", "legend": _LEGEND, "figures": figures}
+            record["scores"]["table"] = table
+            write_record(folder / SCORES, record)
+
+
+def rank_distribution(ranks: Sequence[int]) -> dict[str, float]:
+    counts = np.bincount(np.searchsorted(list(_RANKS.values()), ranks), minlength=len(_RANKS))
+    return dict(zip(_RANKS, (100 * counts / len(ranks)).tolist(), strict=True))

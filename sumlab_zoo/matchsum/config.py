@@ -5,12 +5,12 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sumlab.config import UNKEYED, Config
-from sumlab.errors import InputError
-from sumlab.stages.train import Train
-from sumlab.systems import Cost, SelectionConfig
+from sumlab.base.config import UNKEYED, Config
+from sumlab.base.errors import InputError
+from sumlab.runs.train import Train
+from sumlab.systems.system import Cost, SelectionConfig
 from sumlab.text.tokenizer import Tokenizer
-from sumlab_zoo.encoder.cost import EncoderSize
+from sumlab_zoo.encoder.config import EncoderSize
 from sumlab_zoo.extractive.config import SentenceSystem, SentenceTrain
 
 if TYPE_CHECKING:

@@ -13,11 +13,10 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
-from sumlab.training.batch import Batch, Features, Shape, pad
+from sumlab.nn.batch import Batch, Features, Shape, pad
 from sumlab_zoo.encoder.encoder import Encoder
-from sumlab_zoo.extractive.document import Document, frozen_vectors, piece_counts, read_document
-from sumlab_zoo.extractive.task import lengths, stack
-from sumlab_zoo.extractive.vectors import weighted_sum
+from sumlab_zoo.extractive.config import Document, frozen_vectors, piece_counts, read_document
+from sumlab_zoo.extractive.task import lengths, stack, weighted_sum
 from sumlab_zoo.matchsum.candidates import Candidate
 from sumlab_zoo.matchsum.config import MatchSumSystem
 

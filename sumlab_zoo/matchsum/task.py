@@ -6,24 +6,61 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax import Array
 
-from sumlab.errors import InputError
-from sumlab.models import restore
-from sumlab.training.batch import Batch, Features, Shape, pad
+from sumlab.base.errors import InputError
+from sumlab.nn.batch import Batch, Features, Shape, pad
+from sumlab.nn.layers import length_mask
+from sumlab.systems.models import restore
 from sumlab.training.task import Losses
 from sumlab_zoo.bertext.task import BertExtTask
 from sumlab_zoo.encoder.encoder import Encoder
-from sumlab_zoo.extractive.document import Document
-from sumlab_zoo.extractive.task import Read, SentenceTask
-from sumlab_zoo.extractive.vectors import cosine
+from sumlab_zoo.extractive.config import Document
+from sumlab_zoo.extractive.task import Read, SentenceTask, cosine
 from sumlab_zoo.matchsum.candidates import Candidate, make_candidates, mean_rouge
 from sumlab_zoo.matchsum.config import MatchSumSystem
-from sumlab_zoo.matchsum.loss import margin_losses
 from sumlab_zoo.matchsum.matchers import Match, SiameseBert, SiamesePooling
+
+# § The two margin losses, as the authors' code has them.
+
+
+def margin_losses(
+    scores_BK: Array,
+    gold_B: Array,
+    count_B: Array,
+    gold_margin: float,
+    rank_margin: float,
+    offset_BK: Array | float = 0.0,
+) -> Losses:
+    """The first `count_B` = K candidates are real, and sorted by ROUGE, best first.
+
+    gold: (1 / K) Σ_i max(0, f_i − f* + γ1)
+    rank: Σ_g 1 / (K − g) Σ_i max(0, f_{i+g} − f_i + g γ2), a mean for each gap g
+
+    `offset_BK` adds to f in the rank loss alone. In the other it would only tell references from
+    candidates.
+    """
+    ranks_K = jnp.arange(scores_BK.shape[1])
+    real_BK = length_mask(count_B, len(ranks_K))
+    over_gold_BK = jax.nn.relu(scores_BK - gold_B[:, None] + gold_margin)
+    gold = jnp.sum(over_gold_BK / jnp.maximum(count_B, 1)[:, None], where=real_BK)
+
+    scores_BK = scores_BK + offset_BK
+    gap_KK = ranks_K - ranks_K[:, None]  # From the better candidate, by row, to the worse.
+    over_better_BKK = jax.nn.relu(scores_BK[:, None] - scores_BK[..., None] + gap_KK * rank_margin)
+    pairs_BKK = jnp.maximum(count_B[:, None, None] - gap_KK, 1)
+    rank = jnp.sum(over_better_BKK / pairs_BKK, where=(gap_KK > 0) & real_BK[:, None])
+
+    examples = jnp.sum(count_B > 0, dtype=jnp.float32)
+    return {
+        "loss": (gold + rank, examples),
+        "gold_loss": (gold, examples),
+        "rank_loss": (rank, examples),
+    }
 
 
 class MatchSumTask(SentenceTask):

@@ -4,7 +4,7 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 from pegasus_gsg.system import PegasusSystem
-from sumlab.systems import Cost
+from sumlab.systems.system import Cost
 from sumlab.text.tokenizer import Subwords, Tokenizer
 
 if TYPE_CHECKING:

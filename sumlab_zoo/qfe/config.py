@@ -4,8 +4,8 @@ import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from sumlab.config import UNKEYED, Config
-from sumlab.systems import SelectionConfig, Trainable
+from sumlab.base.config import UNKEYED, Config
+from sumlab.systems.system import SelectionConfig, Trainable
 from sumlab.text.tokenizer import Tokenizer
 from sumlab_zoo.encoder.stage import EncoderTrain
 from sumlab_zoo.word_vectors import WordVectors

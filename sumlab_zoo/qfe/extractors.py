@@ -8,9 +8,9 @@ import optax
 from flax import nnx
 from jax import Array
 
-from sumlab.nn.gru import GRUCell
-from sumlab.nn.masks import LOG_ZERO
-from sumlab.training.batch import Batch
+from sumlab.nn.batch import Batch
+from sumlab.nn.layers import LOG_ZERO
+from sumlab.nn.recurrent import GRUCell
 
 END = 0  # The candidate that ends the evidence. The sentences follow it.
 

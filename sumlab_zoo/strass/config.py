@@ -4,10 +4,10 @@ import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from sumlab.config import UNKEYED, Config
-from sumlab.systems import Cost, SelectionConfig
+from sumlab.base.config import UNKEYED, Config
+from sumlab.systems.system import Cost, SelectionConfig
 from sumlab.text.tokenizer import Tokenizer
-from sumlab_zoo.encoder.cost import EncoderSize
+from sumlab_zoo.encoder.config import EncoderSize
 from sumlab_zoo.extractive.config import SentenceSystem
 
 if TYPE_CHECKING:

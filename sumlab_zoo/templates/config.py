@@ -4,12 +4,11 @@ import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from sumlab.config import UNKEYED, Config
+from sumlab.base.config import UNKEYED, Config
 from sumlab.decoding.config import SearchConfig
-from sumlab.stages.train import Train
-from sumlab.systems import Cost, SelectionConfig, Trainable
+from sumlab.runs.train import Train
+from sumlab.systems.system import Cost, SelectionConfig, Trainable
 from sumlab.text.tokenizer import Tokenizer
-from sumlab_zoo.templates import cost
 from sumlab_zoo.templates.library import LibraryStage
 
 if TYPE_CHECKING:
@@ -112,7 +111,7 @@ class Re3SumSystem(RankingSystem):
     search: RewriterSearch = dataclasses.field(default_factory=RewriterSearch, metadata=UNKEYED)
 
     def cost(self, vocab_size: int, source_length: int, target_length: int) -> Cost:
-        return cost.re3sum(self, vocab_size, source_length, target_length)
+        return _re3sum_cost(self, vocab_size, source_length, target_length)
 
     def task(self, tokenizer: Tokenizer, **parts: Path) -> "Task":
         from sumlab_zoo.templates.rewriting import Re3SumTask
@@ -138,7 +137,7 @@ class RerankerSystem(RankingSystem):
         return self.search.template == "oracle"
 
     def cost(self, vocab_size: int, source_length: int, target_length: int) -> Cost:
-        return cost.reranker(self, vocab_size, source_length)
+        return _reranker_cost(self, vocab_size, source_length)
 
     def task(self, tokenizer: Tokenizer, **parts: Path) -> "Task":
         from sumlab_zoo.templates.ranking import RerankerTask
@@ -158,7 +157,7 @@ class BiSetSystem(TemplateSystem):
         return ("reranker",)
 
     def cost(self, vocab_size: int, source_length: int, target_length: int) -> Cost:
-        return cost.biset(self, vocab_size, source_length, target_length)
+        return _biset_cost(self, vocab_size, source_length, target_length)
 
     def task(self, tokenizer: Tokenizer, **parts: Path) -> "Task":
         from sumlab_zoo.templates.rewriting import BiSetTask
@@ -179,3 +178,51 @@ class TemplateTrain(Train):
             return None
         system = dataclasses.replace(system, ranked=system.candidates)
         return system.cost(0, system.training.source_length, 0)._replace(parameters=0)
+
+
+# § Sizes and arithmetic by formula. FLOPs are those of matrix products, on full-length examples.
+
+
+def _re3sum_cost(system: "Re3SumSystem", vocab_size: int, source: int, target: int) -> Cost:
+    dim, drawn, template = system.model.hidden_dim, system.drawn, system.template_length
+    read, seen = source + drawn * template, source + bool(drawn) * template
+    saliency = dim * dim + drawn * dim
+    return _rewriter(system, vocab_size, (read, seen, target), dim * dim + 1, saliency)
+
+
+def _biset_cost(system: "BiSetSystem", vocab_size: int, source: int, target: int) -> Cost:
+    dim, lengths = system.model.hidden_dim, (source + system.template_length, source, target)
+    return _rewriter(system, vocab_size, lengths, 3 * dim * dim + dim, (source + 2) * dim * dim)
+
+
+def _reranker_cost(system: "RerankerSystem", vocab_size: int, source: int) -> Cost:
+    model, templates = system.model, system.drawn * system.template_length
+    dim, matches, positions = model.dim, model.matches, source + templates
+    kernels = model.blocks * 3 * dim * 2 * dim
+    head = matches * matches + matches
+    return Cost(
+        parameters=vocab_size * dim + kernels + model.blocks * 2 * dim + head + matches + 1,
+        flops=2 * (positions * kernels + source * templates * dim + system.drawn * head),
+        activations=positions * dim * (1 + 3 * model.blocks) + source * templates,
+    )
+
+
+def _rewriter(
+    system: "Re3SumSystem | BiSetSystem",
+    vocab_size: int,
+    lengths: tuple[int, int, int],  # The positions that are encoded, attended to and written.
+    own_parameters: int,
+    own_products: int,
+) -> Cost:
+    model, (read, seen, target) = system.model, lengths
+    width, dim, layers = model.embedding_dim, model.hidden_dim, model.layers
+    encoder = 4 * dim * (width + (layers - 1) * dim + layers * dim // 2)
+    decoder = 4 * dim * (width + 2 * layers * dim) + 2 * dim * dim
+    tables = vocab_size * (width + 1 + (0 if model.tied_output else dim))
+    products = read * encoder + seen * dim * dim + target * (decoder + dim * vocab_size)
+    return Cost(
+        parameters=tables + encoder + decoder + dim * dim + 8 * layers * dim + own_parameters,
+        flops=2 * (products + 2 * seen * target * dim + own_products),
+        activations=(read + target) * 8 * layers * dim + target * (seen + vocab_size),
+        search_state=2 * seen * dim + system.search.beam_size * (vocab_size + 2 * layers * dim),
+    )

@@ -9,15 +9,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sumlab.config import Config
-from sumlab.data.example import Example
-from sumlab.errors import InputError
-from sumlab.formats import read_record, write_record
+from sumlab.base.config import Config
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.base.formats import read_record, write_record
+from sumlab.data.dataset import training_split
 from sumlab.metrics.rouge_counting import porter_stems
-from sumlab.model_files import CONFIG, read_weights, write_weights
-from sumlab.stages.documents import Reading
-from sumlab.stages.splits import training_split
-from sumlab.stages.workspace import Workspace
+from sumlab.runs.documents import Reading
+from sumlab.runs.workspace import Workspace
+from sumlab.systems.models import CONFIG, read_weights, write_weights
 from sumlab.text.rouge_tokens import unicode_tokens
 
 _INDEX = ("data", "indices", "indptr")  # bm25s's matrix of each term's weight in each article.

@@ -12,21 +12,19 @@ from flax import nnx
 from jax import Array
 
 from pgen_jax.task import likelihood
-from sumlab.data.example import Example
-from sumlab.decoding.summarizer import BeamSummarizer
-from sumlab.models import restore
-from sumlab.nn.dropout import Dropout
-from sumlab.nn.masks import length_mask
-from sumlab.nn.positions import sum_over_positions
-from sumlab.summarizer import Summarizer
+from sumlab.base.example import Example
+from sumlab.decoding.beam_summarizer import BeamSummarizer
+from sumlab.decoding.summarizer import Summarizer
+from sumlab.nn.batch import Batch, Features, Shape
+from sumlab.nn.layers import Dropout, length_mask
+from sumlab.nn.output import sum_over_positions
+from sumlab.systems.models import restore
 from sumlab.text.detokenize import detokenize
 from sumlab.text.tokenizer import Tokenizer
-from sumlab.training.batch import Batch, Features, Shape
 from sumlab.training.task import Losses
 from sumlab_zoo.templates.config import BiSetSystem, Choice, Re3SumSystem
-from sumlab_zoo.templates.networks import BiSet, Re3Sum
 from sumlab_zoo.templates.ranking import RankingTask, RerankerTask, TemplateTask, saliency_loss
-from sumlab_zoo.templates.rewriter import Encoded, Rewriter
+from sumlab_zoo.templates.rewriter import BiSet, Encoded, Re3Sum, Rewriter
 from sumlab_zoo.wrapper import Prepared, Wrapper
 
 

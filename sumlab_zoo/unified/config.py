@@ -4,8 +4,8 @@ import dataclasses
 from typing import TYPE_CHECKING, Literal
 
 from pgen_jax.config import PointerGeneratorConfig, PointerGeneratorSystem, PointerSearchConfig
-from sumlab.config import UNKEYED, Config
-from sumlab.systems import Cost
+from sumlab.base.config import UNKEYED, Config
+from sumlab.systems.system import Cost
 from sumlab.text.tokenizer import Tokenizer
 from sumlab.text.word_vocab import WordTokenizer
 

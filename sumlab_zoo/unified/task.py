@@ -15,15 +15,15 @@ from jax import Array
 
 from pgen_jax.extended_vocab import ExtendedVocab
 from pgen_jax.task import PointerGeneratorTask
-from sumlab.data.example import Example
-from sumlab.layout import Layout, fetch
-from sumlab.nn.masks import length_mask
-from sumlab.summarizer import Summarizer, Summary
+from sumlab.base.example import Example
+from sumlab.decoding.summarizer import Summarizer, Summary
+from sumlab.metrics import rouge_counting
+from sumlab.nn.batch import Batch, Features, Shape, pad
+from sumlab.nn.layers import length_mask
+from sumlab.runtime.layout import Layout, fetch
 from sumlab.text.sentences import split_sentences
-from sumlab.training.batch import Batch, Features, Shape, pad
 from sumlab.training.task import Losses
 from sumlab_zoo.unified.config import UnifiedSystem
-from sumlab_zoo.unified.labels import informative
 from sumlab_zoo.unified.model import (
     Unified,
     UnifiedDecoder,
@@ -32,6 +32,28 @@ from sumlab_zoo.unified.model import (
     inconsistency_rate,
 )
 from sumlab_zoo.wrapper import Prepared, Wrapper
+
+# § Which sentences the extractor should choose. The labels favour recall, and have no cap.
+
+
+def informative(sentences: Sequence[str], reference: str) -> list[int]:
+    """In order of their own ROUGE-Lsum recall, each sentence that raises that of those kept.
+
+    The indices are in document order. Of equals, the earlier sentence is tried first.
+    """
+    encode = rouge_counting.Encoder(rouge_counting.porter_stems).encode
+    target = encode(reference.split("\n"))
+
+    def recall(indices: Sequence[int]) -> float:
+        return rouge_counting.summary_recall(encode(sentences[i] for i in indices), target)
+
+    own = [recall([index]) for index in range(len(sentences))]
+    kept: list[int] = []
+    best = 0.0
+    for index in sorted(range(len(own)), key=lambda index: -own[index]):
+        if own[index] and (found := recall(trial := sorted([*kept, index]))) > best:
+            kept, best = trial, found
+    return kept
 
 
 class UnifiedTask(PointerGeneratorTask):

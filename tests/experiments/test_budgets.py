@@ -3,13 +3,13 @@
 import pytest
 
 from experiments.studies import STUDIES
-from experiments.studies.equal_compute import flops_of
-from sumlab.errors import InputError
-from sumlab.stages.held_out import hold_out
-from sumlab.stages.stage import planned_key
-from sumlab.stages.study import Setup, plan
-from sumlab.stages.train import Train
-from sumlab.stages.workspace import Workspace
+from experiments.studies.common import flops_of
+from sumlab.base.errors import InputError
+from sumlab.runs.held_out import hold_out
+from sumlab.runs.stage import planned_key
+from sumlab.runs.study import Setup, plan
+from sumlab.runs.train import Train
+from sumlab.runs.workspace import Workspace
 
 
 def models(study, scale="cpu", **settings):

@@ -11,9 +11,9 @@ import sumlab
 from experiments.cli import COMMANDS
 from experiments.recipes import RECIPES
 from experiments.studies import STUDIES
+from sumlab.base.formats import read_record
 from sumlab.data.jsonl import read_rows, write_rows
-from sumlab.formats import read_record
-from sumlab.models import read_system, read_weights
+from sumlab.systems.models import read_system, read_weights
 
 TEXT = "Cats sleep all day. Rain fell. Cats sleep and dogs bark all day. Dogs bark."
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from experiments.studies import STUDIES
+from sumlab.base.formats import read_record, write_record
 from sumlab.data.jsonl import read_rows, write_rows
-from sumlab.formats import read_record, write_record
-from sumlab.metrics.significance import holm
-from sumlab.stages.predict import PredictConfig
-from sumlab.stages.study import Cell, evaluate
-from sumlab_zoo.lead import Lead
+from sumlab.metrics.comparison import holm
+from sumlab.runs.predict import PredictConfig
+from sumlab.runs.study import Cell, evaluate
+from sumlab_zoo.baselines import Lead
 
 FILES = ("--predictions=bad.jsonl", "--predictions=good.jsonl")
 STUDY = ("--workdir=runs", "--study=leads")

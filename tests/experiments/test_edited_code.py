@@ -10,15 +10,15 @@ from experiments.launch import processes
 from experiments.published.matching import PaperRecipes
 from experiments.recipes.pointer_generator import pointer
 from experiments.studies import STUDIES, find_study
-from sumlab import own_code
-from sumlab.formats import read_record
-from sumlab.stages.stage import lineage, planned_key
-from sumlab.stages.study import Setup, plan
+from sumlab.base import own_code
+from sumlab.base.formats import read_record
+from sumlab.runs.stage import lineage, planned_key
+from sumlab.runs.study import Setup, plan
 
 STUDY = '''
 import dataclasses
 import sumlab
-from sumlab_zoo.lead import Lead
+from sumlab_zoo.baselines import Lead
 import helper
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -150,7 +150,7 @@ def test_a_job_is_not_told_to_keep_what_a_later_edit_changes():
 
 def test_results_from_before_code_was_keyed_can_be_kept(run, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("sumlab.stages.stage.code_of", lambda _: None)
+        patch.setattr("sumlab.runs.stage.code_of", lambda _: None)
         first, *_ = run()
     assert run("--keep_results")[0]["stages"] == first["stages"]
 
@@ -158,10 +158,10 @@ def test_results_from_before_code_was_keyed_can_be_kept(run, monkeypatch):
 @pytest.mark.parametrize("member", ["sentences: int = n", "def rank(self, *_): return [n]"])
 def test_classes_that_a_study_makes_in_a_loop_are_told_apart(member):
     Path("mine.py").write_text(f"""
-import dataclasses, sumlab, sumlab_zoo.lead
+import dataclasses, sumlab, sumlab_zoo.baselines
 def made(n):
     @dataclasses.dataclass(frozen=True, kw_only=True)
-    class Mine(sumlab_zoo.lead.Lead):
+    class Mine(sumlab_zoo.baselines.Lead):
         {member}
     return Mine()
 def mine(setup):
@@ -186,7 +186,7 @@ def test_an_installed_system_is_keyed_by_its_source_and_a_library_by_its_version
     sys.path.append(str(Path("site-packages").absolute()))
     versions = {"tool": "1.0", "theirs": "1.0"}
     monkeypatch.setattr(own_code, "_version", versions.get)
-    monkeypatch.setattr("sumlab.stages.train.name_of", lambda _: "theirs")
+    monkeypatch.setattr("sumlab.runs.train.name_of", lambda _: "theirs")
     from theirs.system import Theirs
 
     own = pointer("test", "absent")

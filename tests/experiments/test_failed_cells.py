@@ -6,9 +6,9 @@ import json
 
 import pytest
 
-from sumlab.errors import TrainingError
+from sumlab.base.errors import TrainingError
 from sumlab.report import tables
-from sumlab.stages.train import Train
+from sumlab.runs.train import Train
 
 CAUSE = "Not finite at step 3, on examples <a>."
 

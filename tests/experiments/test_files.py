@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from sumlab.base.errors import InputError
 from sumlab.data.jsonl import read_rows, write_rows
 from sumlab.data.sources import open_dataset
-from sumlab.errors import InputError
 
 LEAD = ("summarize", "--model=lead1")
 

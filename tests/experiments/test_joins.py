@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from sumlab.data.example import Example
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example, digest_document
 from sumlab.data.jsonl import read_rows, write_rows
 from sumlab.decoding.resume import write_summaries
-from sumlab.errors import InputError
-from sumlab.summarizer import Summarizer, Summary, digest_document
-from sumlab_zoo.lead import Lead
+from sumlab.decoding.summarizer import Summarizer, Summary
+from sumlab_zoo.baselines import Lead
 
 
 @pytest.fixture(autouse=True)

@@ -4,8 +4,8 @@ import pytest
 
 from experiments.recipes import RECIPES
 from experiments.studies import STUDIES
-from sumlab.errors import InputError
-from sumlab.stages.study import Cell, Setup, evaluate, plan
+from sumlab.base.errors import InputError
+from sumlab.runs.study import Cell, Setup, evaluate, plan
 
 
 def labels(study, *settings, **flags):

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sumlab.models import open_model, read_weights
+from sumlab.systems.models import open_model, read_weights
 from tests.pegasus_gsg.hugging_face.ours import CHECKPOINTS
 
 

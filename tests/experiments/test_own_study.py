@@ -8,10 +8,10 @@ import pytest
 
 from experiments.recipes import RECIPES
 from experiments.studies import STUDIES, find_study
-from sumlab.errors import InputError
-from sumlab.formats import read_record
-from sumlab.stages.stage import paths_of
-from sumlab.stages.study import Setup, evaluate, plan
+from sumlab.base.errors import InputError
+from sumlab.base.formats import read_record
+from sumlab.runs.stage import paths_of
+from sumlab.runs.study import Setup, evaluate, plan
 
 ROOT = Path(__file__).parents[2]
 BASELINES = """

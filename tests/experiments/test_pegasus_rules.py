@@ -5,11 +5,10 @@ import dataclasses
 import pytest
 
 from experiments.recipes import pegasus
-from sumlab.config import flatten, override
-from sumlab.models import write_system
-from sumlab.stages.profile import Lengths, Profile
-from sumlab.stages.sizing import adjusted
-from sumlab.stages.stage import configure
+from sumlab.base.config import flatten, override
+from sumlab.runs.sizing import Lengths, Profile, adjusted
+from sumlab.runs.stage import configure
+from sumlab.systems.models import write_system
 
 NEWS = Profile(
     examples=40_000,

@@ -8,9 +8,9 @@ from experiments.recipes import pegasus
 from experiments.studies import STUDIES
 from pegasus_gsg import LARGE
 from sumlab.data.jsonl import write_rows
-from sumlab.models import write_system
-from sumlab.stages.stage import configure, lineage
-from sumlab.stages.study import Setup, plan
+from sumlab.runs.stage import configure, lineage
+from sumlab.runs.study import Setup, plan
+from sumlab.systems.models import write_system
 
 
 def test_a_users_data_also_gives_the_vocabulary_and_the_pretraining():

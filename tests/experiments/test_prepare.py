@@ -12,6 +12,8 @@ from apache_beam.io.localfilesystem import LocalFileSystem
 from apache_beam.options.pipeline_options import GoogleCloudOptions, StandardOptions
 
 from experiments.recipes import pegasus
+from sumlab.base.errors import InputError
+from sumlab.base.formats import read_record
 from sumlab.corpus import pipeline
 from sumlab.corpus.launch import _holding_back_logs, pipeline_options
 from sumlab.corpus.prepared import made_by
@@ -20,13 +22,11 @@ from sumlab.data.duplicates import digest_text
 from sumlab.data.jsonl import write_rows
 from sumlab.data.rows import to_row
 from sumlab.data.sources import open_dataset
-from sumlab.errors import InputError
-from sumlab.formats import read_record
-from sumlab.models import read_weights
-from sumlab.stages.cells import Cell, evaluate
-from sumlab.stages.held_out import hold_out
-from sumlab.stages.stage import configure
-from sumlab.stages.workspace import Workspace
+from sumlab.runs.held_out import hold_out
+from sumlab.runs.stage import configure
+from sumlab.runs.study import Cell, evaluate
+from sumlab.runs.workspace import Workspace
+from sumlab.systems.models import read_weights
 from sumlab.text.vocab import load_tokenizer
 from sumlab.training.features import FeatureFiles, store_features
 from sumlab.training.task import featurized

@@ -4,10 +4,10 @@ import pytest
 
 from experiments.recipes import RECIPES, SCALES
 from experiments.studies import STUDIES
-from sumlab.config import flatten
-from sumlab.data import catalog
-from sumlab.stages.stage import configure, key_of, lineage
-from sumlab.stages.study import Setup, plan
+from sumlab.base.config import flatten
+from sumlab.data import known
+from sumlab.runs.stage import configure, key_of, lineage
+from sumlab.runs.study import Setup, plan
 
 
 def assert_holds(stage, expected):
@@ -106,7 +106,7 @@ def test_the_paper_scale_is_pegasus_base(data, length):
     assert_holds(finetune, {"training.target_length": length, "search.length_penalty": "gnmt"})
 
 
-@pytest.mark.parametrize("name", [name for name in catalog.NAMES if name != "c4"])
+@pytest.mark.parametrize("name", [name for name in known.NAMES if name != "c4"])
 def test_each_downstream_set_has_a_preset_that_its_name_selects(name):
     tuned = RECIPES["pegasus_finetune"]("paper", name, None)
     mine = RECIPES["pegasus_finetune"]("paper", "mine.csv", None)

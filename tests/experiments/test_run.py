@@ -7,12 +7,12 @@ import shutil
 import pytest
 
 from experiments.studies import STUDIES
-from experiments.studies.data import held_out
+from experiments.studies.common import held_out
+from sumlab.base.formats import read_record
 from sumlab.data.jsonl import read_rows, write_rows
-from sumlab.formats import read_record
-from sumlab.stages.study import Cell, evaluate
+from sumlab.runs.study import Cell, evaluate
 from sumlab.training.trainer import Trainer
-from sumlab_zoo.lead import Lead
+from sumlab_zoo.baselines import Lead
 from sumlab_zoo.oracle import Oracle
 
 FILES = ["plan.json", "report.html", "results.json", "table.csv", "table.md", "table.tex"]

@@ -8,15 +8,14 @@ import pytest
 
 from experiments.recipes import RECIPES, pegasus
 from experiments.recipes.pointer_generator import pointer
-from experiments.studies.equal_compute import flops_of
-from sumlab.config import flatten
+from experiments.studies.common import flops_of
+from sumlab.base.config import flatten
 from sumlab.data import synthetic
 from sumlab.data.jsonl import write_rows
 from sumlab.data.rows import to_row
-from sumlab.stages.profile import Sample
-from sumlab.stages.sizing import Sizer
-from sumlab.stages.stage import configure, lineage, planned_key
-from sumlab.stages.workspace import Workspace
+from sumlab.runs.sizing import Sample, Sizer
+from sumlab.runs.stage import configure, lineage, planned_key
+from sumlab.runs.workspace import Workspace
 from sumlab.text.subwords import SHIFT
 from sumlab.text.vocab import load_tokenizer
 

@@ -10,11 +10,11 @@ import pytest
 
 import sumlab
 from experiments.studies import STUDIES
-from sumlab import memo
+from sumlab.base.formats import read_record
 from sumlab.data import synthetic
 from sumlab.data.jsonl import read_rows
-from sumlab.formats import read_record
-from sumlab.stages.study import Setup, plan
+from sumlab.runs.study import Setup, plan
+from sumlab.runtime import memo
 from sumlab_zoo.encoder.encoder import Encoder
 
 

@@ -9,14 +9,13 @@ from safetensors.numpy import load_file
 
 from experiments.recipes import SCALES
 from experiments.studies import STUDIES
-from pegasus_gsg.presets import DOWNSTREAM
-from sumlab.config import flatten
-from sumlab.errors import InputError
-from sumlab.stages.estimates import estimate
-from sumlab.stages.plans import describe_plan
-from sumlab.stages.stage import configure, lineage, planned_key
-from sumlab.stages.study import Setup, plan
-from sumlab.stages.train import Train
+from pegasus_gsg.system import DOWNSTREAM
+from sumlab.base.config import flatten
+from sumlab.base.errors import InputError
+from sumlab.runs.estimates import describe_plan, estimate
+from sumlab.runs.stage import configure, lineage, planned_key
+from sumlab.runs.study import Setup, plan
+from sumlab.runs.train import Train
 
 CHECKPOINT = Path(__file__).parents[1] / "pegasus_gsg/hugging_face/checkpoints/pegasus"
 

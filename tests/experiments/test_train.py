@@ -11,9 +11,9 @@ import sumlab
 from experiments import preview
 from experiments.commands import train
 from experiments.recipes import pegasus
+from sumlab.base.formats import read_record
 from sumlab.data.jsonl import read_rows, write_rows
-from sumlab.formats import read_record
-from sumlab.stages.stage import configure
+from sumlab.runs.stage import configure
 from sumlab.text.vocab import load_tokenizer
 
 

@@ -9,9 +9,9 @@ from flax import nnx
 
 from pegasus_gsg.config import TransformerConfig
 from pegasus_gsg.transformer import Transformer
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
 from sumlab.nn.attention import MultiHeadAttention
-from sumlab.nn.dropout import Dropout
+from sumlab.nn.layers import Dropout
 from sumlab.nn.weights import Blueprint
 from tests.pegasus_gsg.tiny import MODEL, make_task
 from tests.sumlab.decoding.oracles import shuffled_steps

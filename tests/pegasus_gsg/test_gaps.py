@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rouge_score import rouge_scorer, tokenize
 
-from pegasus_gsg import GapConfig, make_gaps, released, select_gaps
+from pegasus_gsg import GapConfig, importance, make_gaps, select_gaps
 from pegasus_gsg.gaps import Gaps, draw_gaps
 from pegasus_gsg.importance import independent_scores
-from sumlab.config import override
-from sumlab.errors import InputError
+from sumlab.base.config import override
+from sumlab.base.errors import InputError
 
 SENTENCES = st.lists(st.text("abcAB1_-'.   ", max_size=14), min_size=1, max_size=9)
 ROUGE_STRATEGIES = ["ind_orig", "ind_uniq", "seq_orig", "seq_uniq"]
@@ -122,8 +122,8 @@ def test_released_rules_drop_stop_words_and_split_at_accents():
     sentences = ["It is of the essence.", "Cats purr.", "It is of the sea, cats.", "Cats purr!"]
     assert select_gaps(sentences, GapConfig()) == (2,)
     assert select_gaps(sentences, preset("released")) == (3,)
-    assert released.content_words("The Zürich café's") == ["z", "rich", "caf"]
-    assert len(released.STOP_WORDS) == 127
+    assert importance.content_words("The Zürich café's") == ["z", "rich", "caf"]
+    assert len(importance.STOP_WORDS) == 127
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)

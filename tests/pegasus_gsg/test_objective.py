@@ -9,15 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pegasus_gsg import GapConfig, make_gaps
-from pegasus_gsg.masked_words import WordMasker
-from sumlab.config import override
-from sumlab.data.example import Example
-from sumlab.training.batch import Shape
+from pegasus_gsg.objective import WordMasker
+from sumlab.base.config import override
+from sumlab.base.example import Example
+from sumlab.nn.batch import Shape
 from sumlab.training.config import TrainingConfig
 from sumlab.training.features import FeatureFiles, store_features
-from sumlab.training.pipeline import training_batches, validation_batches
+from sumlab.training.pipeline import measure_truncation, training_batches, validation_batches
 from sumlab.training.task import featurized
-from sumlab.training.truncation import measure_truncation
 from tests.pegasus_gsg.tiny import TEXT, make_task, tokenizer
 from tests.sumlab.nn.random_weights import random_model
 

@@ -9,20 +9,25 @@ import pytest
 from flax import nnx
 
 from pegasus_gsg import cache
-from pegasus_gsg.hugging_face.t5 import FORM
-from pegasus_gsg.relative_positions import RelativePositions, buckets
+from pegasus_gsg.hugging_face.architecture import _T5_FORM
+from pegasus_gsg.layers import RelativePositions, buckets
 from pegasus_gsg.transformer import Transformer
-from sumlab.config import override
-from sumlab.errors import InputError
+from sumlab.base.config import override
+from sumlab.base.errors import InputError
+from sumlab.nn.batch import Shape
 from sumlab.nn.weights import Blueprint, cast, weights_of
-from sumlab.training.batch import Shape
 from tests.pegasus_gsg import tiny
 from tests.sumlab.decoding.oracles import shuffled_steps
 from tests.sumlab.nn.random_weights import random_model
 from tests.test_costs import product_flops
 from tests.test_same_numbers import ROWS, assert_close, products, run
 
-_SETTINGS = FORM | {"relative_buckets": 4, "relative_max_distance": 3, "heads": 3, "head_dim": 2}
+_SETTINGS = _T5_FORM | {
+    "relative_buckets": 4,
+    "relative_max_distance": 3,
+    "heads": 3,
+    "head_dim": 2,
+}
 _SETTINGS |= {"gated_feedforward": True, "scale_output": True, "final_dropout": True}
 SYSTEM = override(tiny.SYSTEM, {f"model.{name}": value for name, value in _SETTINGS.items()})
 

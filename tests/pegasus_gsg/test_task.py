@@ -4,10 +4,10 @@ import jax
 import numpy as np
 import pytest
 
-from sumlab.config import flatten, override
-from sumlab.data.example import Example
+from sumlab.base.config import flatten, override
+from sumlab.base.example import Example
+from sumlab.nn.batch import Shape
 from sumlab.nn.weights import Blueprint
-from sumlab.training.batch import Shape
 from tests.pegasus_gsg import reference
 from tests.pegasus_gsg.tiny import MODEL, SYSTEM, TEXT, make_task, tokenizer
 from tests.sumlab.nn.random_weights import random_model

@@ -9,9 +9,9 @@ from flax import nnx
 from pegasus_gsg import cache
 from pegasus_gsg.config import BASE, LARGE
 from pegasus_gsg.transformer import Transformer
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
+from sumlab.nn.batch import pad
 from sumlab.nn.weights import Blueprint, weights_of
-from sumlab.training.batch import pad
 from tests.pegasus_gsg import reference
 from tests.pegasus_gsg.tiny import MODEL
 from tests.sumlab.decoding.oracles import shuffled_steps

@@ -4,7 +4,7 @@ import functools
 
 from pegasus_gsg.config import TransformerConfig
 from pegasus_gsg.system import PegasusSystem
-from sumlab.config import override
+from sumlab.base.config import override
 from sumlab.text.subwords import SubwordTokenizer
 
 TEXT = "Rain fell. Cats like dogs. Dogs like cats. We left."

@@ -6,8 +6,8 @@ import jax
 import numpy as np
 import pytest
 
-from sumlab.config import flatten, override
-from sumlab.errors import InputError
+from sumlab.base.config import flatten, override
+from sumlab.base.errors import InputError
 from sumlab.nn.weights import Blueprint
 from tests.pgen_jax.tiny import PAIRS, SYSTEM, example, make_batch, make_task
 from tests.sumlab.nn.random_weights import random_model

@@ -5,8 +5,8 @@ import pytest
 from pgen_jax.decoder import PointerGeneratorDecoder, mean_p_gen
 from pgen_jax.mixture import all_log_probs, first_positions
 from sumlab.decoding.search import Hypothesis
+from sumlab.nn.batch import Shape
 from sumlab.nn.weights import Blueprint, weights_of
-from sumlab.training.batch import Shape
 from tests.pgen_jax import reference
 from tests.pgen_jax.tiny import PAIRS, TOKENIZER, example, make_batch, make_task
 from tests.sumlab.decoding.oracles import shuffled_steps

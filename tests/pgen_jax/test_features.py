@@ -3,8 +3,8 @@ import dataclasses
 import pytest
 
 from pgen_jax.extended_vocab import ExtendedVocab
-from sumlab.data.example import Example
-from sumlab.training.batch import Shape
+from sumlab.base.example import Example
+from sumlab.nn.batch import Shape
 from tests.pgen_jax.tiny import TOKENIZER, example, make_batch, make_task
 
 UNK, STOP, THE, CAT, SAW, RAN, FULL_STOP, OWN = 0, 3, 4, 5, 7, 8, 9, TOKENIZER.size

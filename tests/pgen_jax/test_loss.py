@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from pgen_jax.attention import coverage_loss
+from pgen_jax.model import coverage_loss
 from sumlab.nn.weights import Blueprint, weights_of
 from tests.pgen_jax import reference
 from tests.pgen_jax.tiny import PAIRS, SHAPE, TOKENIZER, make_batch, make_task

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pgen_jax import decoder
+from pgen_jax.decoder import locate
 from pgen_jax.extended_vocab import ExtendedVocab
 from pgen_jax.mixture import all_log_probs
-from pgen_jax.trace import locate
 from sumlab.text.detokenize import detokenize
 from sumlab.text.words import tokenize
 from tests.pgen_jax import reference

@@ -1,10 +1,10 @@
 """A tiny pointer-generator, and a batch that holds its awkward cases."""
 
 from pgen_jax.config import PointerGeneratorConfig, PointerGeneratorSystem
-from sumlab.config import override
-from sumlab.data.example import Example
+from sumlab.base.config import override
+from sumlab.base.example import Example
+from sumlab.nn.batch import Shape
 from sumlab.text.word_vocab import WordTokenizer
-from sumlab.training.batch import Shape
 
 TOKENIZER = WordTokenizer(["the", "cat", "dog", "saw", "ran", "."])
 SYSTEM = PointerGeneratorSystem(

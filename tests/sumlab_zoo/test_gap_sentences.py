@@ -2,8 +2,8 @@
 
 import pytest
 
-from sumlab.config import override
-from sumlab.errors import InputError
+from sumlab.base.config import override
+from sumlab.base.errors import InputError
 from sumlab_zoo.gap_sentences import GapSentences
 
 TEXT = "A a b.\nA b c.\nA a d.\nC e."

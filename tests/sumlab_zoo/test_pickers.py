@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import sumlab
 from sumlab.data import synthetic
-from sumlab.systems import Baseline, find_system, system_names
+from sumlab.systems.system import Baseline, find_system, system_names
 from sumlab.text.sentences import split_sentences
-from sumlab_zoo.picker import plain_words
+from sumlab_zoo.baselines import plain_words
 
 BLIND = ["lead3", "random", "textrank"]
 EXAMPLES = [synthetic.generate("test", index) for index in range(12)]

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sumlab
-from sumlab_zoo.textrank import TextRank, sentence_scores
+from sumlab_zoo.baselines import TextRank, sentence_scores
 
 
 def iterated(sentences):

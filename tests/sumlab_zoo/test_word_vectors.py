@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 
 from experiments.recipes import dpp, qfe
-from sumlab.config import override
+from sumlab.base.config import override
+from sumlab.base.errors import InputError
 from sumlab.data.synthetic.questions import compose
-from sumlab.errors import InputError
-from sumlab.stages.workspace import Workspace
+from sumlab.runs.workspace import Workspace
 from sumlab.text.vocab import load_tokenizer
-from sumlab_zoo.qfe.inputs import Inputs
-from sumlab_zoo.qfe.passage import Passage
+from sumlab_zoo.qfe.inputs import Inputs, Passage
 from sumlab_zoo.word_vectors import WordVectors, WordVectorsConfig, read_table, read_vectors
 
 LINES = "5 2\nThe 1 2\nthe 3 4\n. . . 5 6\nworks 7 8\nfor 9 10\n"

@@ -3,19 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from sumlab.base.errors import InputError
+from sumlab.base.streams import format_suffix
 from sumlab.data import layout
 from sumlab.data.dataset import Dataset
 from sumlab.data.native.aligned import AlignedLines
-from sumlab.data.native.datasets import NativeDataset
-from sumlab.data.native.names import warn_of_unread
+from sumlab.data.native.cnn_dailymail import SeeBin, SeeOutput, Stories
+from sumlab.data.native.files import NativeDataset, warn_of_unread
 from sumlab.data.native.plain import PlainText, is_not_notice
-from sumlab.data.native.see_bin import SeeBin
-from sumlab.data.native.see_output import SeeOutput
-from sumlab.data.native.stories import Stories
 from sumlab.data.native.xsum import XSum
 from sumlab.data.options import ReadOptions
-from sumlab.data.streams import format_suffix
-from sumlab.errors import InputError
 
 # In order of precedence: test.summary is a line-aligned file before it is one of XSum's.
 _FORMATS: tuple[type[NativeDataset], ...] = (

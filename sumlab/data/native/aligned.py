@@ -5,13 +5,13 @@ import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from sumlab.data import layout, limits, streams
+from sumlab.base import streams
+from sumlab.base.errors import InputError
+from sumlab.data import layout
 from sumlab.data.dataset import SPLIT_NAMES
-from sumlab.data.native import names
-from sumlab.data.native.datasets import ShardFiles, Texts
-from sumlab.data.native.markers import to_documents, to_sentences
+from sumlab.data.native import files as names
+from sumlab.data.native.files import ShardFiles, Texts, to_documents, to_sentences
 from sumlab.data.options import ReadOptions
-from sumlab.errors import InputError
 
 # The word in a source's name, and those that may stand in its place in the target's.
 _TARGETS = {
@@ -84,8 +84,8 @@ class AlignedLines(ShardFiles):
         for piece in streams.read_lines(file, self.options.encoding):
             pieces.append(piece)
             size += len(piece)
-            if size > limits.MAX_RECORD_BYTES:
-                raise limits.too_long(f"{file}, line {count + 1}")
+            if size > streams.MAX_RECORD_BYTES:
+                raise streams.too_long(f"{file}, line {count + 1}")
             if piece.endswith("\n"):
                 yield "".join(pieces)
                 pieces, size, count = [], 0, count + 1

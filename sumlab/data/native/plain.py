@@ -7,11 +7,11 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from sumlab.data import streams
+from sumlab.base import streams
+from sumlab.base.errors import InputError
 from sumlab.data.dataset import SPLIT_NAMES
-from sumlab.data.native import names
-from sumlab.data.native.datasets import ExampleFiles, Texts, as_lines
-from sumlab.errors import InputError
+from sumlab.data.native import files as names
+from sumlab.data.native.files import ExampleFiles, Texts, as_lines
 
 _log = logging.getLogger(__name__)
 

@@ -5,11 +5,12 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from sumlab.data import layout, streams
+from sumlab.base import streams
+from sumlab.base.errors import InputError
+from sumlab.data import layout
 from sumlab.data.dataset import SPLIT_NAMES
-from sumlab.data.native import names
-from sumlab.data.native.datasets import ExampleFiles, Texts, as_lines
-from sumlab.errors import InputError
+from sumlab.data.native import files as names
+from sumlab.data.native.files import ExampleFiles, Texts, as_lines
 
 _HEADING = re.compile(r"^[ \t]*\[(?:SN|XSUM)\]([A-Z-]+)\[(?:SN|XSUM)\][ \t]*$", re.MULTILINE)
 # The BBC's sharing menu, which the usual copies of the dataset leave out too.

@@ -4,10 +4,11 @@ import importlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from sumlab.data import columns, streams
+from sumlab.base import streams
+from sumlab.base.errors import InputError
+from sumlab.data import columns
 from sumlab.data.columns import Row
 from sumlab.data.options import ReadOptions
-from sumlab.errors import InputError
 
 # Each suffix's module. Of two copies of the same data, the one listed first is read.
 FORMATS = {

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from sumlab.data import streams
+from sumlab.base import streams
 from sumlab.data.columns import Row
 from sumlab.data.options import ReadOptions
 from sumlab.data.readers import parquet

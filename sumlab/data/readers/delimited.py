@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sumlab.data import limits, streams
+from sumlab.base import streams
+from sumlab.base.errors import InputError
 from sumlab.data.columns import Row
 from sumlab.data.options import ReadOptions
 from sumlab.data.readers import table
-from sumlab.errors import InputError
 
 _log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class _BadQuoteError(InputError):
 
 def read(path: Path, options: ReadOptions) -> Iterator[tuple[str, Row]]:
     # The module's own limit is 128 kB, and holds for the whole process.
-    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_BYTES))
+    csv.field_size_limit(max(csv.field_size_limit(), streams.MAX_RECORD_BYTES))
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file. Save the table to one, or use JSON Lines.")
     lines = _Lines(path, options.encoding)
@@ -125,8 +125,8 @@ def _records(lines: _Lines, dialect: _Dialect) -> Iterator[tuple[str, list[str],
         nonlocal size
         for line in itertools.islice(lines, dialect.skipped, None):
             taken.append(line)
-            if (size := size + len(line)) > limits.MAX_RECORD_BYTES:
-                raise limits.too_long(f"{lines.path}, line {number}")
+            if (size := size + len(line)) > streams.MAX_RECORD_BYTES:
+                raise streams.too_long(f"{lines.path}, line {number}")
             yield line
 
     try:

@@ -7,11 +7,11 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sumlab.data import limits, streams
+from sumlab.base import streams
+from sumlab.base.errors import InputError
 from sumlab.data.columns import Row
 from sumlab.data.options import ReadOptions
 from sumlab.data.readers.table import name_columns
-from sumlab.errors import InputError
 
 BATCH_ROWS = 8  # Few, since a long text that is stored once may fill every row.
 _BATCH_BYTES = 4 << 20
@@ -51,17 +51,17 @@ def to_rows(
         if not number:
             names = name_columns(batch.schema.names, str(path), options)
             nested = any(map(pa.types.is_nested, batch.schema.types))
-        large = batch.nbytes > limits.MAX_RECORD_BYTES
+        large = batch.nbytes > streams.MAX_RECORD_BYTES
         for index in range(len(batch) if large else 0):
-            if batch.slice(index, 1).nbytes > limits.MAX_RECORD_BYTES:
-                raise limits.too_long(f"{path}, row {number + index + 1}")
+            if batch.slice(index, 1).nbytes > streams.MAX_RECORD_BYTES:
+                raise streams.too_long(f"{path}, row {number + index + 1}")
         # Dates go as text, which is how a table would show one that serves as an id.
         arrays = [x.cast(pa.string()) if _is_date(x.type) else x for x in batch.columns]
         for values in zip(*(array.to_pylist() for array in arrays), strict=True):
             number += 1
             where, row = f"{path}, row {number}", dict(zip(names, values, strict=True))
             if nested:
-                limits.check_nesting(row, where)
+                streams.check_nesting(row, where)
             yield where, row
     return number
 
@@ -71,8 +71,8 @@ def _batches(parquet: pq.ParquetFile, path: Path) -> Iterator[pa.RecordBatch]:
         group = parquet.metadata.row_group(index)
         size = sum(group.column(i).total_uncompressed_size for i in range(group.num_columns))
         mean = size // max(group.num_rows, 1) + 1
-        if mean > limits.MAX_RECORD_BYTES:
-            raise limits.too_long(f"{path}, row group {index + 1}")
+        if mean > streams.MAX_RECORD_BYTES:
+            raise streams.too_long(f"{path}, row group {index + 1}")
         rows = min(_BATCH_BYTES // mean + 1, BATCH_ROWS)
         yield from parquet.iter_batches(rows, row_groups=[index], use_threads=False)
 

@@ -5,10 +5,10 @@ import itertools
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 
+from sumlab.base.errors import InputError
 from sumlab.data import columns
 from sumlab.data.columns import Row
 from sumlab.data.options import ReadOptions
-from sumlab.errors import InputError
 
 _log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ Key facts are scattered among asides, so the lead misses some and truncation los
 this data say nothing about scores on real news.
 """
 
-from sumlab import errors
-from sumlab.data.example import Example
+from sumlab.base import errors
+from sumlab.base.example import Example
 from sumlab.data.synthetic import articles
 
 __all__ = ["SIZES", "generate"]

@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from sumlab.data.example import Example
+from sumlab.base.example import Example
 from sumlab.data.synthetic import names
 from sumlab.data.synthetic.stories import phrasebook
 

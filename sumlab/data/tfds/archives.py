@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from sumlab.data import streams
-from sumlab.errors import InputError
+from sumlab.base import streams
+from sumlab.base.errors import InputError
 
 _TAR = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 

@@ -17,11 +17,11 @@ from typing import IO, Any
 
 import filelock
 
+from sumlab.base.errors import InputError
 from sumlab.data.layout import abridge
 from sumlab.data.tfds import manual
 from sumlab.data.tfds.downloads import Downloads
 from sumlab.data.tfds.xsum import XsumDownloads
-from sumlab.errors import InputError
 
 _log = logging.getLogger(__name__)
 

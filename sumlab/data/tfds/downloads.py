@@ -16,11 +16,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from sumlab.data import streams
+from sumlab.base import streams
+from sumlab.base.errors import InputError
+from sumlab.base.files import atomic_write, hash_files
 from sumlab.data.tfds import archives
-from sumlab.errors import InputError
-from sumlab.files import atomic_write, hash_files
-from sumlab.progress import Progress
+from sumlab.runtime.progress import Progress
 
 _log = logging.getLogger(__name__)
 

@@ -6,13 +6,13 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from sumlab.base.errors import InputError
+from sumlab.base.files import user_path
 from sumlab.data import known
 from sumlab.data.dataset import Dataset
 from sumlab.data.layout import abridge
 from sumlab.data.options import ReadOptions, data_folder
 from sumlab.data.tfds.prepared import PreparedDataset, read_info
-from sumlab.errors import InputError
-from sumlab.files import user_path
 
 _SPEC = re.compile(r"(\w+)(?:/(\w[\w.=+-]*))?(?::((?:\d+|\*)(?:\.(?:\d+|\*)){2}))?")
 _VERSION = re.compile(r"\d+\.\d+\.\d+")

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sumlab.data import streams
+from sumlab.base import streams
+from sumlab.base.errors import InputError
 from sumlab.data.tfds import xsum
-from sumlab.errors import InputError
 
 _WIKIHOW = "Follow the links at https://github.com/mahnazkoupaee/WikiHow-Dataset"
 _NEWSROOM = "Register at https://summari.es/download/ and unpack the download"

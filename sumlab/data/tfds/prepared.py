@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from sumlab.base.errors import InputError
+from sumlab.base.files import hash_files, read_json, unreadable
 from sumlab.data import known
 from sumlab.data.options import ReadOptions
 from sumlab.data.rows import Row
 from sumlab.data.sharded import Shard, ShardedDataset
 from sumlab.data.tfds import records
-from sumlab.errors import InputError
-from sumlab.files import hash_files, read_json, unreadable
 
 _log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from typing import Any
 
-from sumlab.data import streams
-from sumlab.data.limits import MAX_RECORD_BYTES
-from sumlab.errors import InputError
-from sumlab.files import unreadable
+from sumlab.base import streams
+from sumlab.base.errors import InputError
+from sumlab.base.files import unreadable
+from sumlab.base.streams import MAX_RECORD_BYTES
 
 CURE = "Copy the dataset again, or delete its folder to have it rebuilt."
 

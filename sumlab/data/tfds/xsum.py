@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from sumlab.base.errors import InputError
+from sumlab.base.streams import MAX_RECORD_BYTES
 from sumlab.data.layout import abridge, walk
-from sumlab.data.limits import MAX_RECORD_BYTES
 from sumlab.data.tfds import archives
 from sumlab.data.tfds.downloads import Downloads
-from sumlab.errors import InputError
 
 _log = logging.getLogger(__name__)
 

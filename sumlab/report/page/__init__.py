@@ -7,7 +7,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from sumlab.files import atomic_write
+from sumlab.base.files import atomic_write
 from sumlab.report import tables
 from sumlab.report.plots import read_plots
 

@@ -2,29 +2,133 @@
 
 import itertools
 import json
-from collections.abc import Iterator
+import random
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.base.formats import read_record
 from sumlab.data.dataset import Dataset
-from sumlab.data.example import Example
 from sumlab.data.options import ReadOptions
-from sumlab.errors import InputError
-from sumlab.formats import read_record
 from sumlab.metrics.example_scores import ExampleScores
 from sumlab.metrics.prediction_files import read_predictions
 from sumlab.metrics.predictions import Prediction
 from sumlab.report import cells
 from sumlab.report.cells import Row, printable
-from sumlab.report.page.selection import count_wins, select
-from sumlab.report.page.spans import Article
 from sumlab.report.page.traces import Traces, load_traces
-from sumlab.stages.documents import with_documents
-from sumlab.stages.predict import PREDICTIONS
-from sumlab.stages.score import EXAMPLE_SCORES
-from sumlab.stages.workspace import Workspace
+from sumlab.runs.documents import with_documents
+from sumlab.runs.predict import PREDICTIONS
+from sumlab.runs.score import EXAMPLE_SCORES
+from sumlab.runs.workspace import Workspace
+from sumlab.text.words import token_spans
+
+# § Which examples a page of bounded size holds.
+# §
+# § Scores are whole numbers, [systems, examples], so that the page's script orders them alike.
+
+SEED = 0
+
+
+class Selection(NamedTuple):
+    examples: list[int]  # The most wanted first, so that any beginning of it is a fair selection.
+    sample: list[int]  # Those of them that were drawn at random, in order.
+
+
+def select(scores: np.ndarray, capacity: int) -> Selection:
+    """Two of the pairs' biggest wins to each random draw."""
+    systems, count = scores.shape
+    sample = random.Random(SEED).sample(range(count), min(capacity, count))
+    # Neighbours in the study come first, in case there are more pairs than places.
+    pairs = sorted(itertools.permutations(range(systems), 2), key=lambda p: abs(p[0] - p[1]))
+    rankings = [_wins(scores, *pair)[:capacity].tolist() for pair in pairs]
+    by_rank = itertools.chain.from_iterable(itertools.zip_longest(*rankings))
+    wins = iter(dict.fromkeys(example for example in by_rank if example is not None))
+    chosen: dict[int, None] = {}
+    for drawn, draw in enumerate(sample):
+        more = chosen | dict.fromkeys([*itertools.islice(wins, 2), draw])
+        if len(more) > capacity:
+            return Selection(list(more)[:capacity], sample[:drawn])
+        chosen = more
+    return Selection(list(chosen), sample)
+
+
+def count_wins(scores: np.ndarray, held: Iterable[int]) -> list[list[tuple[int, int]]]:
+    """For each system over each: its wins, and how many of the biggest are held without a gap."""
+    is_held = set(held).__contains__
+
+    def count(winner: int, loser: int) -> tuple[int, int]:
+        wins = _wins(scores, winner, loser)
+        return len(wins), len(list(itertools.takewhile(is_held, wins)))
+
+    return [[count(winner, loser) for loser in range(len(scores))] for winner in range(len(scores))]
+
+
+def _wins(scores: np.ndarray, winner: int, loser: int) -> np.ndarray:
+    """The biggest first. Ties keep the data's order."""
+    margin = scores[winner] - scores[loser]
+    return np.argsort(-margin, kind="stable")[: np.count_nonzero(margin > 0)]
+
+
+# § Finds what a summary copies from its article, and the words that the article lacks.
+
+SHORTEST_COPY = 3  # Tokens. Shorter runs match by chance.
+
+_ABSENT, _BREAK = "\0", "\1"
+
+
+class Article:
+    """Its tokens are those of the novelty figures. Offsets are in `Example.text`."""
+
+    def __init__(self, example: Example) -> None:
+        # With a character for each distinct token, a phrase is a substring.
+        self._codes: dict[str, str] = {}
+        self._spans: list[tuple[int, int]] = []
+        coded, offset = [], 0
+        for document in example.documents:
+            offset = example.text.index(document, offset)
+            for token, start, end in token_spans(document):
+                coded.append(self._codes.setdefault(token, chr(2 + len(self._codes))))
+                self._spans.append((offset + start, offset + end))
+            offset += len(document)
+            coded.append(_BREAK)  # No phrase spans two documents.
+            self._spans.append((offset, offset))
+        self._coded = "".join(coded)
+
+    def mark(self, summary: str) -> dict[str, Any]:
+        """`novel` holds [start, end] and `copied` [start, end, start in the article, end there].
+
+        Copies are the longest that can be had from left to right, within a line.
+        """
+        novel, copied = [], []
+        for line in re.finditer(r"[^\n]+", summary):
+            tokens = token_spans(line[0])
+            spans = [(line.start() + start, line.start() + end) for _, start, end in tokens]
+            coded = "".join(self._codes.get(token, _ABSENT) for token, _, _ in tokens)
+            for run in re.finditer(f"{_ABSENT}+", coded):
+                novel.append([spans[run.start()][0], spans[run.end() - 1][1]])
+            first = 0
+            while first < len(coded):
+                place, length = self._longest(coded[first:])
+                if length >= SHORTEST_COPY:
+                    here = spans[first][0], spans[first + length - 1][1]
+                    copied.append(
+                        [*here, self._spans[place][0], self._spans[place + length - 1][1]]
+                    )
+                first += length if length >= SHORTEST_COPY else 1
+        return {"copied": copied, "novel": novel}
+
+    def _longest(self, coded: str) -> tuple[int, int]:
+        """The first place and the length of the longest beginning that the article has."""
+        place = length = 0
+        while length < len(coded) and (found := self._coded.find(coded[: length + 1], place)) >= 0:
+            place, length = found, length + 1
+        return place, length
+
 
 _Systems = dict[str, list[Row]]  # A row for each seed.
 

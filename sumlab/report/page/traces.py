@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from sumlab import compilation, hosts
-from sumlab.config import from_dict
-from sumlab.data.example import Example
-from sumlab.errors import InputError
-from sumlab.formats import read_record, write_record
+from sumlab.base.config import from_dict
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.base.formats import read_record, write_record
+from sumlab.decoding.summarizer import Trace, Tracer
 from sumlab.metrics.predictions import Prediction
-from sumlab.models import open_summarizer, read_system
-from sumlab.tracing import Trace, Tracer
+from sumlab.runtime import compilation, hosts
+from sumlab.systems.models import open_summarizer, read_system
 
 logger = logging.getLogger(__name__)
 

@@ -6,9 +6,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from sumlab.files import atomic_write
-from sumlab.report.plots.charts import Chart
-from sumlab.report.plots.planning import plan_charts
+from sumlab.base.files import atomic_write
+from sumlab.report.plots.charts import Chart, plan_charts
 
 _VERSION = 2  # Raise it when the same chart comes to be drawn differently.
 _SUFFIXES = (".png", ".pdf")

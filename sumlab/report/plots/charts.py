@@ -1,8 +1,16 @@
 """What each kind of plot shows, as plain data."""
 
 import dataclasses
+import itertools
+import math
+import re
+import statistics
 from collections.abc import Iterator
-from typing import ClassVar
+from typing import Any, ClassVar
+
+from sumlab.metrics.outputs import NGRAM_NAMES
+from sumlab.report import cells, standings
+from sumlab.report.cells import Row, printable
 
 Run = dict[str, list[list[float]]]  # `train` and `validation`, as lists of [step, loss].
 
@@ -109,3 +117,219 @@ class Bars(Chart):
         for name, values in self.rows:
             cells = zip(self.columns, values, strict=True)
             yield f"{name}: " + ", ".join(f"{column} {value}" for column, value in cells if value)
+
+
+# § Decides from a results.json which charts there are, and what is in them.
+
+Systems = dict[str, list[Row]]  # A row for each seed.
+Named = Iterator[tuple[str, Chart]]
+
+_ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeLsum": "ROUGE-Lsum"}
+_ANSWERS = {"support_em": "Support EM", "answer_f1": "Answer F1", "joint_f1": "Joint F1"}
+_NGRAMS = tuple(NGRAM_NAMES.values())
+# See et al. count a sentence as novel unless it is a whole sentence of the article.
+_TRAITS = (
+    ("Repetition", "duplicate", "duplicate_sentences", "repeat an earlier one of the summary"),
+    ("Novelty", "novel", "copied_sentences", "are not in the article"),
+)
+_UNKNOWN = "Unknown tokens count as novel."
+_MOST_BESIDE = 4  # With more systems off a sweep's axis, all get a chart by system too.
+
+
+def plan_charts(results: dict[str, Any]) -> dict[str, Chart]:
+    """By the stem of their files."""
+    warning = _warning(results)
+    found = list(_curves(results, warning))
+    for dataset, named in cells.group(results).items():
+        systems = {printable(name): rows for name, rows in named.items()}
+        if not all(map(cells.gap, systems.values())):
+            references = results.get("references", {}).get(dataset)
+            found += _scores(printable(dataset), systems, warning)
+            found += _tradeoffs(printable(dataset), systems, warning)
+            found += _bars(printable(dataset), systems, references, warning)
+
+    charts: dict[str, Chart] = {}
+    for name, chart in found:
+        stem = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:80]
+        stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        charts[next(stem for stem in stems if stem not in charts)] = chart
+    return charts
+
+
+def _warning(results: dict[str, Any]) -> str:
+    synthetic = any(note.startswith("Synthetic") for note in results.get("notes", ()))
+    parts = ["Synthetic data"] * synthetic
+    if results["scale"] != "paper":
+        parts.append(f"{'reduced' if synthetic else 'Reduced'} scale ({results['scale']})")
+    return printable(f"{', '.join(parts)}: not comparable with published scores.") if parts else ""
+
+
+def _scores(dataset: str, systems: Systems, warning: str) -> Named:
+    axes: dict[str, dict[tuple[str, float], list[Row]]] = {}
+    for rows in systems.values():
+        if x := rows[0].get("x"):
+            axes.setdefault(printable(x[0]), {})[printable(rows[0].get("series", "")), x[1]] = rows
+    others = {name: rows for name, rows in systems.items() if not rows[0].get("x")}
+    if sum(map(len, axes.values())) + len(others) < len(systems):
+        axes = {}  # Systems that share a place, as --grid can make them, would hide each other.
+    beside = others if len(others) <= _MOST_BESIDE else {}
+    scored = [rows[0] for rows in systems.values() if not cells.gap(rows)]
+    by_rouge = "rouge1" in cells.score_headers(scored)
+    papers = _papers(systems, variant=by_rouge)
+
+    for field, score in (_ROUGE if by_rouge else _ANSWERS).items():
+        metric = f"{score} F1" if by_rouge else score
+        shared: dict[str, Any] = {"title": f"{score} on {dataset}", "warning": warning}
+        for axis, places in axes.items():
+            lines: dict[str, list[tuple[float, Value | None]]] = {s: [] for s, _ in places}
+            for series, x in sorted(places):
+                lines[series].append((x, _value(places[series, x], field)))
+            chart = Sweep(
+                **shared,
+                remarks=[*_sizes(systems), *papers, *_gaps(systems)],
+                metric=metric,
+                axis=axis,
+                lines=lines,
+                others={name: v for name, rows in beside.items() if (v := _value(rows, field))},
+            )
+            yield f"{field} by {axis} on {dataset}", chart
+        if not axes or beside != others:
+            values = {
+                name: _value(rows, field) or cells.gap(rows) or cells.MISSING
+                for name, rows in systems.items()
+            }
+            remarks = [*_sizes(systems), *papers]
+            yield (
+                f"{field} on {dataset}",
+                Ranking(**shared, remarks=remarks, metric=metric, systems=values),
+            )
+
+
+def _tradeoffs(dataset: str, systems: Systems, warning: str) -> Named:
+    ranked = {name: rows for name, rows in systems.items() if standings.is_ranked(rows)}
+    values = {name: _value(rows, "rougeLsum") for name, rows in ranked.items()}
+    for name, axis, cost in (
+        ("training cost", "FLOPs of training", lambda rows: rows[0].get("cost", {}).get("flops")),
+        ("speed", "summaries a second", lambda rows: cells.mean(rows, standings.SPEED)),
+    ):
+        points = {
+            system: (cost(ranked[system]), dataclasses.replace(value, published=None))
+            for system, value in values.items()
+            if value
+        }
+        if any(x for x, _ in points.values()):
+            lines = [f"Lines: no recorded {name}."] * (not all(x for x, _ in points.values()))
+            chart = Tradeoff(
+                title=f"ROUGE-Lsum against {name} on {dataset}",
+                warning=warning,
+                remarks=[*_sizes(ranked), *lines, *_gaps(systems)],
+                metric="ROUGE-Lsum F1",
+                axis=axis,
+                systems=points,
+            )
+            yield f"quality against {name} on {dataset}", chart
+
+
+def _bars(dataset: str, systems: Systems, references: Row | None, warning: str) -> Named:
+    groups = [(name, rows) for name, rows in systems.items() if not cells.gap(rows)]
+    if references:
+        groups.append(("Reference summaries", [references]))
+    for title, prefix, sentences, meaning in _TRAITS:
+        lines = []
+        for name, rows in groups:
+            values = [_value(rows, f) for f in [*(f"{prefix}_{n}" for n in _NGRAMS), sentences]]
+            if prefix == "novel" and (copied := values[-1]):
+                paper = None if copied.published is None else round(100 - copied.published, 6)
+                values[-1] = Value(mean=100 - copied.mean, published=paper)
+            lines.append((name, values))
+        if any(value for _, values in lines for value in values):
+            cited = {
+                name: rows
+                for (name, rows), (_, values) in zip(groups, lines, strict=True)
+                if any(value and value.published is not None for value in values)
+            }
+            papers = _papers(cited, variant=False)
+            unknown = prefix == "novel" and any(rows[0].get("unknown_rate") for _, rows in groups)
+            chart = Bars(
+                title=f"{title} on {dataset}: % that {meaning}",
+                warning=warning,
+                remarks=[*_sizes(systems), *papers, *[_UNKNOWN] * unknown, *_gaps(systems)],
+                columns=[*(f"{n}-grams" for n in range(1, len(_NGRAMS) + 1)), "sentences"],
+                rows=lines,
+            )
+            yield f"{title} on {dataset}", chart
+
+
+def _curves(results: dict[str, Any], warning: str) -> Named:
+    groups: dict[tuple[str, str], dict[str, list[Run]]] = {}
+    rows = cells.all_cells(results)
+    curves = results.get("curves", {})
+    users = {
+        folder: [r for r in rows if folder in (*r.get("stages", {}).values(), r.get("folder"))]
+        for folder in curves
+    }
+    datasets = {folder: {row["dataset"] for row in users[folder]} for folder in curves}
+    # One plot for a stage that serves several datasets, though some of its seeds serve only one.
+    shared = {curve["name"] for folder, curve in curves.items() if len(datasets[folder]) != 1}
+    for folder, curve in curves.items():
+        run = {
+            part: [point for point in curve.get(part, ()) if math.isfinite(point[1])]
+            for part in ("train", "validation")
+        }
+        if any(run.values()):
+            place = "" if curve["name"] in shared else f" for {min(datasets[folder])}"
+            runs = groups.setdefault((curve["name"], place), {})
+            runs.setdefault(printable(_label(users[folder]) or folder), []).append(run)
+    for (stage, place), runs in groups.items():
+        remarks = ["Losses compare only within one vocabulary and objective."] * (len(runs) > 1)
+        title = printable(f"Loss in stage {stage}{place}")
+        chart = Curves(title=title, warning=warning, remarks=remarks, runs=runs)
+        yield f"loss in {stage}{place}", chart
+
+
+def _label(users: list[Row]) -> str:
+    """A model that others go on from is named after the systems that it is the end of."""
+    fewest = min((len(row.get("stages", ())) for row in users), default=0)
+    names = [*{row["system"]: None for row in users if len(row.get("stages", ())) == fewest}]
+    return " / ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more"
+
+
+def _sizes(systems: Systems) -> list[str]:
+    scored = [rows for rows in systems.values() if not cells.gap(rows)]
+    sizes = {
+        f"{row['count']:,} {row.get('split', 'test')} examples": None
+        for row, *_ in scored
+        if row.get("count")
+    }
+    seeds = sorted({len(rows) for rows in scored})
+    runs = f"{' or '.join(map(str, seeds))} seed{'s' * (seeds != [1])}"
+    return [printable(", ".join([*sizes, runs]) + ".")]
+
+
+def _papers(systems: Systems, *, variant: bool) -> list[str]:
+    remarks: dict[str, None] = {}
+    for rows in systems.values():
+        if (published := rows[0].get("published")) and not cells.gap(rows):
+            how = f". Its ROUGE: {published['variant']}" if variant else ""
+            remarks[printable(f"Paper: {published['paper']}{how}.")] = None
+            if variant and published.get("signature") != rows[0].get("signature"):
+                remarks["Ours are from another scorer here."] = None
+    return list(remarks)
+
+
+def _gaps(systems: Systems) -> list[str]:
+    names = [f"{name} ({gap})" for name, rows in systems.items() if (gap := cells.gap(rows))]
+    return [f"No score: {'; '.join(names)}."] if names else []
+
+
+def _value(rows: list[Row], field: str) -> Value | None:
+    """None unless every seed has the figure, as in the tables."""
+    if (mean := cells.mean(rows, field)) is None:
+        return None
+    interval = rows[0].get("interval" if len(rows) == 1 else "mean_interval", {}).get(field)
+    return Value(
+        mean=mean,
+        interval=interval and tuple(interval),
+        deviation=statistics.stdev(row[field] for row in rows) if len(rows) > 1 else None,
+        published=rows[0].get("published", {}).get("figures", {}).get(field),
+    )

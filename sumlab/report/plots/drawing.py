@@ -15,10 +15,23 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from PIL import Image, PngImagePlugin
 
-from sumlab.report.plots.axis import lay_out, short
 from sumlab.report.plots.charts import Bars, Chart, Curves, Ranking, Sweep, Tradeoff, Value
-from sumlab.report.plots.marks import draw_value, explain, series_style, symbol
-from sumlab.report.plots.sheet import INK, MUTED, NORMAL, SMALL, STYLE, sheet, width_of, wrap
+from sumlab.report.plots.sheet import (
+    INK,
+    MUTED,
+    NORMAL,
+    SMALL,
+    STYLE,
+    draw_value,
+    explain,
+    lay_out,
+    series_style,
+    sheet,
+    short,
+    symbol,
+    width_of,
+    wrap,
+)
 
 DPI = 200
 _HEIGHT, _LEFT = 2.2, 0.58

@@ -7,16 +7,18 @@ with its names.
 import bisect
 import functools
 import itertools
-from collections.abc import Sequence
-from typing import Any
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ft2font import LoadFlags
+from matplotlib.lines import Line2D
 
-from sumlab.report.plots.charts import Chart
+from sumlab.report.plots.charts import Chart, Value
 
 INK, MUTED, RULE, WARNING = "#1f2328", "#59636e", "#e3e6ea", "#8a4b00"
 SMALL, NORMAL, LARGE = 7.5, 8.5, 10
@@ -120,3 +122,108 @@ def _advance(character: str) -> float | None:
         return None
     font.set_size(100, 72)
     return font.load_char(ord(character), LoadFlags.NO_HINTING).linearHoriAdvance / 65536 / 100
+
+
+# § Lays out a swept number's axis.
+
+_LOG_RATIO = 8  # Values that span less than this stay on a linear axis.
+_TICK_GAP = 0.07  # The least share of the axis between two labels.
+
+
+class Axis(NamedTuple):
+    places: dict[float, float]  # Of each value, from 0 to 1.
+    labels: dict[float, str]  # By place.
+    logarithmic: bool
+    gap: float | None  # Where a logarithmic axis is broken, to hold a zero.
+
+
+def lay_out(values: Iterable[float]) -> Axis:
+    """The axis is logarithmic if that spaces the values more evenly."""
+    ordered = sorted(set(values))
+    positive = [value for value in ordered if value > 0]
+    logs = list(map(math.log, positive))
+    logarithmic = (
+        len(positive) >= 3
+        and ordered[0] >= 0
+        and positive[-1] >= _LOG_RATIO * positive[0]
+        and _widest_step(logs) < _widest_step(positive)
+    )
+    broken = logarithmic and ordered[0] == 0
+    if broken:
+        logs.insert(0, logs[0] - (logs[-1] - logs[0]) / (len(logs) - 1))
+    raw = logs if logarithmic else ordered
+    places = [(x - raw[0]) / (raw[-1] - raw[0]) for x in raw] if len(raw) > 1 else [0.5]
+    labels: dict[float, str] = {}
+    for value, place in zip(ordered, places, strict=True):
+        if not labels or place - max(labels) >= _TICK_GAP:
+            labels[place] = short(value)
+    gap = places[1] / 2 if broken else None
+    return Axis(dict(zip(ordered, places, strict=True)), labels, logarithmic, gap)
+
+
+def short(value: float) -> str:
+    for size, suffix in ((1e6, "M"), (1e3, "k")):
+        if abs(value) >= size and value % (size / 10) == 0:
+            return f"{value / size:g}{suffix}"
+    return f"{value:,.8g}"
+
+
+def _widest_step(ordered: list[float]) -> float:
+    return max(b - a for a, b in itertools.pairwise(ordered)) / (ordered[-1] - ordered[0])
+
+
+# § The symbols for a value, its two kinds of spread, and the paper's figure.
+
+# After Okabe and Ito. Series also differ in their marker and their dashes.
+_COLORS = ("#0072b2", "#d55e00", "#009e73", "#a8558c", "#a87400", "#3d3d3d", "#3d9fd6")
+_MARKERS = "os^vPX<>p*h"
+_DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))
+_SEEDS: dict[str, Any] = {"linewidth": 9, "alpha": 0.28, "solid_capstyle": "butt"}
+_PAPER: dict[str, Any] = {"marker": "D", "markersize": 5.5, "fillstyle": "none", "linestyle": ""}
+
+
+def series_style(index: int, **changes: Any) -> dict[str, Any]:
+    return {
+        "color": _COLORS[index % len(_COLORS)],
+        "marker": _MARKERS[index % len(_MARKERS)],
+        "linestyle": _DASHES[index % len(_DASHES)],
+        "markersize": 4.5,
+        "linewidth": 1.3,
+        **changes,
+    }
+
+
+def symbol(**style: Any) -> Line2D:
+    return Line2D([], [], **style)
+
+
+def draw_value(axes: Axes, place: float, value: Value, index: int, *, upright: bool) -> None:
+    style = series_style(index)
+
+    def draw(*scores: float, **how: Any) -> None:
+        places = [place] * len(scores)
+        axes.plot(*((places, scores) if upright else (scores, places)), **how)
+
+    if value.deviation is not None:
+        ends = value.mean - value.deviation, value.mean + value.deviation
+        draw(*ends, color=style["color"], **_SEEDS)
+    if value.interval:
+        draw(
+            *value.interval, color=INK, linewidth=0.9, marker="_" if upright else "|", markersize=5
+        )
+    if value.published is not None:
+        draw(value.published, color=style["color"], **_PAPER)
+    draw(value.mean, **style, zorder=3)
+
+
+def explain(values: Iterable[Value]) -> list[tuple[Artist, str]]:
+    """The key to those symbols that the values need."""
+    values = list(values)
+    key: list[tuple[Artist, str]] = []
+    if any(value.interval for value in values):
+        key.append((symbol(color=INK, linewidth=0.9), "95% interval over examples"))
+    if any(value.deviation is not None for value in values):
+        key.append((symbol(color=MUTED, **_SEEDS), "±1 s.d. over seeds"))
+    if any(value.published is not None for value in values):
+        key.append((symbol(color=MUTED, **_PAPER), "paper"))
+    return key

@@ -13,9 +13,9 @@ import time
 import pytest
 
 from experiments.launch import slurm
-from experiments.launch.sbatch import Resources
-from sumlab.errors import TrainingError
-from sumlab.stages.train import Train
+from experiments.launch.slurm import Resources
+from sumlab.base.errors import TrainingError
+from sumlab.runs.train import Train
 
 # A vocabulary, a training and a decoding, on the folder that `_beside_the_data` provides.
 ONE_CELL = ["run", "--study=truncation", "--scale=test", "--set=training.schedule="]

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from sumlab.base.formats import read_record, write_record
 from sumlab.data.jsonl import write_rows
-from sumlab.formats import read_record, write_record
-from sumlab.stages.predict import PREDICTIONS, Predict
-from sumlab.stages.train import RESULT, Train
+from sumlab.runs.predict import PREDICTIONS, Predict
+from sumlab.runs.train import RESULT, Train
 
 _PREDICT = Predict.run
 

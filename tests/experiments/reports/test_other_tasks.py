@@ -10,7 +10,7 @@ from sumlab.data.questions import answer_fields
 from sumlab.data.rows import to_row
 from sumlab.data.synthetic.questions import compose
 from sumlab.report import tables, verdicts
-from sumlab.stages.predict import PREDICTIONS, Predict
+from sumlab.runs.predict import PREDICTIONS, Predict
 
 _PREDICT = Predict.run
 

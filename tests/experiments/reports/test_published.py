@@ -10,12 +10,11 @@ import sumlab
 from experiments import published
 from experiments.published import matching
 from experiments.studies import STUDIES
+from sumlab.base.errors import InputError
 from sumlab.data.jsonl import write_rows
 from sumlab.data.known import KNOWN
-from sumlab.errors import InputError
 from sumlab.report import tables
-from sumlab.stages.cells import Setup
-from sumlab.stages.study import plan
+from sumlab.runs.study import Setup, plan
 
 COVERAGE = "pointer-generator + coverage"
 
@@ -169,8 +168,8 @@ def test_other_data_has_no_published_figure(run, news, tmp_path, monkeypatch, na
 
 def test_a_users_study_is_held_against_the_papers_recipe(run, cnn, tmp_path):
     (tmp_path / "mine.py").write_text(
-        "from sumlab.stages.cells import Cell, evaluate\n"
-        "from sumlab_zoo.lead import Lead\n"
+        "from sumlab.runs.study import Cell, evaluate\n"
+        "from sumlab_zoo.baselines import Lead\n"
         "def mine(setup):\n"
         "    result = evaluate(Lead(sentences=2), setup.datasets[0])\n"
         "    yield Cell(system='two', result=result, published='lead-3')\n"

@@ -7,10 +7,10 @@ import pytest
 from experiments import results_page
 from experiments.studies import STUDIES
 from experiments.studies.claims import CLAIMS
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
 from sumlab.report.verdicts import Claim, judge
-from sumlab.results import stored
-from sumlab.stages.cells import Setup
+from sumlab.runs import records
+from sumlab.runs.study import Setup
 
 A_BEATS_ALL = Claim("", "", "a", ".*")
 SKELETON = "Top\n\n<!-- generated: claims -->\nold\n<!-- end: claims -->\n\nMiddle\n\n"
@@ -85,7 +85,7 @@ def test_a_claim_may_name_data_outside_the_catalog(spec, options, count):
 
 def test_every_recorded_study_with_claims_ran_on_data_that_one_is_about():
     recorded = [
-        stored.read_results(path)
+        records.read_results(path)
         for path in (Path(__file__).parents[3] / "docs/results").glob("*.json")
     ]
     judged = {
@@ -111,7 +111,7 @@ def test_the_page_is_rewritten_between_its_marks(tmp_path):
     (page := tmp_path / "results.md").write_text(SKELETON)
     pairs = [("ratio 0.3", "ratio 0.15", 3, 2, 4)]
     made_up = results({"ratio 0.15": [20], "ratio 0.3": [22, 23, 24]}, pairs)
-    stored.write(tmp_path / "results/gsr-cpu.json", made_up)
+    records.write(tmp_path / "results/gsr-cpu.json", made_up)
     text = results_page.rewritten(page)
     lines = {" ".join(line.split()) for line in text.splitlines()}
     assert {

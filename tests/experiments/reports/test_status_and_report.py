@@ -8,12 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from sumlab.errors import TrainingError
-from sumlab.formats import read_record
+from sumlab.base.errors import TrainingError
+from sumlab.base.formats import read_record
 from sumlab.report import tables
-from sumlab.results import curves, uncertainty
-from sumlab.stages.predict import Predict
-from sumlab.stages.train import Train
+from sumlab.runs import results as uncertainty
+from sumlab.runs import status as curves
+from sumlab.runs.predict import Predict
+from sumlab.runs.train import Train
 
 ONE_CELL = ["--grid=training.source_length=16", "--set=training.schedule="]
 

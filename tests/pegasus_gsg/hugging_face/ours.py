@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from pegasus_gsg.hugging_face.tensors import export_weights
-from sumlab.data.example import Example
-from sumlab.models import open_model, with_search
-from sumlab.nn.masks import length_mask
+from sumlab.base.example import Example
+from sumlab.nn.batch import pad
+from sumlab.nn.layers import length_mask
 from sumlab.nn.weights import weights_of
-from sumlab.training.batch import pad
+from sumlab.systems.models import open_model, with_search
 from tests.sumlab.nn.random_weights import loaded
 
 CHECKPOINTS = Path(__file__).parent / "checkpoints"  # Made by parity/store_values.py.

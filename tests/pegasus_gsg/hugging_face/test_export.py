@@ -7,9 +7,9 @@ import jax
 import numpy as np
 import pytest
 
-from sumlab.config import override
+from sumlab.base.config import override
 from sumlab.data import synthetic
-from sumlab.models import open_model, save_model
+from sumlab.systems.models import open_model, save_model
 from sumlab.text.subwords import SubwordTokenizer
 from tests.pegasus_gsg import tiny
 from tests.pegasus_gsg.hugging_face.ours import CHECKPOINTS, FAMILIES, Ours

@@ -9,7 +9,7 @@ import pytest
 
 import sumlab
 from pegasus_gsg.hugging_face.files import hub_files
-from sumlab.models import open_model
+from sumlab.systems.models import open_model
 from tests.pegasus_gsg.hugging_face.ours import CHECKPOINTS
 
 COMMIT = "c" * 40

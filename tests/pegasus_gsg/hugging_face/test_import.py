@@ -7,7 +7,7 @@ import pytest
 
 import sumlab
 from pegasus_gsg.transformer import sinusoids
-from sumlab.models import open_model
+from sumlab.systems.models import open_model
 
 SHARED = "model.shared.weight"
 POSITIONS = "model.encoder.embed_positions.weight"

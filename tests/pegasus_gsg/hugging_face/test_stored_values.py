@@ -9,7 +9,7 @@ import pytest
 import safetensors.numpy
 
 from pegasus_gsg.hugging_face.generation import import_search
-from sumlab.config import keyed_values
+from sumlab.base.config import keyed_values
 from sumlab.text.ported import PortedTokenizer
 from sumlab.text.tokenizer import Subwords
 from tests.pegasus_gsg.hugging_face.ours import CHECKPOINTS, FAMILIES, T5_FAMILIES, Ours

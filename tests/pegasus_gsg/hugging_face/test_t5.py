@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import sumlab
-from sumlab.config import override
-from sumlab.data.example import Example
-from sumlab.models import open_model
+from sumlab.base.config import override
+from sumlab.base.example import Example
+from sumlab.systems.models import open_model
 from tests.pegasus_gsg.hugging_face.conftest import Copy
 from tests.pegasus_gsg.hugging_face.ours import CHECKPOINTS
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import sumlab
-from sumlab.models import open_model
+from sumlab.systems.models import open_model
 from tests.pegasus_gsg.hugging_face.ours import CHECKPOINTS
 
 

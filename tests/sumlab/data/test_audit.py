@@ -10,18 +10,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pegasus_gsg.system import PegasusSystem
+from sumlab.base.example import Example
+from sumlab.base.formats import read_record
 from sumlab.data import audit as audit_module
-from sumlab.data import token_rates
 from sumlab.data.audit import audit
 from sumlab.data.dataset import Dataset
 from sumlab.data.duplicates import is_among, is_repeat
-from sumlab.data.example import Example
 from sumlab.data.jsonl import write_rows
 from sumlab.data.seeded_split import SeededSplit
 from sumlab.data.sources import open_dataset
-from sumlab.data.token_rates import Yardstick
-from sumlab.formats import read_record
-from sumlab.models import write_system
+from sumlab.systems import token_rates
+from sumlab.systems.models import write_system
+from sumlab.systems.token_rates import Yardstick
 from sumlab.text.subwords import SubwordTokenizer
 from sumlab.text.vocab import save_tokenizer
 from sumlab.text.words import tokenize

@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.base.formats import FORMAT_VERSION, read_record
 from sumlab.data.cache import ExampleStore, write_examples
 from sumlab.data.dataset import Dataset
-from sumlab.data.example import Example
 from sumlab.data.file_dataset import FileDataset
 from sumlab.data.sources import open_dataset
-from sumlab.errors import InputError
-from sumlab.formats import FORMAT_VERSION, read_record
-from sumlab.stages.workspace import Workspace
+from sumlab.runs.workspace import Workspace
 
 TEXTS = st.lists(st.text(), max_size=3).map(tuple)
 EXAMPLES = st.builds(

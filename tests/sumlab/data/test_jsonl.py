@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sumlab.base.errors import InputError
 from sumlab.data.jsonl import read_rows, write_rows
-from sumlab.errors import InputError
 
 MAGIC = {".gz": b"\x1f\x8b", ".xz": b"\xfd7zXZ", ".bz2": b"BZh", ".zst": b"\x28\xb5\x2f\xfd"}
 ROWS = [{"id": i, "document": f"Tram {i * i} left for Malmö."} for i in range(300)]

@@ -1,8 +1,8 @@
 import pytest
 
+from sumlab.base.errors import InputError
 from sumlab.data.jsonl import write_rows
 from sumlab.data.sources import open_dataset
-from sumlab.errors import InputError
 
 
 @pytest.fixture

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
 from sumlab.data.cache import ExampleStore, write_examples
-from sumlab.data.example import Example
 from sumlab.data.rows import to_examples, to_row
 from sumlab.data.sources import open_dataset
 from sumlab.data.synthetic.questions import compose
-from sumlab.errors import InputError
 
 ROW = {
     "_id": "q1",

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sumlab.data.example import Example
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
 from sumlab.data.options import ReadOptions
 from sumlab.data.rows import to_examples, to_row
-from sumlab.errors import InputError
 
 
 def read(*rows, **options):

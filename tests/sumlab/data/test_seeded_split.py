@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
 from sumlab.data import seeded_split
 from sumlab.data.dataset import Dataset
-from sumlab.data.example import Example
 from sumlab.data.seeded_split import SeededSplit
-from sumlab.errors import InputError
 
 
 class Listed(Dataset):

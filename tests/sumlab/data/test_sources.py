@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.base.files import hash_files
 from sumlab.data import synthetic
-from sumlab.data.example import Example
 from sumlab.data.jsonl import write_rows
 from sumlab.data.options import ReadOptions
 from sumlab.data.sources import open_dataset
-from sumlab.errors import InputError
-from sumlab.files import hash_files
 
 
 @pytest.fixture

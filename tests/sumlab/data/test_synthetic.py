@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
+from sumlab.base.errors import InputError
 from sumlab.data import synthetic
 from sumlab.data.synthetic import names, stories
-from sumlab.errors import InputError
 
 
 def tokens(text):

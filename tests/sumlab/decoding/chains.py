@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from sumlab.decoding.next_tokens import SpecialIds
+from sumlab.decoding.rules import SpecialIds
 
 IDS = SpecialIds(start=2, end=1, unknown=0)
 STATES = 31

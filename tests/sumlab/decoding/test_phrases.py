@@ -6,9 +6,9 @@ import functools
 import pytest
 
 from sumlab import load
-from sumlab.data.example import Example
+from sumlab.base.example import Example
+from sumlab.decoding.beam_summarizer import Requester
 from sumlab.decoding.config import SearchConfig
-from sumlab.decoding.requests import Requester
 from sumlab.nn.weights import Blueprint, weights_of
 from sumlab.text.keywords import holds
 from sumlab.text.word_vocab import WordTokenizer

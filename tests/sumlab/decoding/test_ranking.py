@@ -3,7 +3,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sumlab.decoding.ranking import best_candidates
+from sumlab.decoding.rules import best_candidates
 
 SHAPE, COUNT = (2, 3, 777), 6
 rank = jax.jit(best_candidates, static_argnums=1)

@@ -12,11 +12,11 @@ from pegasus_gsg.transformer import Transformer
 from pgen_jax.config import CoverageConfig, PointerGeneratorConfig
 from pgen_jax.decoder import PointerGeneratorDecoder
 from pgen_jax.model import PointerGenerator
-from sumlab.data.example import Example
+from sumlab.base.example import Example
 from sumlab.decoding.config import SearchConfig
 from sumlab.decoding.search import SpecialIds, beam_search
+from sumlab.nn.batch import pad
 from sumlab.nn.weights import Blueprint, weights_of
-from sumlab.training.batch import pad
 from tests.pegasus_gsg import tiny as pegasus
 from tests.pgen_jax import tiny as pointer
 from tests.sumlab.decoding import oracles

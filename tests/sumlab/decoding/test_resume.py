@@ -7,15 +7,14 @@ import random
 
 import pytest
 
-from sumlab.data.example import Example
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
 from sumlab.data.jsonl import read_rows
-from sumlab.decoding.journal import Journal, open_journal
-from sumlab.decoding.resume import write_summaries
-from sumlab.decoding.summarizer import BeamSummarizer
-from sumlab.errors import InputError
-from sumlab.stages.predict import Predict, PredictConfig
-from sumlab.stages.workspace import Workspace
-from sumlab.summarizer import Summarizer, Summary
+from sumlab.decoding.beam_summarizer import BeamSummarizer
+from sumlab.decoding.resume import Journal, open_journal, write_summaries
+from sumlab.decoding.summarizer import Summarizer, Summary
+from sumlab.runs.predict import Predict, PredictConfig
+from sumlab.runs.workspace import Workspace
 from sumlab_zoo.oracle import Oracle
 
 EXAMPLES = [Example(id=f"e{n}", documents=(f"text\u2028{n} \ud800",)) for n in range(70)]

@@ -4,9 +4,9 @@ import jax
 import numpy as np
 import pytest
 
+from sumlab.base.errors import InputError
 from sumlab.decoding.config import SearchConfig
 from sumlab.decoding.search import beam_search
-from sumlab.errors import InputError
 from tests.sumlab.decoding import oracles
 from tests.sumlab.decoding.chains import IDS, ROWS, chains
 

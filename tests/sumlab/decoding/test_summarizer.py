@@ -5,9 +5,9 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from sumlab.data.example import Example
+from sumlab.base.example import Example
+from sumlab.decoding.beam_summarizer import BeamSummarizer
 from sumlab.decoding.config import SearchConfig
-from sumlab.decoding.summarizer import BeamSummarizer
 
 END = 10
 

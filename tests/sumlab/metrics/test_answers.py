@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from sumlab.data.example import Example
+from sumlab.base.example import Example
+from sumlab.decoding.summarizer import Summarizer, Summary
 from sumlab.metrics.answers import METRICS, match_answer, match_support
-from sumlab.summarizer import Summarizer, Summary
 
 
 @pytest.mark.parametrize(

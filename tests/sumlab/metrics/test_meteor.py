@@ -5,10 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
 from sumlab.metrics import meteor, wordnet
-from sumlab.metrics.meteor_alignment import count_chunks, match
-from sumlab.metrics.meteor_tokens import tokenize
+from sumlab.metrics.meteor import count_chunks, match, tokenize
 
 MINIATURE = {
     "index.noun": "  1 WordNet 0.1 Copyright none\n"

@@ -1,6 +1,6 @@
 import pytest
 
-from sumlab.metrics.novelty import Novelty, Source
+from sumlab.metrics.outputs import Novelty, Source
 from sumlab.text.sentences import split_sentences
 
 DOCUMENT = "The mayor's plan, long delayed, didn't pass. Rain fell on Dr. Ito (again)."
@@ -65,7 +65,7 @@ def test_counts_are_pooled_and_nothing_gives_no_rate():
 
 
 def test_a_document_is_split_only_if_a_sentence_may_be_copied(monkeypatch):
-    monkeypatch.setattr("sumlab.metrics.novelty.split_sentences", None)
+    monkeypatch.setattr("sumlab.metrics.outputs.split_sentences", None)
     found = rates("Rain fell hard.\nThe plan failed.", DOCUMENT)
     assert (found["novel_sentences"], found["copied_sentences"]) == (100, 0)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sumlab.data.example import Example
+from sumlab.base.example import Example
 from sumlab.data.sources import open_dataset
 from sumlab.metrics.outputs import analyze, describe_outputs
 from sumlab.metrics.prediction_files import read_predictions

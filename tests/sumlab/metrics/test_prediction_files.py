@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
+from sumlab.base.errors import InputError
 from sumlab.data.jsonl import write_rows
 from sumlab.data.options import ReadOptions
-from sumlab.errors import InputError
+from sumlab.decoding.summarizer import Summary
 from sumlab.metrics.prediction_files import read_predictions, read_reference_file
 from sumlab.metrics.predictions import Prediction
-from sumlab.summarizer import Summary
 
 
 @pytest.fixture

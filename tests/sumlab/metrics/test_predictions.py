@@ -1,7 +1,7 @@
 import pytest
 
-from sumlab.data.example import Example
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
 from sumlab.metrics.predictions import Listing, read_references, shared_ids
 
 

@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
 from sumlab.metrics import meteor
 from sumlab.metrics.rouge import score
 

@@ -11,8 +11,8 @@ import pytest
 
 from sumlab.data.jsonl import read_rows
 from sumlab.metrics import meteor
-from sumlab.metrics.meteor_tokens import FUNCTION_WORDS, tokenize
-from sumlab.metrics.repetition import duplicate_rate
+from sumlab.metrics.meteor import FUNCTION_WORDS, tokenize
+from sumlab.metrics.outputs import duplicate_rate
 from sumlab.metrics.rouge import METRICS, score
 
 DATA_DIR = os.environ.get("SUMLAB_DATA_DIR")

@@ -1,7 +1,7 @@
 import pytest
 
-from sumlab.errors import InputError
-from sumlab.metrics.repetition import describe_repetition, duplicate_rate
+from sumlab.base.errors import InputError
+from sumlab.metrics.outputs import describe_repetition, duplicate_rate
 
 
 @pytest.mark.parametrize(("n", "rate"), [(1, 100 * 2 / 6), (2, 100 * 1 / 4), (3, 0), (9, 0)])

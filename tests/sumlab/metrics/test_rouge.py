@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
 from sumlab.metrics.rouge import METRICS, RougeConfig, per_example, score
 
 WORDS = ["the", "Skies", "sky", "dying", "die", "runs", "running", "U.S.", "3.5", "café", "İz"]

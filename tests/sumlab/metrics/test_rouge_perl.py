@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from sumlab.errors import InputError
-from sumlab.metrics import porter, rouge_perl
+from sumlab.base.errors import InputError
+from sumlab.metrics import rouge_perl
 from sumlab.metrics.rouge import RougeConfig, per_example, score
 
 STORED = json.loads((Path(__file__).parent / "perl_rouge" / "scores.json").read_text())
@@ -52,7 +52,7 @@ def test_plain_rouge_l_is_the_scripts_on_one_line():
 )
 def test_stems(pairs):
     expected = dict(pair.split(":") for pair in pairs.split())
-    assert {word: porter.stem(word) for word in expected} == expected
+    assert {word: rouge_perl.stem(word) for word in expected} == expected
 
 
 def test_an_empty_reference_among_others_is_not_pooled():

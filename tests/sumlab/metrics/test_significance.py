@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from sumlab.metrics import significance
-from sumlab.metrics.significance import bootstrap_intervals, holm, paired_p_values
+from sumlab.metrics import comparison
+from sumlab.metrics.comparison import bootstrap_intervals, holm, paired_p_values
 
 
 def interval(values, resamples=2000, seed=0):
@@ -83,7 +83,7 @@ def test_neither_the_order_of_examples_nor_that_of_systems_matters(values, rando
 
 
 def test_a_result_depends_on_the_seed_and_not_on_other_samples(monkeypatch):
-    monkeypatch.setattr(significance, "_CELLS", 1000)  # Two samples to a block, in eight chunks.
+    monkeypatch.setattr(comparison, "_CELLS", 1000)  # Two samples to a block, in eight chunks.
     samples = np.random.default_rng(0).normal(size=(5, 20))
     assert list(paired_p_values(samples, 400, 3)) == [p_value(one, 400, 3) for one in samples]
     np.testing.assert_allclose(

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from sumlab.nn.dropout import Dropout
+from sumlab.nn.layers import Dropout
 
 ONES = np.ones((40, 3, 50), np.float32)
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from sumlab.nn.few_rows import for_few_rows, times_transposed
+from sumlab.nn.output import for_few_rows, times_transposed
 from tests.sumlab.nn.random_weights import random_model
 
 RANDOM = np.random.default_rng(0)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from sumlab.nn.linear import Linear
+from sumlab.nn.layers import Linear
 from tests.sumlab.nn.random_weights import random_model
 
 

@@ -3,9 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from sumlab.nn.masks import length_mask
-from sumlab.nn.output import OutputLayer
-from sumlab.nn.positions import sum_over_positions
+from sumlab.nn.layers import length_mask
+from sumlab.nn.output import OutputLayer, sum_over_positions
 
 RANDOM = np.random.default_rng(0)
 KERNEL, BIAS, HIDDEN = (np.float32(RANDOM.normal(size=s)) for s in [(3, 5), 5, (4, 110, 3)])

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from sumlab.errors import InputError
-from sumlab.layout import Layout
+from sumlab.base.errors import InputError
 from sumlab.nn.weights import Blueprint, weights_of
-from sumlab.training.first_weights import warm_weights
+from sumlab.runtime.layout import Layout
+from sumlab.training.steps import warm_weights
 
 STORED = {"kernel": np.arange(6.0).reshape(2, 3), "bias": np.ones(3)}
 

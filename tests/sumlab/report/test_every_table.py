@@ -10,8 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from sumlab.report import render_text, tables
-from sumlab.report.latex import latex
-from sumlab.report.spreadsheet import spreadsheet
+from sumlab.report.formats import latex, spreadsheet
 from sumlab.report.text import markdown
 
 NAMES = [

@@ -9,11 +9,10 @@ import pytest
 from pegasus_gsg.hugging_face.pieces import own_spec
 from pgen_jax.config import PointerGeneratorSystem
 from sumlab import load
-from sumlab.data.example import Example
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.decoding.beam_summarizer import BeamSummarizer, Found, Requester
 from sumlab.decoding.config import SearchConfig
-from sumlab.decoding.requests import Requester
-from sumlab.decoding.summarizer import BeamSummarizer, Found
-from sumlab.errors import InputError
 from sumlab.text.detokenize import detokenize
 from sumlab.text.keywords import holds, keywords
 from sumlab.text.ported import PortedTokenizer, Roles
@@ -21,7 +20,7 @@ from sumlab.text.subwords import SubwordTokenizer
 from sumlab.text.vocab import RECORD, load_tokenizer, save_tokenizer
 from sumlab.text.word_vocab import WordTokenizer
 from sumlab.text.words import tokenize
-from sumlab_zoo.lead import Lead
+from sumlab_zoo.baselines import Lead
 
 DOCUMENT = (
     "南河市政府宣布，新车站已经建成。工程历时7年，居民们很高兴！市长说：明天（周一）举行仪式……"

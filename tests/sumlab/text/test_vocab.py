@@ -5,9 +5,9 @@ import sentencepiece
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
 from sumlab.data import synthetic
-from sumlab.data.example import Example
-from sumlab.errors import InputError
 from sumlab.text.vocab import VocabConfig, build_tokenizer, load_tokenizer, save_tokenizer
 from sumlab.text.word_vocab import WordTokenizer
 

@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sumlab.errors import InputError
-from sumlab.text.word_counts import read_vocab_file
-from sumlab.text.word_vocab import RESERVED, WordTokenizer
+from sumlab.base.errors import InputError
+from sumlab.text.word_vocab import RESERVED, WordTokenizer, read_vocab_file
 
 
 @pytest.fixture(scope="module")

@@ -8,9 +8,8 @@ import jax.numpy as jnp
 import pytest
 from flax import nnx
 
-from sumlab.data.example import Example
-from sumlab.nn.dropout import Dropout
-from sumlab.nn.masks import length_mask
+from sumlab.base.example import Example
+from sumlab.nn.layers import Dropout, length_mask
 from sumlab.training.features import FeatureFiles, store_features
 from sumlab.training.task import Task, featurized
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from sumlab.config import override
-from sumlab.data.example import Example
-from sumlab.layout import Layout, fetch
+from sumlab.base.config import override
+from sumlab.base.example import Example
+from sumlab.nn.batch import Shape
 from sumlab.nn.weights import Blueprint
-from sumlab.training.batch import Shape
+from sumlab.runtime.layout import Layout, fetch
 from sumlab.training.config import OptimizerConfig, TrainingConfig
 from sumlab.training.features import FeatureFiles, store_features
 from sumlab.training.steps import Steps

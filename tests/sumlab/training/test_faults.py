@@ -11,8 +11,8 @@ import orbax.checkpoint as ocp
 import pytest
 
 from experiments.commands import train as train_command
-from sumlab.errors import InputError, Terminated, TrainingError, outcome
-from sumlab.formats import read_record
+from sumlab.base.errors import InputError, Terminated, TrainingError, outcome
+from sumlab.base.formats import read_record
 from sumlab.training import checkpoints, steps
 from sumlab.training.checkpoints import Checkpoints
 from tests.sumlab.training.layouts import Toy, logged

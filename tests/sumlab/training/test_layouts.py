@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sumlab.models import read_weights
 from sumlab.nn.weights import Blueprint
-from sumlab.stages.workspace import Workspace
+from sumlab.runs.workspace import Workspace
+from sumlab.systems.models import read_weights
 from tests.sumlab.training import layouts
 from tests.sumlab.training.layouts import logged
 from tests.sumlab.training.workers import ON_FOUR_DEVICES, TRAIN

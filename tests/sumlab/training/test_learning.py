@@ -5,8 +5,8 @@ import numpy as np
 from pegasus_gsg.config import TransformerConfig
 from pegasus_gsg.system import PegasusSystem
 from pgen_jax.config import PointerGeneratorConfig, PointerGeneratorSystem
-from sumlab.config import override
-from sumlab.data.example import Example
+from sumlab.base.config import override
+from sumlab.base.example import Example
 from sumlab.text.vocab import VocabConfig, build_tokenizer
 from sumlab.training.features import FeatureFiles, store_features
 from sumlab.training.task import featurized

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from sumlab.training.config import OptimizerConfig
-from sumlab.training.optimizers import make_optimizer, make_schedule
+from sumlab.training.steps import make_optimizer, make_schedule
 
 
 def descend(config, weights, gradients):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sumlab.training.batch import Shape
+from sumlab.nn.batch import Shape
 from sumlab.training.config import TrainingConfig
 from sumlab.training.pipeline import training_batches, validation_batches
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
 from sumlab.training.config import TrainingConfig
-from sumlab.training.plan import BatchPlan
+from sumlab.training.pipeline import BatchPlan
 
 quick = settings(derandomize=True, max_examples=60, deadline=None)
 LENGTHS = st.lists(st.tuples(st.integers(1, 90), st.integers(1, 40)), min_size=1, max_size=150)

@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from sumlab.config import override
+from sumlab.base.config import override
+from sumlab.base.errors import InputError
 from sumlab.decoding.config import SearchConfig
-from sumlab.decoding.next_tokens import SpecialIds
+from sumlab.decoding.rules import SpecialIds
 from sumlab.decoding.search import beam_search
-from sumlab.errors import InputError
 from sumlab.nn.weights import Blueprint
-from sumlab.training import throughput
+from sumlab.training import logs
 from sumlab.training.config import TrainingConfig
 from sumlab.training.steps import Steps
 from tests.sumlab.training import layouts
@@ -121,14 +121,14 @@ def test_the_search_lowers_for_accelerators(family):
     ],
 )
 def test_throughput_counts_real_tokens(monkeypatch, kind, peak_tflops, flops, more):
-    monkeypatch.setattr(throughput, "time", types.SimpleNamespace(monotonic=iter([0, 2]).__next__))
+    monkeypatch.setattr(logs, "time", types.SimpleNamespace(monotonic=iter([0, 2]).__next__))
     devices = [types.SimpleNamespace(device_kind=kind)] * 2
-    meter = throughput.Throughput(lambda s, t: flops and flops * (s * t + 1), devices, peak_tflops)
+    meter = logs.Throughput(lambda s, t: flops and flops * (s * t + 1), devices, peak_tflops)
     meter.add({"source_length": np.array([5, 0, 10]), "target_length": np.array([2, 0, 1])})
     assert meter.result() == pytest.approx({"steps_per_second": 0.5, "tokens_per_second": 9} | more)
 
 
 def test_a_batch_without_lengths_has_no_rate_of_tokens():
-    meter = throughput.Throughput(lambda s, t: 1, jax.devices(), None)
+    meter = logs.Throughput(lambda s, t: 1, jax.devices(), None)
     meter.add({"ids": np.ones((2, 3))})
     assert list(meter.result()) == ["steps_per_second"]

@@ -7,8 +7,8 @@ import orbax.checkpoint as ocp
 import pytest
 from tensorboardX.proto.event_pb2 import Event
 
-from sumlab.config import override
-from sumlab.errors import TrainingError
+from sumlab.base.config import override
+from sumlab.base.errors import TrainingError
 from sumlab.nn.weights import Blueprint
 from sumlab.training.checkpoints import CHECKPOINTS
 from sumlab.training.config import OptimizerConfig, TrainingConfig

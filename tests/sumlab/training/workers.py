@@ -8,9 +8,9 @@ import sys
 import time
 from pathlib import Path
 
-from sumlab import hosts
-from sumlab.errors import InputError
-from sumlab.stages.workspace import Workspace
+from sumlab.base.errors import InputError
+from sumlab.runs.workspace import Workspace
+from sumlab.runtime import hosts
 
 # Each family meets each layout and each number of microbatches.
 ON_FOUR_DEVICES = [
@@ -29,10 +29,10 @@ def four_devices(folder):
     import jax
     import numpy as np
 
-    from sumlab.layout import Layout, fetch
     from sumlab.nn.weights import Blueprint
+    from sumlab.runtime.layout import Layout, fetch
     from sumlab.training import checkpoints
-    from sumlab.training.first_weights import fresh_weights
+    from sumlab.training.steps import fresh_weights
     from tests.sumlab.training import layouts
 
     for family, layout, microbatches in ON_FOUR_DEVICES:

@@ -8,16 +8,14 @@ import pytest
 
 import sumlab
 from experiments.recipes.dpp import SCALES
+from sumlab.base.example import Example
 from sumlab.data import synthetic
-from sumlab.data.example import Example
-from sumlab.model_files import read_weights
-from sumlab.models import restore
+from sumlab.nn.batch import Shape
 from sumlab.nn.weights import Blueprint, weights_of
-from sumlab.training.batch import Shape
+from sumlab.systems.models import read_weights, restore
+from sumlab_zoo.dpp.capsules import mine_triples
 from sumlab_zoo.dpp.cluster import FEATURES
-from sumlab_zoo.dpp.pairs import mine_triples
-from sumlab_zoo.dpp.process import JITTER
-from sumlab_zoo.dpp.task import DppTask, Quality
+from sumlab_zoo.dpp.task import JITTER, DppTask, Quality
 
 ARTICLE = Example(
     id="a",

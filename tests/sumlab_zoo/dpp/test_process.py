@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from sumlab_zoo.dpp.cluster import FEATURES, read_cluster
-from sumlab_zoo.dpp.process import JITTER, as_similarity, greedy_order, log_probability
+from sumlab_zoo.dpp.task import JITTER, as_similarity, greedy_order, log_probability
 
 SIZE = 5
 
@@ -26,7 +26,7 @@ def minor(kernel, members):
 
 @pytest.mark.parametrize("backend", ["cpu", "gpu"])
 def test_probabilities_are_those_of_enumeration_whatever_the_padding_holds(backend, monkeypatch):
-    monkeypatch.setattr("sumlab_zoo.dpp.process.jax.default_backend", lambda: backend)
+    monkeypatch.setattr("sumlab_zoo.dpp.task.jax.default_backend", lambda: backend)
     features, weights, similarity, kernel = draw(0)
     subsets = np.array(list(itertools.product([False, True], repeat=SIZE)))
     minors = np.array([minor(kernel, subset) for subset in subsets])

@@ -5,8 +5,8 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from sumlab.model_files import read_weights
-from sumlab.training.batch import pad
+from sumlab.nn.batch import pad
+from sumlab.systems.models import read_weights
 from sumlab_zoo.encoder.encoder import Encoder, save_encoder
 from sumlab_zoo.encoder.hugging_face import Checkpoint
 from tests.sumlab.nn.random_weights import loaded

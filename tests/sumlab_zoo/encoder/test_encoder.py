@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from sumlab.errors import InputError
-from sumlab.stages.workspace import Workspace
+from sumlab.base.errors import InputError
+from sumlab.runs.workspace import Workspace
 from sumlab_zoo.encoder import encoder as encoder_module
 from sumlab_zoo.encoder.config import EncoderConfig
 from sumlab_zoo.encoder.hugging_face import Checkpoint

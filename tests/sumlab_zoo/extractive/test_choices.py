@@ -3,12 +3,16 @@
 import pytest
 
 import sumlab
+from sumlab.base.errors import InputError
+from sumlab.base.formats import read_record
 from sumlab.data.jsonl import write_rows
-from sumlab.errors import InputError
-from sumlab.formats import read_record
-from sumlab_zoo.bertext.blocking import take
-from sumlab_zoo.matchsum.analysis import rank_candidates, rank_distribution
-from sumlab_zoo.matchsum.candidates import make_candidates, mean_rouge
+from sumlab_zoo.bertext.task import take
+from sumlab_zoo.matchsum.candidates import (
+    make_candidates,
+    mean_rouge,
+    rank_candidates,
+    rank_distribution,
+)
 from sumlab_zoo.matchsum.config import CandidateConfig
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from sumlab_zoo.bertext.task import extraction_loss
-from sumlab_zoo.matchsum.loss import margin_losses
-from sumlab_zoo.strass.model import normalized_similarity, selection_loss
+from sumlab_zoo.matchsum.task import margin_losses
+from sumlab_zoo.strass.task import normalized_similarity, selection_loss
 
 
 def means(losses):

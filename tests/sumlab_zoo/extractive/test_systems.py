@@ -9,15 +9,14 @@ import numpy as np
 import pytest
 
 import sumlab
+from sumlab.base.errors import InputError
+from sumlab.base.formats import read_record
 from sumlab.data import synthetic
 from sumlab.data.sources import open_dataset
-from sumlab.errors import InputError
-from sumlab.formats import read_record
-from sumlab.model_files import read_weights
-from sumlab.models import restore
-from sumlab.stages.predict import PredictConfig
+from sumlab.nn.batch import Shape
+from sumlab.runs.predict import PredictConfig
+from sumlab.systems.models import read_weights, restore
 from sumlab.text.sentences import split_sentences
-from sumlab.training.batch import Shape
 from sumlab.training.features import FeatureFiles
 from sumlab_zoo.matchsum.candidates import mean_rouge
 from sumlab_zoo.matchsum.task import cosines

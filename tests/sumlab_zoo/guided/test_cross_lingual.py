@@ -6,14 +6,13 @@ import sys
 
 import pytest
 
+from sumlab.base.errors import InputError
 from sumlab.data.jsonl import write_rows
 from sumlab.data.seeded_split import PREFIX
-from sumlab.errors import InputError
-from sumlab.stages.documents import with_documents
-from sumlab.stages.predict import PredictConfig
-from sumlab.stages.workspace import Workspace
-from sumlab_zoo.cross_lingual.config import TranslateConfig, TranslatorConfig
-from sumlab_zoo.cross_lingual.stage import Translate
+from sumlab.runs.documents import with_documents
+from sumlab.runs.predict import PredictConfig
+from sumlab.runs.workspace import Workspace
+from sumlab_zoo.cross_lingual.translation import Translate, TranslateConfig, TranslatorConfig
 
 # It answers as worker.py does, logs what it is asked, and dies at a sentence named in `fatal`.
 SHOUTER = """#!{python} -S

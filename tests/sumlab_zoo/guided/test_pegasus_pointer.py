@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from flax import nnx
 
+from sumlab.nn.batch import Shape
 from sumlab.nn.weights import Blueprint, weights_of
-from sumlab.training.batch import Shape
 from sumlab_zoo.pegasus_pointer.config import PegasusPointerSystem
-from sumlab_zoo.pegasus_pointer.model import CopyHead
+from sumlab_zoo.pegasus_pointer.task import CopyHead
 from tests.pegasus_gsg import tiny
 from tests.pgen_jax.tiny import example
 from tests.sumlab.nn.random_weights import random_model

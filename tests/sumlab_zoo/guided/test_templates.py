@@ -9,16 +9,14 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from sumlab.errors import InputError
-from sumlab.nn.dropout import Dropout
+from sumlab.base.errors import InputError
+from sumlab.nn.batch import Shape
+from sumlab.nn.layers import Dropout
 from sumlab.text.word_vocab import WordTokenizer
-from sumlab.training.batch import Shape
 from sumlab_zoo.templates.config import Re3SumSystem, RerankerConfig, RewriterConfig
 from sumlab_zoo.templates.library import Library, LibraryConfig, write_library
-from sumlab_zoo.templates.networks import BiSet, Re3Sum
-from sumlab_zoo.templates.ranking import saliency_loss
-from sumlab_zoo.templates.reranker import Reranker, best_matches
-from sumlab_zoo.templates.rewriter import Encoded
+from sumlab_zoo.templates.ranking import Reranker, best_matches, saliency_loss
+from sumlab_zoo.templates.rewriter import BiSet, Encoded, Re3Sum
 from tests.pgen_jax import tiny
 from tests.sumlab.nn.random_weights import random_model
 from tests.sumlab_zoo.guided.stepping import log_probs_by_steps

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from sumlab_zoo.cross_lingual import worker
-from sumlab_zoo.cross_lingual.config import TranslatorConfig
+from sumlab_zoo.cross_lingual.translation import TranslatorConfig
 
 
 class Tokenizer:

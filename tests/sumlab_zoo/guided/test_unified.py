@@ -8,12 +8,17 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from sumlab.config import override
-from sumlab.training.batch import Shape
+from sumlab.base.config import override
+from sumlab.nn.batch import Shape
 from sumlab_zoo.unified.config import ExtractorConfig, UnifiedConfig, UnifiedSystem
-from sumlab_zoo.unified.extractor import Extractor
-from sumlab_zoo.unified.labels import informative
-from sumlab_zoo.unified.model import UnifiedDecoder, guided, inconsistency_loss, is_inconsistent
+from sumlab_zoo.unified.model import (
+    Extractor,
+    UnifiedDecoder,
+    guided,
+    inconsistency_loss,
+    is_inconsistent,
+)
+from sumlab_zoo.unified.task import informative
 from tests.pgen_jax import tiny
 from tests.sumlab.nn.random_weights import random_model
 from tests.sumlab_zoo.guided.stepping import log_probs_by_steps

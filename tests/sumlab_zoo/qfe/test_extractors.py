@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from sumlab.nn.gru import BiGRU
+from sumlab.nn.recurrent import BiGRU
 from sumlab.nn.weights import Blueprint
-from sumlab_zoo.qfe.attention import BiAttention
 from sumlab_zoo.qfe.config import QfeSearchConfig
 from sumlab_zoo.qfe.extractors import Evidence, IndependentExtractor, RecurrentExtractor
-from sumlab_zoo.qfe.reader import Answer, best_span
-from sumlab_zoo.qfe.summarizer import choose
+from sumlab_zoo.qfe.reader import Answer, BiAttention, best_span
+from sumlab_zoo.qfe.task import choose
 
 DIM = 4
 

@@ -9,14 +9,14 @@ import pytest
 
 import sumlab
 from experiments.recipes.qfe import SCALES
-from sumlab.data.example import Example
+from sumlab.base.example import Example
 from sumlab.data.synthetic.questions import compose
-from sumlab.models import restore
+from sumlab.nn.batch import Shape
 from sumlab.nn.weights import Blueprint, weights_of
+from sumlab.systems.models import restore
 from sumlab.text.word_vocab import WordTokenizer
-from sumlab.training.batch import Shape
 from sumlab_zoo.qfe import inputs
-from sumlab_zoo.qfe.passage import Passage
+from sumlab_zoo.qfe.inputs import Passage
 
 QUESTION = Example(
     id="q",

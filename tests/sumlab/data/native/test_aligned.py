@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sumlab.data import limits
-from sumlab.errors import InputError
+from sumlab.base import streams
+from sumlab.base.errors import InputError
 
 SOURCE, TARGET = "One a.\nTwo b.\n", "a\nb"
 EXAMPLES = [("0", "One a.", "a"), ("1", "Two b.", "b")]
@@ -100,6 +100,6 @@ def test_mistakes_are_named(write, read, contents, message):
 
 
 def test_carriage_returns_do_not_evade_the_limit_on_a_line(write, read, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_RECORD_BYTES", 20)
+    monkeypatch.setattr(streams, "MAX_RECORD_BYTES", 20)
     with pytest.raises(InputError, match="line 2"):
         read(write({"a.source": "x\n" + "abc\r" * 9}))

@@ -1,6 +1,6 @@
 import pytest
 
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
 
 
 @pytest.mark.parametrize("name", ["blood_test", "open_source", "test_article", "summary", "README"])

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from sumlab.base.errors import InputError
 from sumlab.data.native import claims
-from sumlab.errors import InputError
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tensorboardX.record_writer import masked_crc32c
 
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
 
 
 def field(number, content):

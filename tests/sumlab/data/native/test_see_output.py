@@ -1,6 +1,6 @@
 import pytest
 
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
 
 ARTICLES = {"articles/000001_article.txt": "b b .", "articles/000000_article.txt": "a a .\n"}
 REFERENCES = {

@@ -3,7 +3,7 @@ import hashlib
 
 import pytest
 
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
 
 RAW = (
     "(CNN) -- Owls nest here.\n\nAn owl at dusk\n\n“They hoot.”\n\n"

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from sumlab.base.errors import InputError
 from sumlab.data import layout
 from sumlab.data.native import claims
-from sumlab.errors import InputError
 
 SPLITS = "XSum-TRAINING-DEV-TEST-SPLIT-90-5-5.json"
 BODY = "Share this with\nEmail\n\nThe weir held.\nEmail was down.\n"

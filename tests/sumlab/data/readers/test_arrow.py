@@ -4,8 +4,8 @@ import json
 import pyarrow as pa
 import pytest
 
+from sumlab.base.errors import InputError
 from sumlab.data.sources import open_dataset
-from sumlab.errors import InputError
 
 ROWS = [{"document": f"Text {number}.", "summary": "Short."} for number in range(30)]
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sumlab.base.errors import InputError
 from sumlab.data.sources import open_dataset
-from sumlab.errors import InputError
 
 CLEAN = 'id,document,summary\n007,"Café, shut.\nAgain.",NA\n8,Rain.,1984\n'
 ROWS = [

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sumlab.data import limits
+from sumlab.base import streams
+from sumlab.base.errors import InputError
 from sumlab.data.readers import read_table
-from sumlab.errors import InputError
 
 KINDS = ["jsonl", "json", "csv", "tsv", "parquet", "xlsx"]
 ROWS = [
@@ -99,7 +99,7 @@ def test_a_long_patent_is_within_the_limit(read, encode, kind):
 
 @pytest.mark.parametrize("kind", KINDS[:-1])
 def test_one_long_record_among_short_ones_is_refused(read, encode, kind, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_RECORD_BYTES", 1000)
+    monkeypatch.setattr(streams, "MAX_RECORD_BYTES", 1000)
     with pytest.raises(InputError, match="longer than the limit"):
         read(kind, encode(kind, [*ROWS, ROWS[0] | {"document": "a\n" * 600}]))
 
@@ -116,7 +116,7 @@ def test_one_long_record_among_short_ones_is_refused(read, encode, kind, monkeyp
     ],
 )
 def test_an_endless_record_is_refused_before_its_end(read, monkeypatch, suffix, start, filler):
-    monkeypatch.setattr(limits, "MAX_RECORD_BYTES", 100_000)
+    monkeypatch.setattr(streams, "MAX_RECORD_BYTES", 100_000)
     # Reading to the end would find the archive cut, and say so instead.
     data = gzip.compress((start + filler * (2_000_000 // len(filler))).encode())[:-9]
     with pytest.raises(InputError, match="longer than the limit"):
@@ -126,7 +126,7 @@ def test_an_endless_record_is_refused_before_its_end(read, monkeypatch, suffix, 
 @pytest.mark.parametrize("kind", ["jsonl", "json", "parquet"])
 def test_nesting_is_limited(read, encode, kind):
     value = "a"
-    for _ in range(limits.MAX_NESTING - 1):
+    for _ in range(streams.MAX_NESTING - 1):
         value = [value]
     rows = [{"text": "d", "extra": value}]
     assert read(kind, encode(kind, rows)) == rows

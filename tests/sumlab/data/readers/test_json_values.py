@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from sumlab.data.readers import json_cursor
-from sumlab.errors import InputError
+from sumlab.base.errors import InputError
+from sumlab.data.readers import json_values
 
 ROWS = [{"id": "a", "text": "Café 😀", "n": -1.5e-30}, {"id": "b", "text": 'x"\n', "n": None}]
 COLUMNS = {name: [row[name] for row in ROWS] for name in ROWS[0]}
@@ -25,7 +25,7 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts_wherever_the_buffer_ends(read, monkeypatch, suffix, layout):
     for size in (1, 2, 3, 5, 7, 11, 1000):
-        monkeypatch.setattr(json_cursor, "_PIECE", size)
+        monkeypatch.setattr(json_values, "_PIECE", size)
         assert read(suffix, LAYOUTS[layout]) == ROWS
 
 

@@ -7,8 +7,8 @@ import openpyxl
 import pytest
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
-from sumlab.data import limits
-from sumlab.errors import InputError
+from sumlab.base import streams
+from sumlab.base.errors import InputError
 
 TABLE = [["id", "text"], ["a", "Rain."], ["b", "Sun."]]
 ROWS = [{"id": "a", "text": "Rain."}, {"id": "b", "text": "Sun."}]
@@ -118,7 +118,7 @@ def test_cells_beyond_the_header_are_reported(read, caplog):
     ids=["bomb", "long string", "repeated string", "nested"],
 )
 def test_limits(read, monkeypatch, rows, strings, message):
-    monkeypatch.setattr(limits, "MAX_RECORD_BYTES", 100_000)
+    monkeypatch.setattr(streams, "MAX_RECORD_BYTES", 100_000)
     with pytest.raises(InputError, match=message):
         read("xlsx", with_xml(shared(0) + rows, strings))
 

@@ -14,12 +14,13 @@ from huggingface_hub import constants
 from tensorflow_datasets.core import shuffle
 from tensorflow_datasets.core.download import checksums
 
-from sumlab.data import catalog, tfds
-from sumlab.data.example import Example
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.data import known as catalog
+from sumlab.data import tfds
 from sumlab.data.options import ReadOptions
 from sumlab.data.tfds import build
 from sumlab.data.tfds.downloads import _address
-from sumlab.errors import InputError
 from tests.sumlab.data.remote.folders import PAGE
 
 XSUM_IDS = {"train": ["11", "12"], "validation": ["21"], "test": ["31", "32"]}

@@ -4,7 +4,7 @@ import sys
 import pytest
 import tensorflow_datasets.public_api as real
 
-from sumlab.data import catalog
+from sumlab.data import known
 from sumlab.data.known import KNOWN, in_tfds
 from sumlab.data.tfds.build import find_builder, without_tensorflow
 
@@ -27,19 +27,19 @@ def test_fields_are_those_that_the_builder_declares(tmp_path, place):
 def test_counts_of_cut_splits_follow_from_the_stored_one(name, stored):
     for split, (_, low, high) in KNOWN[name].cuts.items():
         expected = round(high * stored / 100) - round(low * stored / 100)
-        assert catalog.official_counts(name)[split] == expected
+        assert known.official_counts(name)[split] == expected
 
 
 def test_only_known_names_have_counts_or_a_source():
-    assert catalog.official_counts("cnn_dailymail")["test"] == 11_490
-    assert catalog.official_counts("big_patent/a") is None
-    assert catalog.open_known("mine") is None
+    assert known.official_counts("cnn_dailymail")["test"] == 11_490
+    assert known.official_counts("big_patent/a") is None
+    assert known.open_known("mine") is None
 
 
-@pytest.mark.parametrize("name", catalog.NAMES)
+@pytest.mark.parametrize("name", known.NAMES)
 def test_every_name_and_its_source_identify_it(name):
-    specs = (name, f"tfds:{name}", f"tfds:{KNOWN[name].tfds}", catalog.usual_source(name))
-    assert set(map(catalog.identify, specs)) == {name}
+    specs = (name, f"tfds:{name}", f"tfds:{KNOWN[name].tfds}", known.usual_source(name))
+    assert set(map(known.identify, specs)) == {name}
 
 
 @pytest.mark.parametrize(
@@ -69,12 +69,12 @@ def test_every_name_and_its_source_identify_it(name):
     ],
 )
 def test_identify(spec, name):
-    assert catalog.identify(spec) == name
+    assert known.identify(spec) == name
 
 
 def test_the_catalog_imports_nothing_heavy():
     heavy = "{'tensorflow_datasets', 'huggingface_hub', 'pyarrow', 'jax'}"
-    code = f"import sys, sumlab.data.catalog; print({heavy} & set(sys.modules))"
+    code = f"import sys, sumlab.data.known; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
@@ -82,6 +82,6 @@ def test_list_shows_known_names_and_prefers_local_copies(cli, tmp_path):
     (tmp_path / "aeslc").mkdir()
     lines = cli("list", f"--data_dir={tmp_path}").out.splitlines()
     described = dict(line.split(maxsplit=1) for line in lines if line.startswith(" "))
-    assert set(catalog.NAMES) <= set(described)
+    assert set(known.NAMES) <= set(described)
     assert described["xsum"].endswith("from hf:EdinburghNLP/xsum")
     assert described["aeslc"] == str(tmp_path / "aeslc")

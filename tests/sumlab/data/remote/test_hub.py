@@ -10,11 +10,11 @@ import pyarrow.parquet
 import pytest
 from huggingface_hub import constants
 
-from sumlab.data import catalog
-from sumlab.data.example import Example
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.data import known
 from sumlab.data.hub import open_hub
 from sumlab.data.options import ReadOptions
-from sumlab.errors import InputError
 from tests.sumlab.data.remote.folders import PAGE, numbered, numbers
 
 CONVERTED = "refs/convert/parquet"
@@ -86,7 +86,7 @@ def test_a_bare_name_comes_from_its_repository(push, caplog):
     row = {"article": "Text.", "highlights": "One .\nTwo .", "id": "007"}
     files = {f"{v}.0.0/test-00000-of-00001.parquet": [row | {"id": f"00{v}"}] for v in (1, 2, 3)}
     push(files, "abisee/cnn_dailymail")
-    dataset = catalog.open_known("cnn_dailymail", None, ReadOptions())
+    dataset = known.open_known("cnn_dailymail", None, ReadOptions())
     assert list(dataset.examples("test")) == [
         Example(id="003", documents=("Text.",), references=("One .\nTwo .",))
     ]
@@ -109,7 +109,7 @@ def test_billsum_gets_a_validation_split(push):
     files = {"train": rows[:10], "test": rows[10:11], "ca_test": rows[11:]}
     push({f"data/{s}-00000-of-00001.parquet": files[s] for s in files}, "FiscalNote/billsum")
     expected = {"train": list(range(9)), "validation": [9], "test": [10], "ca_test": [11]}
-    assert contents(catalog.open_known("billsum")) == expected
+    assert contents(known.open_known("billsum")) == expected
 
 
 @pytest.mark.parametrize(

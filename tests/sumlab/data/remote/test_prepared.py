@@ -5,11 +5,11 @@ import shutil
 import pytest
 import tensorflow_datasets.public_api as real
 
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
 from sumlab.data import tfds
-from sumlab.data.example import Example
 from sumlab.data.options import ReadOptions
 from sumlab.data.tfds import prepared
-from sumlab.errors import InputError
 from tests.sumlab.data.remote.folders import frame, numbered, numbers, prepare, serialize
 
 both_formats = pytest.mark.parametrize("file_format", ["tfrecord", "array_record"])

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from sumlab.data.limits import MAX_RECORD_BYTES
+from sumlab.base.errors import InputError
+from sumlab.base.streams import MAX_RECORD_BYTES
 from sumlab.data.tfds.records import parse_example, read_array_record, read_tfrecord
-from sumlab.errors import InputError
 from tests.sumlab.data.remote.folders import PAGE, checksum, frame, numbered, prepare, serialize
 
 quick = settings(

@@ -6,9 +6,9 @@ from unittest import mock
 
 import pytest
 
+from sumlab.base.errors import TrainingError
 from sumlab.data.jsonl import write_rows
-from sumlab.errors import TrainingError
-from sumlab.stages.train import Train
+from sumlab.runs.train import Train
 from tests.sumlab.report.page.hostile import DATASET, HOSTILE, SYSTEMS
 
 STUDY = f'''

@@ -5,10 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
-from sumlab.data.example import Example
-from sumlab.metrics.novelty import Source
-from sumlab.report.page.selection import count_wins, select
-from sumlab.report.page.spans import Article
+from sumlab.base.example import Example
+from sumlab.metrics.outputs import Source
+from sumlab.report.page.examples import Article, count_wins, select
 from sumlab.text.words import tokenize
 
 DOCUMENTS = ("🙂 The cat (Tom) sat on the mat, then ran.", "A dog sat on the log")

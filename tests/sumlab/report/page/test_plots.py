@@ -1,9 +1,9 @@
 import pytest
 
 from sumlab.report.plots import plan_charts
-from sumlab.report.plots.axis import lay_out
 from sumlab.report.plots.charts import Value
 from sumlab.report.plots.drawing import draw, render
+from sumlab.report.plots.sheet import lay_out
 from tests.sumlab.report.page.hostile import DATASET, SYSTEMS, pdf_text
 
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import sumlab
-from sumlab.data.example import Example
+from sumlab.base.example import Example
 from sumlab.report.page import examples
 from tests.sumlab.report.page.hostile import DATASET, SYSTEMS, embedded, pdf_text
 

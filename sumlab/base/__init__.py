@@ -1,0 +1,1 @@
+"""What every layer needs: configs, errors, files and their formats, and the Example."""

@@ -1,0 +1,202 @@
+"""Frozen configs: their validation, their dotted paths, and their stored form."""
+
+import dataclasses
+import functools
+import math
+import types
+import typing
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Literal, TypeVar
+
+from sumlab.base.errors import InputError, unknown
+
+# Metadata for a field that cannot change a stage's result, and so stays out of its key.
+UNKEYED = {"keyed": False}
+
+_SWITCHES = {"true": True, "false": False}
+_EXPECTED = {bool: "true or false", int: "a whole number", float: "a number"}
+# By the field's name, in any config. They are far above any published model's, and stop a slip of
+# the finger before it is planned or traced. memory.py refuses what one machine cannot hold.
+_CEILINGS = {
+    name: ceiling
+    for ceiling, names in {
+        256: "layers encoder_layers decoder_layers blocks routings",
+        1024: "beam_size heads no_repeat_ngram keywords source_buckets target_buckets capsules",
+        2**16: "dim embedding_dim hidden_dim attention_dim feedforward_dim head_dim decoder_dim "
+        "capsule_dim filters character_filters relative_buckets max_sentences max_evidence",
+        2**20: "batch_size source_length target_length max_length query_length template_length "
+        "answer_length learned_positions position_offset",
+    }.items()
+    for name in names.split()
+}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Config:
+    """Base of every config. A field is a bool, number, string, Literal or Config, or optional.
+
+    Keys leave out fields that are at their default, so that adding a field keeps old stages
+    valid. A default must therefore never change; recipes are the place for better values.
+    """
+
+    # Named groups of settings, chosen by the path `preset`. Other settings go on top.
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+
+    def __post_init__(self) -> None:
+        for name, (kind, optional) in _field_types(type(self)).items():
+            value = getattr(self, name)
+            if optional and value is None:
+                continue
+            if kind in _EXPECTED:
+                accepted = (int, float) if kind is float else kind
+                self.require(isinstance(value, accepted), name, f"be {_EXPECTED[kind]}")
+            if typing.get_origin(kind) is Literal and value not in typing.get_args(kind):
+                raise unknown(name, str(value), typing.get_args(kind))
+            if kind is int and name in _CEILINGS:
+                self.require(value <= _CEILINGS[name], name, f"be at most {_CEILINGS[name]:,}")
+            if kind is float:
+                self.require(math.isfinite(value), name, "be finite")
+                object.__setattr__(self, name, float(value))  # 1 and 1.0 share a key.
+        self.validate()
+
+    def validate(self) -> None:
+        """Raises InputError for values that cannot work."""
+
+    def require(self, condition: bool, name: str, rule: str) -> None:
+        if not condition:
+            raise InputError(f"{name} must {rule}, got {getattr(self, name)!r}.")
+
+    def require_at_least(self, minimum: int, *names: str) -> None:
+        for name in names:
+            value = getattr(self, name)
+            self.require(value is None or value >= minimum, name, f"be at least {minimum}")
+
+
+ConfigT = TypeVar("ConfigT", bound=Config)
+
+
+# Batches are always split among the devices. "fully_sharded" splits the weights and the optimizer's
+# state too, where "data_parallel" gives each device a copy.
+LayoutKind = Literal["data_parallel", "fully_sharded"]
+
+
+def refuse_float16(precision: str) -> None:
+    if precision in ("float16", "fp16", "half"):
+        raise InputError(
+            f"precision={precision} is not offered, since activations overflow its range. "
+            "Use bfloat16, which is as small."
+        )
+
+
+def flatten(config: Config) -> dict[str, Any]:
+    """Every path that can be set, with its value. An optional section shows as on or off."""
+    flat: dict[str, Any] = {"preset": None} if config.presets else {}
+    for name, (kind, optional) in _field_types(type(config)).items():
+        value = getattr(config, name)
+        if not _is_section(kind):
+            flat[name] = value
+            continue
+        if optional:
+            flat[name] = value is not None
+        if value is not None:
+            flat |= {f"{name}.{path}": inner for path, inner in flatten(value).items()}
+    return flat
+
+
+def override(config: ConfigT, settings: Mapping[str, Any]) -> ConfigT:
+    """A copy with the values at dotted paths replaced. Strings are parsed by the field's type."""
+    changed = override_known(config, settings)
+    known = flatten(changed)
+    for path in settings:
+        if path not in known:
+            raise unknown("setting", path, known)
+    return changed
+
+
+def override_known(config: ConfigT, settings: Mapping[str, Any]) -> ConfigT:
+    """Like `override`, but passes over the paths that this config lacks."""
+    if config.presets and (preset := settings.get("preset")) is not None:
+        if preset not in config.presets:
+            raise unknown("preset", preset, config.presets)
+        settings = {**config.presets[preset], **settings}
+    changes = {}
+    for name, (kind, optional) in _field_types(type(config)).items():
+        value = getattr(config, name)
+        if _is_section(kind):
+            if optional and name in settings:
+                value = (value or kind()) if _parse(name, settings[name], bool, True) else None
+            if value is not None:
+                value = override_known(value, within(name, settings))
+        elif name in settings:
+            value = _parse(name, settings[name], kind, optional)
+        changes[name] = value
+    # All at once, so that limits which depend on each other are checked only in their final state.
+    return dataclasses.replace(config, **changes)
+
+
+def within(section: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings whose paths start with `section`, without that start."""
+    start = f"{section}."
+    return {path[len(start) :]: v for path, v in settings.items() if path.startswith(start)}
+
+
+def keyed_values(config: Config) -> dict[str, Any]:
+    """The values that identify a result: those that can change it and are not at their default."""
+    values = {}
+    for field in dataclasses.fields(config):
+        value = getattr(config, field.name)
+        if not field.metadata.get("keyed", True) or value == field.default:
+            continue
+        if not isinstance(value, Config):
+            values[field.name] = value
+        elif (section := keyed_values(value)) or field.default is None:  # Being on is a value.
+            values[field.name] = section
+    return values
+
+
+def from_dict(kind: type[ConfigT], stored: Mapping[str, Any]) -> ConfigT:
+    """The inverse of `dataclasses.asdict`. Fields added since it was stored take their default."""
+    field_types = _field_types(kind)
+    values = {}
+    for name, value in stored.items():
+        if name not in field_types:
+            raise InputError(f"This sumlab does not know the stored setting {name!r}; upgrade it.")
+        inner, _ = field_types[name]
+        values[name] = from_dict(inner, value) if isinstance(value, Mapping) else value
+    return kind(**values)
+
+
+def _parse(name: str, value: Any, kind: Any, optional: bool) -> Any:
+    text = str(value).strip()
+    if optional and text.lower() == "none":
+        return None
+    try:
+        if kind is bool:
+            return _SWITCHES[text.lower()]
+        return kind(text) if kind in (int, float) else text
+    except (KeyError, ValueError):
+        raise InputError(f"{name} must be {_EXPECTED[kind]}, got {value!r}.") from None
+
+
+def _is_section(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Config)
+
+
+def _read_field_types(kind: type) -> dict[str, tuple[Any, bool]]:
+    """Each field's type, and whether it may also be None."""
+    hints = typing.get_type_hints(kind)
+    found = {}
+    for field in dataclasses.fields(kind):
+        hint = hints[field.name]
+        optional = typing.get_origin(hint) in (typing.Union, types.UnionType)
+        inner = typing.get_args(hint)[0] if optional else hint
+        if not (
+            inner in (*_EXPECTED, str) or typing.get_origin(inner) is Literal or _is_section(inner)
+        ):
+            raise TypeError(f"{kind.__name__}.{field.name} has a type that no flag could set.")
+        found[field.name] = (inner, optional)
+    return found
+
+
+# Planning asks thousands of times. As a decorator, mypy would take a dataclass for unhashable.
+_field_types: Callable[[type], dict[str, tuple[Any, bool]]] = functools.cache(_read_field_types)

@@ -1,0 +1,192 @@
+"""What the spelling of a --data value tells, before anything is opened."""
+
+import dataclasses
+import hashlib
+import itertools
+import random
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.data import seeded_split
+from sumlab.data.dataset import SYNTHETIC, SYNTHETIC_QUESTIONS, UNSPLIT, Dataset
+
+# § Several datasets pooled into one, as PEGASUS pools C4 and HugeNews.
+
+MIX = "mix:"  # As in mix:c4,news=3.
+
+# A member with no validation split lends every twentieth of its first rows.
+_LENT = range(0, 20_000, 20)
+
+
+class Member(NamedTuple):
+    dataset: Dataset
+    repeats: int  # How often an epoch holds each of its training rows.
+
+
+def open_mixture(members: str, open_member: Callable[[str], Dataset]) -> Dataset:
+    parsed = []
+    for part in map(str.strip, members.split(",")):
+        match = re.fullmatch(r"(.+?)(?:=(-?[\d.]+))?", part)
+        if not match or not re.fullmatch(r"[1-9]\d{0,3}", match[2] or "1"):
+            raise InputError(
+                f"Cannot read {MIX}{members} at {part!r}. Write {MIX}A,B to pool two "
+                f"datasets, or {MIX}A,B=3 to repeat one a whole number of times."
+            )
+        parsed.append(Member(open_member(match[1]), int(match[2] or 1)))
+    return Mixture(parsed)
+
+
+class Mixture(Dataset):
+    """The members' rows in turn, so that a limit on rows reaches them all.
+
+    An id is the member's number, the repeat's number and the row's own id, as in `1/0/abc`.
+    """
+
+    def __init__(self, members: Sequence[Member]) -> None:
+        for dataset, _ in members:
+            if not {"train", UNSPLIT} & set(dataset.splits):
+                raise InputError(
+                    f"{dataset.name} has no training rows to mix, only "
+                    f"{', '.join(dataset.splits)}. Leave it out."
+                )
+        name = "+".join(f"{repeats}×" * (repeats > 1) + data.name for data, repeats in members)
+        synthetic = any(dataset.synthetic for dataset, _ in members)
+        super().__init__(name, ("train", "validation"), synthetic=synthetic)
+        self._members = members
+        self.reader_version = sum(dataset.reader_version for dataset, _ in members)
+
+    def files(self) -> list[Path]:
+        return [path for dataset, _ in self._members for path in dataset.files()]
+
+    def at_random(self, split: str) -> Iterator[Example] | None:
+        """With a member that cannot be read through, the first rows of each stand in."""
+        small = all(dataset.at_random("train") is None for dataset, _ in self._members)
+        return None if small else self.examples(split)
+
+    def _read(self, split: str) -> Iterator[Example]:
+        streams = [self._read_member(number, split) for number in range(len(self._members))]
+        return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*streams)))
+
+    def _read_member(self, number: int, split: str) -> Iterator[Example]:
+        dataset, repeats = self._members[number]
+        for repeat in range(repeats if split == "train" else 1):
+            for example in _own_rows(dataset, split):
+                yield dataclasses.replace(example, id=f"{number}/{repeat}/{example.id}")
+
+    def _hash(self, split: str) -> str:
+        parts = [
+            (dataset.fingerprint(split if _has_validation(dataset) else "train"), repeats)
+            for dataset, repeats in self._members
+        ]
+        lent = [not _has_validation(dataset) for dataset, _ in self._members]
+        return hashlib.sha256(repr((split, parts, lent, _LENT)).encode()).hexdigest()
+
+
+def _has_validation(dataset: Dataset) -> bool:
+    return "validation" in dataset.splits
+
+
+def _own_rows(dataset: Dataset, split: str) -> Iterator[Example]:
+    if _has_validation(dataset):
+        return dataset.examples(split)
+    lending = split == "validation"
+    rows = enumerate(dataset.examples("train", _LENT.stop if lending else None))
+    return (example for index, example in rows if (index in _LENT) == lending)
+
+
+# § A control for pretraining: a corpus's words and lengths, without its grammar.
+
+SHUFFLED = "shuffled:"
+
+
+class Shuffled(Dataset):
+    """`source`, with the words of each sentence of its documents in a fixed random order."""
+
+    def __init__(self, source: Dataset) -> None:
+        super().__init__(f"shuffled {source.name}", source.splits, synthetic=source.synthetic)
+        self._source = source
+        self.reader_version = source.reader_version
+
+    def files(self) -> list[Path]:
+        return self._source.files()
+
+    def at_random(self, split: str) -> Iterator[Example] | None:
+        rows = self._source.at_random(split)
+        return None if rows is None else map(_shuffled, rows)
+
+    def _read(self, split: str) -> Iterator[Example]:
+        return map(_shuffled, self._source.examples(split))
+
+    def _hash(self, split: str) -> str:
+        return hashlib.sha256(f"{SHUFFLED}{self._source.fingerprint(split)}".encode()).hexdigest()
+
+
+def _shuffled(example: Example) -> Example:
+    return dataclasses.replace(example, documents=tuple(map(_shuffle, example.documents)))
+
+
+def _shuffle(text: str) -> str:
+    from sumlab.text.sentences import split_sentences
+
+    # Python keeps the sequence of `random` across versions, but not that of `shuffle`.
+    draw = random.Random(text.encode(errors="surrogatepass")).random
+    lines = []
+    for sentence in split_sentences(text):
+        *words, last = sentence.split() or [""]  # The last stays, and so still ends the sentence.
+        lines.append(" ".join([*sorted(words, key=lambda _: draw()), last]))
+    return "\n".join(lines)
+
+
+# § A dataset's validation split as data to train on, where its training split is too much.
+
+VALIDATION = "validation:"  # In front of a SPEC.
+_SPLIT = "validation"
+
+
+class ValidationRows(Dataset):
+    """It has no splits, so training holds out some of its rows to validate on."""
+
+    def __init__(self, source: Dataset) -> None:
+        if _SPLIT not in source.splits:
+            raise InputError(
+                f"{source.name} has no validation split, only {', '.join(source.splits)}. "
+                f"Drop `{VALIDATION}`."
+            )
+        super().__init__(f"{source.name} validation", [UNSPLIT], synthetic=source.synthetic)
+        self._source = source
+        self.reader_version = source.reader_version
+
+    def files(self) -> list[Path]:
+        return self._source.files()
+
+    def _read(self, split: str) -> Iterator[Example]:
+        return self._source.examples(_SPLIT)
+
+    def _hash(self, split: str) -> str:
+        return self._source.fingerprint(_SPLIT)
+
+
+MEMBER = re.compile(r"(?:(?<=^mix:)|(?<=,))\s*([^,]+?)(?=(?:=\d+)?\s*(?:,|$))")
+
+
+def members(spec: str) -> list[str]:
+    """Those of a mixture, or else the spec itself."""
+    return MEMBER.findall(spec) if spec.startswith(MIX) else [spec]
+
+
+def sources_of(spec: str) -> list[str]:
+    """The data behind every prefix that makes a dataset of others."""
+    if spec.startswith(MIX):
+        return [source for member in members(spec) for source in sources_of(member)]
+    for prefix in (seeded_split.PREFIX, VALIDATION, SHUFFLED):
+        if spec.startswith(prefix):
+            return sources_of(spec.removeprefix(prefix))
+    return [spec]
+
+
+def is_generated(spec: str) -> bool:
+    return all(source in (SYNTHETIC, SYNTHETIC_QUESTIONS) for source in sources_of(spec))

@@ -1,0 +1,1 @@
+"""Stages, the studies that are made of them, and their results."""

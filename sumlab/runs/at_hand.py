@@ -1,0 +1,117 @@
+"""Fits a study's cells to the data and the models at hand, and says what that has changed."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from sumlab.base.errors import InputError
+from sumlab.base.formats import read_record, write_record
+from sumlab.data.dataset import UNSPLIT, training_split
+from sumlab.runs.predict import Released
+from sumlab.runs.stage import digest, lineage
+from sumlab.runs.study import Cell
+from sumlab.runs.train import Train
+from sumlab.runs.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+_LIMIT = "training.max_examples"
+_COUNT = "count.json"
+
+
+def with_data_at_hand(cells: Sequence[Cell], workspace: Workspace) -> list[Cell]:
+    """If any optional cell's data is local, no other's is fetched."""
+    cells = _with_outputs_at_hand(cells, workspace)
+    names = list(dict.fromkeys(cell.result.data for cell in cells if cell.optional))
+    local = [name for name in names if workspace.is_local(name)]
+    if not local:
+        return list(cells)
+    absent = [name for name in names if name not in local]
+    untrainable = [
+        name for name in local if {"train", UNSPLIT}.isdisjoint(workspace.source(name).splits)
+    ]
+    notes = [
+        f"Left out, {reason}: {', '.join(found)}."
+        for reason, found in (
+            ("since --data_dir lacks them (--data=NAME fetches one)", absent),
+            ("for want of a train split", untrainable),
+        )
+        if found
+    ]
+    gone = {*absent, *untrainable}
+    return _noted([c for c in cells if not (c.optional and c.result.data in gone)], notes)
+
+
+def with_enough_examples(cells: Sequence[Cell], workspace: Workspace) -> list[Cell]:
+    """A label that stands for a number of training examples must have had them."""
+    kept, notes = [], []
+    for cell in cells:
+        enough = True
+        for stage in _counted(cell):
+            wanted, name = stage.config.training.max_examples, workspace.source(stage.data).name
+            if wanted and (found := _count(stage, wanted, workspace)) < wanted:
+                enough = False
+                notes.append(
+                    f"Left out: the rows that train on {wanted:,} examples of {name}, "
+                    f"which has {found:,}."
+                )
+        if enough:
+            kept.append(cell)
+    return _noted(kept, list(dict.fromkeys(notes)))
+
+
+def with_models_at_hand(cells: Sequence[Cell], workspace: Workspace) -> list[Cell]:
+    """A row changes only if the models of all its seeds are there, or they would not be alike."""
+
+    def is_there(cell: Cell) -> bool:
+        model = cell.reusable and cell.reusable.predictions.model
+        return isinstance(model, Train) and not workspace.force and workspace.has(model)
+
+    lacking = {(cell.system, cell.result.data) for cell in cells if not is_there(cell)}
+    found, names = [], dict[str, None]()
+    for cell in cells:
+        if cell.reusable and (cell.system, cell.result.data) not in lacking:
+            cell, names[cell.system] = dataclasses.replace(cell, result=cell.reusable), None
+        found.append(cell)
+    note = f"Found in the workdir, and so trained beyond the budget: {'; '.join(names)}."
+    return _noted(found, [note] if names else [])
+
+
+def _with_outputs_at_hand(cells: Sequence[Cell], workspace: Workspace) -> list[Cell]:
+    kept, notes = [], []
+    for cell in cells:
+        stage = cell.result.predictions
+        if isinstance(stage, Released) and stage.place(workspace) is None:
+            notes.append(f"Left out, since --data_dir lacks {stage.model.path}: {cell.system}.")
+        else:
+            kept.append(cell)
+    return _noted(kept, list(dict.fromkeys(notes)))
+
+
+def _counted(cell: Cell) -> list[Train]:
+    trainings = (stage for stage in lineage(cell.result) if isinstance(stage, Train))
+    return [stage for stage in trainings if {_LIMIT, f"{stage.name}.{_LIMIT}"} & {*cell.swept}]
+
+
+def _count(stage: Train, limit: int, workspace: Workspace) -> int:
+    """Stored, since every job of a study asks, and a corpus is long."""
+    dataset = stage.source(workspace)
+    split = training_split(dataset)
+
+    def write(folder: Path) -> None:
+        write_record(folder / _COUNT, {"count": dataset.count_examples(split, limit)})
+
+    key = digest([dataset.fingerprint(split), dataset.reader_version, limit])
+    folder = workspace.ensure(workspace.root / "cache" / f"count-{key}", write)
+    return read_record(folder / _COUNT)["count"]
+
+
+def _noted(cells: list[Cell], notes: Sequence[str]) -> list[Cell]:
+    if notes and not cells:
+        raise InputError(f"No row is left to run. {notes[-1]}\nGive more data, or ask for less.")
+    for note in notes:
+        logger.warning("%s", note)
+    if not notes:
+        return cells
+    return [*cells[:-1], dataclasses.replace(cells[-1], notes=(*cells[-1].notes, *notes))]

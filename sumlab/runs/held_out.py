@@ -1,0 +1,198 @@
+"""Gives a study's data the split that it reports on, and keeps that split out of training."""
+
+import collections
+import dataclasses
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from sumlab.base.errors import InputError
+from sumlab.base.files import hash_files
+from sumlab.data import derived
+from sumlab.data.dataset import UNSPLIT, Dataset, held_out_splits, training_split
+from sumlab.data.derived import MEMBER, members
+from sumlab.data.seeded_split import PREFIX, SeededSplit, can_split
+from sumlab.runs.at_hand import with_data_at_hand, with_enough_examples, with_models_at_hand
+from sumlab.runs.documents import Reading
+from sumlab.runs.leaks import HeldOut, guarded
+from sumlab.runs.predict import PredictConfig
+from sumlab.runs.score import Score
+from sumlab.runs.stage import StageT, lineage
+from sumlab.runs.study import Cell, evaluate
+from sumlab.runs.train import Train
+from sumlab.runs.vocab import Vocab
+from sumlab.runs.workspace import Workspace
+from sumlab.training.seen import Seen
+
+_JUDGED_ON = ("validation", "test")
+_SEARCHED_ROWS, _FEWEST_ROWS = 10_000, 10  # Fewer rows than that have no tenth to spare.
+
+
+def hold_out(
+    cells: Sequence[Cell],
+    workspace: Workspace,
+    sized: Callable[[Score], Score] = lambda result: result,
+) -> list[Cell]:
+    """The cells, with `split:SPEC` for data that is trained on and lacks the split to be scored.
+
+    Every cell on such data changes, so that systems which train nothing get the same rows.
+    Cells that the data cannot serve are left out, and a note on the last one says so. The others
+    are `sized` once it is known which rows they train on.
+    """
+    cells = with_data_at_hand(cells, workspace)
+    specs = seeded_splits(cells, workspace)
+
+    def changed(cells: Sequence[Cell], change: Callable[[Score], Score]) -> list[Cell]:
+        return [
+            dataclasses.replace(
+                c, result=change(c.result), reusable=c.reusable and change(c.reusable)
+            )
+            for c in cells
+        ]
+
+    cells = changed(cells, lambda result: _with_split_corpus(with_data(result, specs), workspace))
+    # For the whole study at once, so that its cells go on sharing their pretraining.
+    unseen = _unseen([cell.result for cell in cells], workspace)
+    cells = changed(cells, lambda result: sized(_avoiding(result, unseen)))
+    cells = with_models_at_hand(cells, workspace)
+    for model, data, part in {found for cell in cells for found in _starts(cell.result)}:
+        _check_start(model, workspace.source(data), part)
+    cells = [
+        dataclasses.replace(c, notes=(*c.notes, *_left_out(c.result, workspace))) for c in cells
+    ]
+    return with_enough_examples(cells, workspace)
+
+
+def hold_out_for_training(stage: Train, workspace: Workspace) -> Train:
+    """The stage as a study would train it, so that its model can be scored afterwards."""
+    dataset = workspace.source(stage.data)
+    if _is_one_table(dataset) and not stage.data.startswith(derived.VALIDATION):
+        stage = with_data(stage, {stage.data: PREFIX + stage.data})
+    splits = held_out_splits(workspace.source(stage.data))
+    results = [evaluate(stage, stage.data, split) for split in splits if split in _JUDGED_ON]
+    results = [_with_split_corpus(result, workspace) for result in results]
+    if not results:
+        return stage
+    model = _avoiding(results[0], _unseen(results, workspace)).predictions.model
+    assert isinstance(model, Train)
+    return model
+
+
+def _is_one_table(dataset: Dataset) -> bool:
+    """Whether it names no split, and has the summaries that a seeded split takes."""
+    if dataset.splits != (UNSPLIT,) or dataset.at_random(UNSPLIT) is not None:
+        return False
+    rows = dataset.examples(UNSPLIT, _SEARCHED_ROWS)
+    return len({row.text for row in rows if row.reference and row.text.strip()}) >= _FEWEST_ROWS
+
+
+def seeded_splits(cells: Sequence[Cell], workspace: Workspace) -> dict[str, str]:
+    """The data that has to be split, and its name once it is."""
+    lacking = [cell.result.data for cell in cells if _needs_split(cell.result, workspace)]
+    return {spec: PREFIX + spec for spec in lacking}
+
+
+def _needs_split(result: Score, workspace: Workspace) -> bool:
+    dataset, split = workspace.source(result.data), result.predictions.config.split
+    if split == "train" or split in dataset.splits or not can_split(dataset):
+        return False
+    return any(_same_rows(workspace.source(spec), dataset) for spec in _learnt_from(result))
+
+
+def _with_split_corpus(result: Score, workspace: Workspace) -> Score:
+    """The corpus may be the scored data by another path, or a copy of it."""
+    dataset, split = workspace.source(result.data), result.predictions.config.split
+    if not (isinstance(dataset, SeededSplit) and split in dataset.drawn):
+        return result
+    same = [spec for spec in _learnt_from(result) if _same_rows(workspace.source(spec), dataset)]
+    return with_data(result, dict.fromkeys(same, result.data))
+
+
+def _unseen(results: Sequence[Score], workspace: Workspace) -> dict[str, tuple[HeldOut, ...]]:
+    """For each dataset that is learnt from, the splits that its models are judged on."""
+    found: dict[str, dict[HeldOut, None]] = collections.defaultdict(dict)
+    for result in results:
+        dataset, scored = workspace.source(result.data), result.predictions.config.split
+        if scored == "train":
+            continue
+        for spec in (stage.data for stage in _learners(result)):
+            splits = held_out_splits(dataset)
+            if spec.startswith(derived.VALIDATION):  # It asks to train on those.
+                splits = [split for split in splits if split != "validation"]
+            if spec != result.data or len(dataset.splits) > 1:  # Or else `check_unseen` refuses.
+                found[spec] |= dict.fromkeys(HeldOut(result.data, s) for s in [*splits, scored])
+    return {spec: tuple(sorted(held, key=lambda h: h[::-1])) for spec, held in found.items()}
+
+
+def _avoiding(stage: StageT, unseen: Mapping[str, tuple[HeldOut, ...]]) -> StageT:
+    changes: dict[str, Any] = {role: _avoiding(p, unseen) for role, p in stage.parents.items()}
+    if isinstance(stage, Reading) and stage.learns:
+        changes["unseen"] = unseen.get(stage.data, ())
+    return dataclasses.replace(stage, **changes)
+
+
+def _starts(result: Score) -> Iterator[tuple[Path, str, PredictConfig]]:
+    for stage in lineage(result):
+        if isinstance(init := getattr(stage, "init", None), Path):
+            yield init, result.data, result.predictions.config
+
+
+def _check_start(model: Path, dataset: Dataset, part: PredictConfig) -> None:
+    """A model from elsewhere cannot unlearn the rows, so it is refused."""
+    if part.split == "train" or not (seen := Seen(model)).digests.size:
+        return
+    if count := sum(example in seen for example in part.examples(dataset)):
+        raise InputError(
+            f"{model} was trained on {count:,} of the {part.split} rows of {dataset.name}.\n"
+            f"Give data without them. Of a single file, --data={PREFIX}FILE is what `train` used."
+        )
+
+
+def _left_out(result: Score, workspace: Workspace) -> Iterator[str]:
+    for stage in _learners(result):
+        yield from guarded(workspace, stage.data, stage.unseen).notes
+
+
+def _learners(result: Score) -> list[Reading]:
+    return [stage for stage in lineage(result) if isinstance(stage, Reading) and stage.learns]
+
+
+def _learnt_from(result: Score) -> list[str]:
+    stages = list(lineage(result.predictions))[:-1]
+    specs = dict.fromkeys(stage.data for stage in stages)
+    return [part for spec in specs for part in ([spec] if spec == result.data else members(spec))]
+
+
+def _same_rows(one: Dataset, other: Dataset) -> bool:
+    """Whether they have the same training rows, before any are held out."""
+    one, other = (d.source if isinstance(d, SeededSplit) else d for d in (one, other))
+    if one.fingerprint(training_split(one)) == other.fingerprint(training_split(other)):
+        return True
+    # Flags such as --document_column change a fingerprint, and apply to --data alone.
+    return _same_files(_files(one), _files(other))
+
+
+def _same_files(ones: set[Path], others: set[Path]) -> bool:
+    """Or copies of them. Sizes come first, which spares reading a large corpus."""
+
+    def agree(measure: Callable[[Path], Any]) -> bool:
+        return sorted(map(measure, ones)) == sorted(map(measure, others))
+
+    return bool(ones) and (
+        ones == others or (agree(os.path.getsize) and agree(lambda path: hash_files([path])))
+    )
+
+
+def _files(dataset: Dataset) -> set[Path]:
+    return {path.resolve() for path in dataset.files()}
+
+
+def with_data(stage: StageT, specs: Mapping[str, str]) -> StageT:
+    changes: dict[str, Any] = {role: with_data(p, specs) for role, p in stage.parents.items()}
+    if isinstance(stage, Vocab) and stage.also:
+        changes["also"] = specs.get(stage.also, stage.also)
+    data = specs.get(stage.data, stage.data)
+    if data.startswith(derived.MIX):
+        data = MEMBER.sub(lambda member: specs.get(member[1], member[0]), data)
+    return dataclasses.replace(stage, data=data, **changes)

@@ -1,0 +1,198 @@
+"""The stage that summarizes a split."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+from sumlab.base.config import Config, flatten, keyed_values, override_known
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.base.files import hash_files
+from sumlab.base.formats import write_record
+from sumlab.data import layout
+from sumlab.data.dataset import Dataset, check_unseen, draw
+from sumlab.decoding.resume import write_summaries
+from sumlab.decoding.summarizer import Summarizer, Summary
+from sumlab.metrics.prediction_files import read_predictions
+from sumlab.runs.documents import Reading
+from sumlab.runs.given import Given
+from sumlab.runs.stage import SEED, digest
+from sumlab.runs.train import Train
+from sumlab.runs.workspace import Workspace
+from sumlab.runtime import hosts, memo
+from sumlab.systems import system as memory
+from sumlab.systems.models import open_summarizer
+from sumlab.systems.system import Baseline, Trainable, name_of
+
+PREDICTIONS = "predictions.jsonl"
+SPEED = "speed.json"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PredictConfig(Config):
+    split: Literal["train", "validation", "test"] = "test"
+    # So many examples, drawn at random and the same for every system. Of the two, the lower holds.
+    limit: int | None = None
+    sample: int | None = None
+    sample_seed: int = 0
+    timed: bool = False  # Record the speed, without the vectors that earlier stages left in memory.
+
+    def validate(self) -> None:
+        self.require_at_least(1, "limit", "sample")
+
+    @property
+    def count(self) -> int | None:
+        return min(filter(None, [self.limit, self.sample]), default=None)
+
+    def examples(self, dataset: Dataset) -> Iterator[Example]:
+        if self.count and self.sample_seed:
+            return draw(dataset.examples(self.split), self.count, self.sample_seed)
+        return dataset.sample(self.split, self.count)
+
+    def notes(self) -> Iterator[str]:
+        if self.count:
+            yield (
+                f"Scored on a random sample of at most {self.count:,} examples, "
+                f"the same for every system (predict.sample_seed={self.sample_seed})."
+            )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Predict(Reading):
+    """Decodes with the `search` section of its model's config."""
+
+    kind: ClassVar[str] = "predict"
+    version: ClassVar[int] = 2
+
+    name: str = "predict"
+    config: PredictConfig
+    model: Train | Given | Baseline
+
+    def __post_init__(self) -> None:
+        if self.documents:  # Only the rows that are summarized need making.
+            part = dataclasses.replace(self.config, limit=None, sample=self.config.count)
+            object.__setattr__(self, "documents", self.documents.limited_to(part))
+
+    @property
+    def oracle(self) -> bool:
+        """Whether the system is shown the references."""
+        if isinstance(self.model, Baseline):
+            return self.model.summarizer().oracle
+        config = self.model.config
+        return config.oracle if isinstance(config, Trainable) else config.search.oracle
+
+    @property
+    def on_devices(self) -> bool:
+        return not isinstance(self.model, Baseline)
+
+    def settings(self) -> dict[str, Any]:
+        if not isinstance(self.model, Baseline):
+            return {"search": keyed_values(self.model.config.search), **super().settings()}
+        system = f"{_name(self.model)}@{self.model.version}"
+        return {"system": system, **keyed_values(self.model), **super().settings()}
+
+    def paths(self) -> list[str]:
+        """Of a baseline, only sections such as `gaps`: its bare `max_words` is the scorer's too."""
+        own = flatten(self.model) if isinstance(self.model, Baseline) else {}
+        return [*super().paths(), *(path for path in own if "." in path)]
+
+    def with_settings(self, settings: Mapping[str, Any]) -> Self:
+        stage = super().with_settings(settings)
+        if not isinstance(self.model, Baseline):
+            return stage
+        changes = {path: value for path, value in settings.items() if "." in path}
+        if SEED in settings:
+            changes["seed"] = settings[SEED]
+        return dataclasses.replace(stage, model=override_known(self.model, changes))
+
+    def check_memory(self) -> None:
+        if not isinstance(self.model, Baseline):
+            memory.check_search(_system(self.model))
+
+    def fingerprints(self, workspace: Workspace) -> dict[str, str]:
+        dataset = workspace.dataset(self.data)
+        if isinstance(self.model, Train) and self.model.data == self.data:
+            check_unseen(dataset, self.config.split)
+        return {self.config.split: dataset.fingerprint(self.config.split)}
+
+    def run(self, folder: Path, workspace: Workspace) -> None:
+        def load() -> Summarizer:
+            if isinstance(self.model, Baseline):
+                return self.model.summarizer()
+            return open_summarizer(workspace.folder(self.model), _system(self.model))
+
+        if hosts.from_leader((folder / PREDICTIONS).exists):
+            return  # An earlier attempt died while tidying up.
+        dataset, config = self.dataset(workspace), self.config
+        # The folder's key covers all else, but settings such as the batch size are not in it.
+        unkeyed = self.model if isinstance(self.model, Baseline) else self.model.config.search
+        total = dataset.count_examples(config.split, config.count)
+        with memo.set_aside() if config.timed else contextlib.nullcontext():
+            speed = write_summaries(
+                folder / PREDICTIONS,
+                load,
+                lambda: config.examples(dataset),
+                made_from=digest(dataclasses.asdict(unkeyed)),
+                total=total,
+                originals=config.examples(self.source(workspace)) if self.documents else None,
+            )
+        if config.timed and speed and hosts.is_leader():
+            write_record(folder / SPEED, {"summaries_per_second": float(f"{speed:.3g}")})
+
+
+def _system(model: Train | Given) -> Trainable:
+    return model.config if isinstance(model, Train) else model.system()
+
+
+def _name(baseline: Baseline) -> str:
+    """One from a study's own file needs no entry point, since nothing loads it by name."""
+    try:
+        return name_of(baseline)
+    except InputError:
+        return type(baseline).__qualname__
+
+
+# § Summaries that others have released, as a study's row, so that they are scored as ours are.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReleasedOutputs(Baseline, Summarizer):
+    """Looks each example up by its id."""
+
+    path: str  # Under --data_dir, in any form that `sumlab score --predictions` takes.
+
+    def summarizer(self) -> Summarizer:
+        return self
+
+    def generate(self, examples: Iterable[Example]) -> Iterator[Summary]:
+        listing = read_predictions(Path(self.path))
+        texts = {key: row.text for key, row in zip(listing.ids or (), listing.items, strict=False)}
+        for example in examples:
+            if example.id not in texts:
+                raise InputError(
+                    f"{self.path} has no summary for id {example.id!r}. Give its rows the ids of "
+                    "the data, or move it away to run the study without it."
+                )
+            yield Summary(id=example.id, text=texts[example.id])
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Released(Predict):
+    """A study leaves it out, with a note, if its files are not at hand."""
+
+    model: ReleasedOutputs
+
+    def place(self, workspace: Workspace) -> Path | None:
+        return workspace.local(self.model.path)
+
+    def fingerprints(self, workspace: Workspace) -> dict[str, str]:
+        place = self.place(workspace)
+        assert place is not None
+        files = sorted(layout.walk(place)) if place.is_dir() else [place]
+        return super().fingerprints(workspace) | {"outputs": hash_files(files)}
+
+    def run(self, folder: Path, workspace: Workspace) -> None:
+        found = ReleasedOutputs(path=str(self.place(workspace)))
+        Predict.run(dataclasses.replace(self, model=found), folder, workspace)

@@ -1,0 +1,321 @@
+"""A workdir: runs each stage once, in a folder named by its key."""
+
+import contextlib
+import dataclasses
+import datetime
+import functools
+import hashlib
+import json
+import logging
+import os
+import platform
+import shutil
+import subprocess
+import time
+import uuid
+from collections.abc import Callable, Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from sumlab.base.errors import InputError
+from sumlab.base.files import PARTIAL, user_path
+from sumlab.base.formats import read_record, write_record
+from sumlab.data.cache import CachedDataset, is_whole, write_examples
+from sumlab.data.dataset import Dataset
+from sumlab.data.options import ReadOptions, data_folder
+from sumlab.data.seeded_split import PREFIX
+from sumlab.data.sources import named_datasets, open_dataset, open_derived
+from sumlab.runs.stage import Stage, digest, key_of
+from sumlab.runs.states import COMPLETE, STAGE
+from sumlab.runtime import compilation, hosts
+
+logger = logging.getLogger(__name__)
+
+# § Deleting a stage's folder, and what killed processes leave. The caller holds its lock.
+
+_DISCARDED = ".discarded-"
+
+
+def discard(folder: Path, first: str) -> None:
+    """Deletes the folder, starting with the file `first`.
+
+    A mark outlives any interruption, so that no half of a stage is resumed. Renaming the folder
+    would do that too, but not on a mounted bucket, which moves files one by one.
+    """
+    _mark(folder).touch()
+    if folder.exists():
+        (folder / first).unlink(missing_ok=True)
+        shutil.rmtree(folder)
+    _mark(folder).unlink()
+
+
+def is_half_discarded(folder: Path) -> bool:
+    return _mark(folder).exists()
+
+
+def sweep(folder: Path) -> None:
+    for path in list(folder.rglob(f"{PARTIAL}*")):
+        if path.is_file():
+            path.unlink()
+    for path in folder.parent.glob(f"{_DISCARDED}*"):
+        if path.is_dir():  # Older workdirs have whole stages under this name.
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def _mark(folder: Path) -> Path:
+    return folder.with_name(_DISCARDED + folder.name)
+
+
+# § Which code, and which libraries, made a result.
+
+_LIBRARIES = ("sumlab", "jax", "flax", "optax", "numpy", "sentencepiece", "sentencex")
+
+
+def provenance() -> dict[str, Any]:
+    return {
+        "code": code_version(),
+        "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+        "libraries": {name: metadata.version(name) for name in _LIBRARIES},
+    }
+
+
+@functools.cache
+def code_version() -> str:
+    """The commit, with a hash of any edits since; failing that, the release number."""
+    root = Path(__file__).parents[2]
+    # Only in our own checkout: an installed copy may lie inside its user's repository.
+    if (root / ".git").exists() and (commit := _git(root, "rev-parse", "HEAD")):
+        edits = _git(root, "diff", "HEAD", "--", "*.py")
+        suffix = f"+{hashlib.sha256(edits).hexdigest()[:8]}" if edits else ""
+        return commit.decode()[:12] + suffix
+    distribution = metadata.distribution("sumlab")
+    origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+    return origin.get("vcs_info", {}).get("commit_id", "")[:12] or distribution.version
+
+
+def _git(root: Path, *arguments: str) -> bytes:
+    try:
+        return subprocess.run(["git", *arguments], cwd=root, capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        return b""
+
+
+CODE = "code.json"  # See edits.py.
+_VISIBLE_SECONDS = 90  # NFS may remember for a minute that a file was absent.
+
+
+class Workspace:
+    """With `force`, whatever was complete before is made again, once."""
+
+    def __init__(
+        self,
+        root: Path,
+        data_dir: str | None = None,
+        *,
+        options: Mapping[str, ReadOptions] | None = None,
+        force: bool = False,
+    ) -> None:
+        self._options = {spec.removeprefix(PREFIX): o for spec, o in (options or {}).items()}
+        self.root = root
+        self._data_dir = data_dir
+        self.force = force
+        self._sources: dict[str, Dataset] = {}
+        self._datasets: dict[str, Dataset] = {}
+        self._ready: set[Path] = set()
+        self._told_of_other_code = False
+
+    @functools.cached_property
+    def kept(self) -> dict[str, str]:
+        """For digests of edited code, the earlier ones whose results the user has let stand."""
+        return read_code(self.root)["kept"]
+
+    def dataset(self, spec: str) -> Dataset:
+        """What stages read. A split that is read with no limit goes through the cache."""
+        if spec not in self._datasets:
+            dataset = self.source(spec)
+            if not (dataset.synthetic or dataset.cheap_to_read):
+                dataset = CachedDataset(dataset, functools.partial(self._convert, dataset))
+            self._datasets[spec] = dataset
+        return self._datasets[spec]
+
+    def source(self, spec: str) -> Dataset:
+        """The data itself. Reading it writes nothing to the workdir."""
+        if spec not in self._sources:
+            self._sources[spec] = self._open(spec)
+        return self._sources[spec]
+
+    def with_column(self, spec: str, column: str) -> Dataset:
+        """The data behind any seeded split, with its documents read from another column."""
+        spec = spec.removeprefix(PREFIX)
+        options = dataclasses.replace(
+            self._options.get(spec, ReadOptions()), document_column=column
+        )
+        return open_dataset(spec, self._data_dir, options)
+
+    def is_local(self, name: str) -> bool:
+        """Whether a dataset's bare name opens files here, with no download."""
+        folder = data_folder(self._data_dir)
+        return Path(name).exists() or bool(folder and name in named_datasets(Path(folder)))
+
+    def local(self, name: str) -> Path | None:
+        """The file or folder of that name under --data_dir, if there is one."""
+        folder = data_folder(self._data_dir)
+        path = user_path(folder) / name if folder else None
+        return path if path and os.path.exists(path) else None  # noqa: PTH110
+
+    def key(self, stage: Stage) -> str:
+        return key_of(stage, lambda member: member.fingerprints(self), self.kept)
+
+    def folder(self, stage: Stage) -> Path:
+        return self.root / "stages" / f"{stage.kind}-{self.key(stage)}"
+
+    def has(self, stage: Stage) -> bool:
+        return (self.folder(stage) / COMPLETE).exists()
+
+    def check_memory(self, stage: Stage) -> None:
+        if stage.on_devices and not self.has(stage):
+            stage.check_memory()
+
+    def complete(self, stage: Stage) -> Path:
+        """Runs, continues or reuses the stage and its ancestors, and returns its folder."""
+        self.check_memory(stage)
+        parents = {}
+        for role, parent in stage.parents.items():
+            folder = self.complete(parent)
+            parents[role] = {"folder": folder.name, "run": self.run_id(folder)}
+
+        def run(folder: Path) -> None:
+            logger.info("%s on %s: %s", stage.name, self.dataset(stage.data).name, folder)
+            record = self._describe(stage) | {"parents": parents}
+            hosts.from_leader(lambda: write_record(folder / STAGE, record))
+            cache = compilation.cached_in(self.root / "cache" / "compiled")
+            with cache if stage.on_devices else contextlib.nullcontext():
+                stage.run(folder, self)
+
+        def outdated(folder: Path) -> bool:
+            """A parent that is made again keeps its key, but may not give the same result."""
+            return (folder / STAGE).exists() and read_record(folder / STAGE)["parents"] != parents
+
+        hosts.barrier(self.folder(stage).name)  # Hosts that read different data stop here.
+        return self.ensure(self.folder(stage), run, outdated, every_host=stage.on_devices)
+
+    def ensure(
+        self,
+        folder: Path,
+        make: Callable[[Path], None],
+        outdated: Callable[[Path], bool] = lambda folder: False,
+        *,
+        every_host: bool = False,
+    ) -> Path:
+        """Has `make` fill the folder unless it is complete, with one writer at a time.
+
+        Of several hosts, the leader holds the lock. It alone runs `make`, unless `every_host`.
+        """
+        if folder in self._ready:
+            return folder
+        with hosts.failing_together():
+            if every_host:
+                self._fill(folder, make, outdated)
+            elif hosts.is_leader():
+                with hosts.alone():
+                    self._fill(folder, make, outdated)
+            self._await(folder, hosts.publish(folder.name, lambda: self.run_id(folder)))
+        self._notice_other_code(read_record(folder / COMPLETE)["code"])
+        self._ready.add(folder)
+        return folder
+
+    def run_id(self, folder: Path) -> str:
+        """Differs each time that a folder is completed."""
+        return read_record(folder / COMPLETE)["run"]
+
+    def _open(self, spec: str) -> Dataset:
+        """Data made of other data opens that here, with its options, unless it has its own."""
+        if spec not in self._options and (derived := open_derived(spec, self.source)):
+            return derived
+        return open_dataset(spec, self._data_dir, self._options.get(spec))
+
+    def _fill(
+        self, folder: Path, make: Callable[[Path], None], outdated: Callable[[Path], bool]
+    ) -> None:
+        def is_stale() -> bool:
+            return self.force or is_half_discarded(folder) or outdated(folder)
+
+        def claim() -> bool:
+            if not is_stale() and (folder / COMPLETE).exists():
+                return False
+            held.enter_context(_lock(folder))
+            if is_stale():  # Look again inside: another process may just have made it.
+                discard(folder, first=COMPLETE)
+            if (folder / COMPLETE).exists():
+                return False
+            folder.mkdir(exist_ok=True)
+            sweep(folder)
+            return True
+
+        with contextlib.ExitStack() as held:
+            if hosts.from_leader(claim):
+                started = time.monotonic()
+                make(folder)
+                hosts.barrier(f"the end of {folder.name}")
+                facts = {"run": uuid.uuid4().hex, "seconds": round(time.monotonic() - started, 1)}
+                hosts.from_leader(lambda: write_record(folder / COMPLETE, facts | provenance()))
+
+    def _await(self, folder: Path, run: str) -> None:
+        """Until this host sees what the leader has completed."""
+        deadline = time.monotonic() + _VISIBLE_SECONDS
+        while not (
+            hosts.is_leader() or ((folder / COMPLETE).exists() and self.run_id(folder) == run)
+        ):
+            if time.monotonic() > deadline:
+                raise InputError(
+                    f"This host cannot see {folder} as the leader wrote it. "
+                    "Put --workdir on a file system that all hosts share."
+                )
+            time.sleep(0.2)
+
+    def _convert(self, source: Dataset, split: str) -> Path:
+        def write(folder: Path) -> None:
+            logger.info("Caching %s, %s: %s", source.name, split, folder)
+            write_examples(folder, source.examples(split))
+
+        key = digest([source.fingerprint(split), source.reader_version])
+        folder = self.root / "cache" / f"examples-{key}"
+        return self.ensure(folder, write, outdated=lambda folder: not is_whole(folder))
+
+    def _describe(self, stage: Stage) -> dict[str, Any]:
+        return {
+            "kind": stage.kind,
+            "version": stage.version,
+            "name": stage.name,
+            "data": stage.data,
+            "fingerprints": stage.fingerprints(self),
+            "settings": stage.settings(),
+            "code": {code.name: code.digest for code in stage.own_code()},
+            "config": dataclasses.asdict(stage.config),
+        }
+
+    def _notice_other_code(self, code: str) -> None:
+        if code != code_version() and not self._told_of_other_code:
+            self._told_of_other_code = True
+            logger.info("Reusing stages made by other code (%s); --force redoes them.", code)
+
+
+def read_code(root: Path) -> dict[str, Any]:
+    path = root / CODE
+    return {"ran": {}, "before": {}, "kept": {}} | (read_record(path) if path.is_file() else {})
+
+
+def _lock(folder: Path) -> filelock.AcquireReturnProxy:
+    """The operating system holds the lock, so it ends with the process, however that dies."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder.with_name(f".{folder.name}.lock"))
+    try:
+        return lock.acquire(timeout=0)
+    except filelock.Timeout:
+        logger.info("Waiting for another process that is writing %s", folder)
+        return lock.acquire()

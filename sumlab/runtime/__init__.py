@@ -1,0 +1,1 @@
+"""Where the code runs: devices, hosts, signals, compiled programs and progress."""

@@ -1,1 +1,0 @@
-"""Stages keyed by content, and the studies built from them."""

@@ -1,0 +1,1 @@
+"""What a system is, and a trained one on disk."""

@@ -1,0 +1,185 @@
+"""Refuses a network or a search that the machine cannot hold, before any of it is allocated."""
+
+import abc
+import dataclasses
+import functools
+import string
+from importlib import metadata
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+import psutil
+
+from sumlab.base.config import UNKEYED, Config, LayoutKind
+from sumlab.base.errors import InputError, unknown
+from sumlab.decoding.config import SearchConfig
+from sumlab.decoding.summarizer import Summarizer
+from sumlab.runtime import hosts
+from sumlab.text.tokenizer import Tokenizer
+from sumlab.training.config import TrainingConfig
+
+if TYPE_CHECKING:
+    from sumlab.training.task import Task
+
+# § Systems are configs, found through the `sumlab.systems` entry points. They import no JAX.
+
+_GROUP = "sumlab.systems"
+
+
+class Cost(NamedTuple):
+    parameters: int
+    flops: float  # Of one example's forward pass. Training takes three times as many.
+    activations: float  # Numbers that one example keeps for the backward pass.
+    search_state: float = 0  # Numbers that one example holds while it is decoded, with its beams.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class System(Config, abc.ABC):
+    # Part of its stages' keys. Raise it when the same config comes to give another result.
+    version: ClassVar[int] = 1
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Baseline(System):
+    """A system that needs no training."""
+
+    # If its name ends in a number, the setting that another number changes, as in lead3 and lead5.
+    numbered: ClassVar[str | None] = None
+
+    @abc.abstractmethod
+    def summarizer(self) -> Summarizer: ...
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SelectionConfig(Config):
+    """The base of `search` for a system that generates no tokens, and so has no beam."""
+
+    precision: ClassVar[str] = "float32"
+    layout: ClassVar[LayoutKind] = "data_parallel"
+
+    batch_size: int = dataclasses.field(default=16, metadata=UNKEYED)  # Over all devices.
+
+    def validate(self) -> None:
+        self.require_at_least(1, "batch_size")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Trainable(System):
+    """A system that the trainer fits. Its `model` section is what `--init` carries over."""
+
+    vocab_kinds: ClassVar[tuple[str, ...]] = ("word", "unigram", "bpe")
+    # The fields of `model` that may differ from those of the model that training starts from.
+    may_change: ClassVar[tuple[str, ...]] = ()
+
+    model: Config
+    training: TrainingConfig = dataclasses.field(default_factory=TrainingConfig)
+    # Stored with the model as its defaults for decoding. Changing it retrains nothing.
+    search: SearchConfig = dataclasses.field(default_factory=SearchConfig, metadata=UNKEYED)
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """Other models that it works with. `task` gets their folders as keyword arguments, and the
+        trained model holds a copy of each."""
+        return ()
+
+    @property
+    def tuned_parts(self) -> tuple[str, ...]:
+        """The parts whose weights are where the model's attribute of that name starts from."""
+        return ()
+
+    @property
+    def oracle(self) -> bool:
+        """Whether its `search` settings have it shown the references."""
+        return isinstance(self.search, SearchConfig) and self.search.oracle
+
+    def check_limits(self) -> None:
+        """Refuses lengths that the model cannot hold, once all settings are applied."""
+
+    def cost(self, vocab_size: int, source_length: int, target_length: int) -> Cost | None:
+        """An estimate for plans and for utilisation, if the system has one."""
+        return None
+
+    @abc.abstractmethod
+    def task(self, tokenizer: Tokenizer) -> "Task": ...
+
+
+def system_names() -> list[str]:
+    return sorted(metadata.entry_points(group=_GROUP).names)
+
+
+def find_system(name: str) -> type[Baseline] | type[Trainable]:
+    if name not in system_names():
+        raise unknown("system", name, system_names())
+    return metadata.entry_points(group=_GROUP)[name].load()
+
+
+def find_named(name: str) -> tuple[type[Baseline] | type[Trainable], dict[str, str]] | None:
+    """The system that --model names, if any, and the setting that the name's number stands for."""
+    if name in system_names():
+        return find_system(name), {}
+    stem = name.rstrip(string.digits)
+    for known in system_names():
+        if stem != name and known.rstrip(string.digits) == stem:
+            kind = find_system(known)
+            if issubclass(kind, Baseline) and kind.numbered:
+                return kind, {kind.numbered: name.removeprefix(stem)}
+    return None
+
+
+def name_of(system: System) -> str:
+    """The entry point's name, which stored models use in place of a class's path."""
+    return _name_of_class(type(system))
+
+
+@functools.cache  # Every stage's key asks, and listing the entry points reads every package.
+def _name_of_class(kind: type) -> str:
+    for entry in metadata.entry_points(group=_GROUP):
+        if entry.attr == kind.__name__ and entry.load() is kind:
+            return entry.name
+    raise InputError(f"{kind.__name__} is not registered; add it to the {_GROUP} entry points.")
+
+
+_BYTES = {"float32": 4, "bfloat16": 2}
+# A system's `cost` counts arrays that fused kernels never store, so only this share is certain.
+_CERTAIN = 0.5
+
+
+def check_training(system: Trainable, vocab_size: int = 0) -> None:
+    config = system.training
+    if cost := system.cost(vocab_size, config.source_length, config.target_length):
+        _check(2 * 4 * cost.parameters, "The model and its gradients need", "Lower its sizes.")
+        rows = config.batch_size / config.microbatches
+        _check(
+            _CERTAIN * _BYTES[config.precision] * cost.activations * rows,
+            "A batch of training needs",
+            "Raise training.microbatches, or lower training.batch_size or the length limits.",
+        )
+
+
+def check_search(system: Trainable, vocab_size: int = 0) -> None:
+    if not isinstance(search := system.search, SearchConfig):
+        return
+    # A longer limit costs nothing unless the texts fill it.
+    trained = system.training.source_length
+    source = min(search.source_length or trained, trained)
+    if cost := system.cost(vocab_size, source, search.max_length):
+        _check(
+            _CERTAIN * _BYTES[search.precision] * cost.search_state * search.batch_size,
+            "The search needs",
+            "Lower search.beam_size, search.batch_size or search.max_length.",
+        )
+
+
+def _check(needed: float, subject: str, cure: str) -> None:
+    room = psutil.virtual_memory().total * hosts.count()
+    if needed > room and needed > (room := max(room, _on_accelerators())):
+        raise InputError(
+            f"{subject} at least {needed / 1e9:,.0f} GB of memory, and there are "
+            f"{room / 1e9:,.0f} GB. {cure}"
+        )
+
+
+def _on_accelerators() -> int:
+    import jax
+
+    each = ((device.memory_stats() or {}).get("bytes_limit", 0) for device in jax.local_devices())
+    return sum(each) * hosts.count()

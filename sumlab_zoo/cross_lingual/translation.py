@@ -1,0 +1,241 @@
+"""The stage that translates a dataset's documents, and never its summaries."""
+
+import contextlib
+import dataclasses
+import itertools
+import json
+import logging
+import random
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from sumlab.base.config import UNKEYED, Config
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.base.files import hash_files, user_path
+from sumlab.base.windows import windows
+from sumlab.data.dataset import Dataset
+from sumlab.data.jsonl import write_rows
+from sumlab.data.seeded_split import SeededSplit
+from sumlab.decoding.resume import open_journal
+from sumlab.decoding.summarizer import Summarizer, Summary
+from sumlab.runs.documents import Documents, in_step
+from sumlab.runs.workspace import Workspace
+from sumlab.runtime.progress import track
+from sumlab.text.sentences import split_sentences
+from sumlab_zoo.wrapper import Wrapper
+
+logger = logging.getLogger(__name__)
+
+# § The settings of a translation.
+
+SYNTHETIC = "synthetic"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TranslatorConfig(Config):
+    source: str = "de"  # Languages, as the model names them.
+    target: str = "en"
+    # A Hugging Face name or folder, where {source} and {target} stand for the languages.
+    # "synthetic" translates nothing, and drops and swaps words at random.
+    model: str = "Helsinki-NLP/opus-mt-{source}-{target}"
+    prefix: str | None = None  # Before each sentence. A T5 gets its instruction by default.
+    beam_size: int = 1
+    no_repeat_ngram: int = 8  # So many tokens in a row come only once in a sentence. 0 allows any.
+    column: str | None = None  # Of the data, with ready translations. Then no model runs.
+    # An interpreter that has PyTorch and transformers. By default, sumlab's own.
+    python: str | None = dataclasses.field(default=None, metadata=UNKEYED)
+    batch_size: int = dataclasses.field(default=32, metadata=UNKEYED)  # Sentences.
+
+    def validate(self) -> None:
+        self.require_at_least(1, "beam_size", "batch_size")
+        self.require_at_least(0, "no_repeat_ngram")
+        for name in ("source", "target", "model"):
+            self.require(bool(getattr(self, name).strip()), name, "not be empty")
+
+    @property
+    def name(self) -> str:
+        return self.model.replace("{source}", self.source).replace("{target}", self.target)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TranslateConfig(Config):
+    """A section of its own, so that studies and `sumlab summarize` have the same paths."""
+
+    translate: TranslatorConfig = dataclasses.field(default_factory=TranslatorConfig)
+
+
+# § Translates examples a sentence at a time, with the model in a process of its own.
+
+Translator = Callable[[Sequence[Example]], list[Example]]
+
+_WINDOW = 16  # Examples. A beam search reads a multiple of so many at a time.
+_DROPPED, _SWAPPED = 0.1, 0.15  # Of words, by the synthetic stand-in.
+
+
+class Translating(Summarizer):
+    """Summarizes the translations."""
+
+    def __init__(self, inner: Summarizer, config: TranslatorConfig) -> None:
+        self.oracle = inner.oracle
+        self._inner = inner
+        self._config = config
+
+    def generate(self, examples: Iterable[Example]) -> Iterator[Summary]:
+        with open_translator(self._config) as translate:
+            wrapper = Wrapper(self._inner, lambda some: ((e, {}) for e in translate(some)), _WINDOW)
+            yield from wrapper.generate(examples)
+
+
+@contextlib.contextmanager
+def open_translator(config: TranslatorConfig) -> Iterator[Translator]:
+    """Documents come back with one sentence a line."""
+    with contextlib.ExitStack() as stack:
+        if config.model == SYNTHETIC:
+            model = lambda texts: [_garble(text, config) for text in texts]  # noqa: E731
+        else:
+            model = stack.enter_context(_worker(config))
+
+        def translate(examples: Sequence[Example]) -> list[Example]:
+            split = [[split_sentences(text) for text in e.documents] for e in examples]
+            unique = {sentence: None for own in split for text in own for sentence in text}
+            ordered, found = sorted(unique, key=len), dict[str, str]()
+            for start in range(0, len(ordered), config.batch_size):
+                batch = ordered[start : start + config.batch_size]
+                found |= zip(batch, model(batch), strict=True)
+            return [
+                dataclasses.replace(
+                    e, documents=tuple("\n".join(map(found.__getitem__, s)) for s in own)
+                )
+                for e, own in zip(examples, split, strict=True)
+            ]
+
+        yield translate
+
+
+def identify(config: TranslatorConfig) -> str:
+    """A folder by its content, and a model of the hub by its name."""
+    folder = user_path(config.name)
+    if config.model == SYNTHETIC or not folder.is_dir():
+        return config.name
+    return hash_files(sorted(path for path in folder.iterdir() if path.is_file()))
+
+
+@contextlib.contextmanager
+def _worker(config: TranslatorConfig) -> Iterator[Callable[[list[str]], list[str]]]:
+    python = str(user_path(config.python)) if config.python else sys.executable
+    folder = user_path(config.name)
+    settings = dataclasses.asdict(config) | {
+        "name": str(folder) if folder.is_dir() else config.name
+    }
+    # -P keeps this folder's config.py and the like from shadowing other packages' modules.
+    command = [python, "-P", str(Path(__file__).with_name("worker.py")), json.dumps(settings)]
+    try:
+        process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+    except OSError as error:
+        raise InputError(f"translate.python={python} cannot be run: {error.strerror}.") from None
+
+    def answer() -> Any:
+        assert process.stdout is not None
+        if line := process.stdout.readline():
+            return json.loads(line)
+        raise ChildProcessError(  # No InputError, which would discard the finished translations.
+            f"The translator {config.name} ended with status {process.wait()}. "
+            "If it ran out of memory, lower translate.batch_size."
+        )
+
+    def translate(sentences: list[str]) -> list[str]:
+        with contextlib.suppress(BrokenPipeError):  # The missing answer tells more.
+            print(json.dumps(sentences), file=process.stdin, flush=True)
+        return answer()
+
+    with process:
+        try:
+            if failure := answer():
+                raise _refusal(failure, config, python)
+            yield translate
+        finally:
+            process.kill()
+
+
+def _refusal(failure: dict[str, Any], config: TranslatorConfig, python: str) -> InputError:
+    cause = failure["error"].strip().partition("\n")[0].rstrip(".")
+    if failure["import"]:
+        return InputError(
+            f"Translating needs PyTorch and transformers, and {python} says: {cause}.\n"
+            "Install the extra `translate`, or give another venv's --set=translate.python=PATH."
+        )
+    return InputError(
+        f"The translator {config.name} cannot be loaded: {cause}.\n"
+        "Give another as --set=translate.model=NAME, such as google/flan-t5-base."
+    )
+
+
+def _garble(sentence: str, config: TranslatorConfig) -> str:
+    draw = random.Random(f"{config.source} {config.target} {sentence}")
+    *words, last = sentence.split()
+    words = [word for word in words if draw.random() >= _DROPPED]
+    for index in range(len(words) - 1):
+        if draw.random() < _SWAPPED:
+            words[index : index + 2] = words[index + 1], words[index]
+    return " ".join([*words, last])
+
+
+_STAGE_WINDOW = 64  # Examples whose sentences are sorted by length together, and saved together.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Translate(Documents):
+    kind: ClassVar[str] = "translate"
+    version: ClassVar[int] = 2
+
+    name: str = "translation"
+    config: TranslateConfig
+
+    def settings(self) -> dict[str, Any]:
+        column = self.config.translate.column
+        return super().settings() | ({"translate": {"column": column}} if column else {})
+
+    def fingerprints(self, workspace: Workspace) -> dict[str, str]:
+        found = super().fingerprints(workspace)
+        if not self.config.translate.column:
+            return found | {"model": identify(self.config.translate)}
+        ready = (self._ready(workspace, split) for split in found)
+        return found | {"column": " ".join(dataset.fingerprint(name) for dataset, name in ready)}
+
+    def run(self, folder: Path, workspace: Workspace) -> None:
+        config, dataset = self.config.translate, self.dataset(workspace)
+        with contextlib.nullcontext() if config.column else open_translator(config) as translate:
+            for split in self.splits(dataset):
+                path, examples = folder / f"{split}.jsonl", self.examples(dataset, split)
+                if translate is None:
+                    ready, name = self._ready(workspace, split)
+                    write_rows(path, _rows(in_step((e.id for e in examples), ready.examples(name))))
+                elif not path.exists():
+                    _write(path, examples, translate)
+
+    def _ready(self, workspace: Workspace, split: str) -> tuple[Dataset, str]:
+        """A seeded split goes by the documents, so it is not drawn again from the column."""
+        source = workspace.source(self.data)
+        drawn = isinstance(source, SeededSplit) and source.alters(split)
+        ready = workspace.with_column(self.data, self.config.translate.column or "")
+        return ready, "train" if drawn else split
+
+
+def _write(path: Path, examples: Iterator[Example], translate: Translator) -> None:
+    with open_journal(path, made_from=path.parent.name) as journal:
+        if done := sum(1 for _ in journal.rows()):
+            logger.info("resuming after %s translations", f"{done:,}")
+        rest = track(itertools.islice(examples, done, None), "translation")
+        for window in windows(rest, _STAGE_WINDOW):
+            journal.append(list(_rows(translate(window))))
+        write_rows(path, journal.rows())
+
+
+def _rows(examples: Iterable[Example]) -> Iterator[dict[str, Any]]:
+    return ({"id": example.id, "documents": list(example.documents)} for example in examples)
