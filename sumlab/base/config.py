@@ -15,19 +15,13 @@ UNKEYED = {"keyed": False}
 
 _SWITCHES = {"true": True, "false": False}
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number"}
-# By the field's name, in any config. They are far above any published model's, and stop a slip of
-# the finger before it is planned or traced. memory.py refuses what one machine cannot hold.
+# The most that a whole number may be, by how its name ends. These are far above any published
+# model's, and stop a slip of the finger before it is planned or traced.
 _CEILINGS = {
-    name: ceiling
-    for ceiling, names in {
-        256: "layers encoder_layers decoder_layers blocks routings",
-        1024: "beam_size heads no_repeat_ngram keywords source_buckets target_buckets capsules",
-        2**16: "dim embedding_dim hidden_dim attention_dim feedforward_dim head_dim decoder_dim "
-        "capsule_dim filters character_filters relative_buckets max_sentences max_evidence",
-        2**20: "batch_size source_length target_length max_length query_length template_length "
-        "answer_length learned_positions position_offset",
-    }.items()
-    for name in names.split()
+    ("layers",): 256,
+    ("beam_size", "heads", "no_repeat_ngram", "keywords", "source_buckets", "target_buckets"): 1024,
+    ("dim",): 2**16,
+    ("batch_size", "_length"): 2**20,
 }
 
 
@@ -41,6 +35,8 @@ class Config:
 
     # Named groups of settings, chosen by the path `preset`. Other settings go on top.
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    # The most that its other whole numbers may be, where a huge one would hang the machine.
+    ceilings: ClassVar[Mapping[str, int]] = {}
 
     def __post_init__(self) -> None:
         for name, (kind, optional) in _field_types(type(self)).items():
@@ -52,8 +48,8 @@ class Config:
                 self.require(isinstance(value, accepted), name, f"be {_EXPECTED[kind]}")
             if typing.get_origin(kind) is Literal and value not in typing.get_args(kind):
                 raise unknown(name, str(value), typing.get_args(kind))
-            if kind is int and name in _CEILINGS:
-                self.require(value <= _CEILINGS[name], name, f"be at most {_CEILINGS[name]:,}")
+            if kind is int and (ceiling := self.ceilings.get(name) or _usual_ceiling(name)):
+                self.require(value <= ceiling, name, f"be at most {ceiling:,}")
             if kind is float:
                 self.require(math.isfinite(value), name, "be finite")
                 object.__setattr__(self, name, float(value))  # 1 and 1.0 share a key.
@@ -164,6 +160,10 @@ def from_dict(kind: type[ConfigT], stored: Mapping[str, Any]) -> ConfigT:
         inner, _ = field_types[name]
         values[name] = from_dict(inner, value) if isinstance(value, Mapping) else value
     return kind(**values)
+
+
+def _usual_ceiling(name: str) -> int | None:
+    return next((most for endings, most in _CEILINGS.items() if name.endswith(endings)), None)
 
 
 def _parse(name: str, value: Any, kind: Any, optional: bool) -> Any:

@@ -1,9 +1,10 @@
 """Errors that the command line prints as a message, without a traceback."""
 
+import contextlib
 import difflib
 import errno
 import signal
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 # What a write can meet however sound its path is.
 WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
@@ -35,6 +36,18 @@ def outcome(error: BaseException) -> tuple[int, str] | None:
     if isinstance(error, InputError | TrainingError | OSError):
         return 2 if isinstance(error, InputError) else 1, str(error)
     return None
+
+
+@contextlib.contextmanager
+def needing_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Goes round the import of a package that only an extra installs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{purpose} needs the package {error.name}. "
+            f"In sumlab's folder, run: pip install '.[{extra}]'"
+        ) from error
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
