@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -167,7 +167,7 @@ class BeamSummarizer(Summarizer):
         encode: Callable[[Example], Sequence[int]],
         render: Callable[[Example, list[int]], str],
         p_gen: Measure | None = None,
-        inconsistency: Measure | None = None,
+        measures: Mapping[str, Measure] | None = None,
         encode_phrase: EncodePhrase | None = None,
         inputs: Callable[[Sequence[Example], int], Batch] | None = None,
     ) -> None:
@@ -179,7 +179,7 @@ class BeamSummarizer(Summarizer):
         self._limit = config.source_length or trained_source_length
         self._request = Requester(tokenizer, config, self._limit, encode, encode_phrase)
         self._render = render
-        self._measures = {"p_gen": p_gen, "inconsistency": inconsistency}
+        self._measures = {"p_gen": p_gen, **(measures or {})}
         self._inputs = inputs
 
     def generate(self, examples: Iterable[Example]) -> Iterator[Summary]:
@@ -202,7 +202,8 @@ class BeamSummarizer(Summarizer):
             source_truncated=request.truncated,
             include=(*request.forced, *request.refused),
             unmet=tuple(unmet.items()),
-            **found.figures,
+            p_gen=found.figures.get("p_gen"),
+            details={name: value for name, value in found.figures.items() if name != "p_gen"},
         )
 
     def _find(self, requests: Sequence[Request], rows: int) -> list[Found | None]:

@@ -1,10 +1,10 @@
-"""What every system offers: examples in, summaries out."""
+"""The interface of every system: examples go in, and summaries come out."""
 
 import abc
 import collections
 import dataclasses
 import logging
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -16,6 +16,9 @@ from sumlab.text.keywords import holds
 
 logger = logging.getLogger(__name__)
 
+Ending = Literal["stop", "length_limit", "empty_input"]
+Span = tuple[int, int]  # Offsets in a string, as in a slice.
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Summary:
@@ -23,17 +26,17 @@ class Summary:
 
     id: str
     text: str  # One sentence a line.
-    ending: Literal["stop", "length_limit", "empty_input"] = "stop"
+    ending: Ending = "stop"
     source_truncated: bool = False
     oracle: bool = False  # Made with sight of the references.
-    p_gen: float | None = None  # A pointer-generator's mean probability of generating a word.
+    p_gen: float | None = None  # If the model can copy, its mean probability of generating a word.
     answer: str | None = None  # To the example's query.
     evidence: tuple[Fact, ...] | None = None  # Where its sentences stand, in titled documents.
-    include: tuple[str, ...] = ()  # The phrases that it was to hold, keywords among them.
-    unmet: tuple[tuple[str, str], ...] = ()  # Those that it lacks, each with the reason.
-    # The share of its steps that attended most to a word in a sentence of below-average score.
-    inconsistency: float | None = None
-    template: str | None = None  # The retrieved summary that guided it.
+    include: tuple[str, ...] = ()  # The phrases and keywords that the summary was asked to contain.
+    unmet: tuple[tuple[str, str], ...] = ()  # The phrases that it lacks, each with the reason.
+    # Whatever else a system tells about this summary. Each entry becomes a field of the output
+    # row, so its value must suit JSON, and its name must differ from the row's other fields.
+    details: Mapping[str, Any] = dataclasses.field(default_factory=dict, hash=False)
     trained_on: bool = False  # Its document is among the model's training examples.
     document_digest: str | None = dataclasses.field(default=None, compare=False)  # See `predict`.
 
@@ -45,9 +48,8 @@ class Summary:
             "source_truncated": self.source_truncated,
         }
         row |= {name: True for name in ("oracle", "trained_on") if getattr(self, name)}
-        for name in ("p_gen", "inconsistency", "template", "document_digest"):
-            if getattr(self, name) is not None:
-                row[name] = getattr(self, name)
+        optional = {"p_gen": self.p_gen, **self.details, "document_digest": self.document_digest}
+        row |= {k: v for k, v in optional.items() if v is not None and k not in row}
         if self.include:
             row |= {"include": list(self.include), "unmet": dict(self.unmet)}
         return row | answer_fields(self.answer, self.evidence)
@@ -58,16 +60,17 @@ class Summarizer(abc.ABC):
 
     # An oracle is shown the references, and every summary of its says so.
     oracle: bool = False
-    seen: Container[Example] = ()  # What it was trained on. Summaries of those say so.
+    seen: Container[Example] = ()  # Its training examples, whose summaries are marked `trained_on`.
 
     @abc.abstractmethod
     def generate(self, examples: Iterable[Example]) -> Iterator[Summary]:
         """One summary for each example, in order. Only an oracle's examples have references."""
 
     def predict(self, examples: Iterable[Example]) -> Iterator[Summary]:
-        """Summarizes examples, with all that is gold hidden from any system but an oracle.
+        """Summarizes examples. Only an oracle is shown their references, answers and evidence.
 
-        Each summary gets its document's digest, by which a scorer knows that it has the right row.
+        Each summary gets a digest of its document, so that the scorer can notice when it is given
+        other data than the summaries were made from.
         """
         asked: collections.deque[tuple[str, str | None, tuple[str, ...], bool]] = (
             collections.deque()
@@ -107,8 +110,26 @@ class Summarizer(abc.ABC):
         return [summary.text for summary in self.predict(examples)]
 
 
+class Trace(NamedTuple):
+    """How a model wrote each word of one summary. report.html shows it."""
+
+    text: str  # The summary.
+    words: list[Span]  # Each decoded token's place in `text`; empty if the text does not spell it.
+    source: list[Span]  # The place in `Example.text` of each token that the model read.
+    attention_TS: np.ndarray
+    p_gen_T: np.ndarray
+
+
+@runtime_checkable
+class Tracer(Protocol):
+    """A `Summarizer` whose summaries have a `p_gen` may also offer `trace`."""
+
+    def trace(self, examples: Sequence[Example]) -> Iterator[Trace]:
+        """Summarizes examples that are not empty, in order, as `predict` does."""
+
+
 def _checked(summary: Summary, asked: tuple[str, ...]) -> Summary:
-    """The text itself decides which phrases are unmet. A system can only give the reasons."""
+    """Finds in the text which phrases are missing. A system is trusted only for the reasons."""
     if not (include := tuple(dict.fromkeys((*asked, *summary.include)))):
         return summary
     reasons = dict.fromkeys(asked, "this system cannot be made to write it")
@@ -133,24 +154,3 @@ def _with_references(example: Example) -> Example:
             "Give it data that has them, or choose another system, such as textrank."
         )
     return example
-
-
-# § What a summarizer may tell of how it wrote each word. Reports show it.
-
-Span = tuple[int, int]  # Offsets in a string, as in a slice.
-
-
-class Trace(NamedTuple):
-    text: str  # The summary.
-    words: list[Span]  # Each decoded token's place in `text`; empty if the text does not spell it.
-    source: list[Span]  # The place in `Example.text` of each token that the model read.
-    attention_TS: np.ndarray
-    p_gen_T: np.ndarray
-
-
-@runtime_checkable
-class Tracer(Protocol):
-    """A `Summarizer` whose summaries have a `p_gen` may also be this."""
-
-    def trace(self, examples: Sequence[Example]) -> Iterator[Trace]:
-        """Summarizes examples that are not empty, in order, as `predict` does."""

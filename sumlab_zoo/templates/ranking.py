@@ -261,7 +261,7 @@ class _Retrieved(Summarizer):
         for window in windows(examples, self._window):
             for example, text in zip(window, self._texts(window), strict=True):
                 if example.text.strip():
-                    yield Summary(id=example.id, text=text, template=text)
+                    yield Summary(id=example.id, text=text, details={"template": text})
                 else:
                     yield Summary(id=example.id, text="", ending="empty_input")
 

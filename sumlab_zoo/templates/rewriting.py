@@ -114,7 +114,7 @@ def _summarizer(
     def prepare(examples: Sequence[Example]) -> Iterator[Prepared]:
         for example, own in zip(examples, choose(examples, search.template), strict=True):
             text = task.library.summary(own[0]) if own and example.text.strip() else None
-            yield dataclasses.replace(example, query=text), {"template": text}
+            yield dataclasses.replace(example, query=text), {"details": {"template": text}}
 
     def render(example: Example, ids: list[int]) -> str:
         tokens = [words[id_] for id_ in ids if id_ not in unspelled]
