@@ -78,6 +78,8 @@ setup(
     },
     entry_points={
         "console_scripts": ["sumlab = sumlab_experiments.cli:main"],
+        "sumlab.commands": ["main = sumlab_experiments.cli:main"],
+        "sumlab.figures": ["inconsistency = sumlab_zoo.figures:INCONSISTENCY"],
         "sumlab.importers": ["hugging_face = pegasus_gsg.hugging_face.checkpoint:find"],
         "sumlab.systems": [
             "bertext = sumlab_zoo.bertext.config:BertExtSystem",

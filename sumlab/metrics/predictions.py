@@ -1,8 +1,11 @@
 """Predictions joined to their references: by id, or by position where a file has no ids."""
 
 import dataclasses
+import functools
 import itertools
+import math
 from collections.abc import Iterable, Mapping, Sequence
+from importlib import metadata
 from typing import Generic, Self, TypeVar
 
 from sumlab.base.errors import InputError
@@ -21,17 +24,41 @@ class Prediction:
     ending: str | None = None
     source_truncated: bool | None = None
     p_gen: float | None = None
-    inconsistency: float | None = None
     oracle: bool | None = None
     trained_on: bool | None = None
     answer: str | None = None
     evidence: tuple[Fact, ...] | None = None
-    references: tuple[str, ...] = ()  # Those in its own row, if they were asked for.
+    references: tuple[str, ...] = ()  # The references in its own row, if the reader asked for them.
+    figures: Mapping[str, float] = dataclasses.field(default_factory=dict, hash=False)  # By field.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SystemFigure:
+    """A number that a system puts in each `Summary.details`, and whose mean is to be reported.
+
+    A package lists one under the entry points `sumlab.figures`. `score --analyze`, results.json
+    and table.csv then have the mean, and reports give it a small table.
+    """
+
+    row_field: str  # Its name in a row of summaries.
+    result_field: str  # The name of its mean.
+    title: str
+    legend: str
+    header: str = "Mean"
+    scale: float = 1  # Multiplies the mean.
+    limits: tuple[float, float] = (-math.inf, math.inf)  # A column beyond these is another tool's.
+
+
+@functools.cache
+def system_figures() -> dict[str, SystemFigure]:
+    """The figures of all installed packages, by `row_field`."""
+    entries = sorted(metadata.entry_points(group="sumlab.figures"), key=lambda entry: entry.name)
+    return {figure.row_field: figure for figure in (entry.load() for entry in entries)}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Listing(Generic[ItemT]):
-    """What a file or folder holds, in its own order."""
+    """The predictions or references that one file or folder holds, in its own order."""
 
     source: str
     noun: str  # What an item is, for messages.
@@ -40,7 +67,9 @@ class Listing(Generic[ItemT]):
     digests: Sequence[str | None] = ()  # Of each item's document, as far as the file tells.
 
     def aligned(self, ids: Sequence[str], owner: str, limit: int | None = None) -> Self:
-        """With an id for each item. A file without any takes `ids`, which are all of `owner`'s."""
+        """Gives each item an id. If the file has none, it takes `ids`, which are all that `owner`
+        has.
+        """
         if self.ids is not None:
             return self
         if len(self.items) != len(ids):
@@ -55,9 +84,9 @@ class Listing(Generic[ItemT]):
         return dataclasses.replace(self, ids=list(ids))
 
     def join(self, ids: Sequence[str], owner: str, limit: int | None = None) -> dict[str, ItemT]:
-        """The item for each of `ids`, which are those of `owner`.
+        """The item for each of `ids`, which come from the dataset or file named `owner`.
 
-        Nothing may be missing, and nothing left over unless the ids are a sample of size `limit`.
+        No id may be missing. No item may be left over, unless the ids are a sample of size `limit`.
         """
         own = self.aligned(ids, owner).ids or []
         items, wanted = dict(zip(own, self.items, strict=True)), set(ids)
@@ -78,7 +107,7 @@ class Listing(Generic[ItemT]):
         return {key: items[key] for key in ids}
 
     def documents(self) -> dict[str, str]:
-        """The digests that it has, by id."""
+        """The digest of each item's document by id, where the file gives one."""
         pairs = zip(self.ids or (), self.digests, strict=False)
         return {key: digest for key, digest in pairs if digest}
 
@@ -103,7 +132,7 @@ def check_documents(sources: Iterable[tuple[str, Mapping[str, str | None]]]) -> 
 def shared_ids(listings: Sequence[Listing]) -> tuple[list[str], str]:
     """The ids by which to join files when there is no dataset, and the file that gave them."""
     with_ids = [listing for listing in listings if listing.ids is not None]
-    # The others may hold only a sample.
+    # The longest file leads, since the others may hold only a sample.
     leader = max(with_ids, key=lambda listing: len(listing.items), default=listings[0])
     if any(leader.digests) and _are_sampled_lines(leader.ids or []):
         for lines in (listing for listing in listings if listing.ids is None):
@@ -117,7 +146,7 @@ def shared_ids(listings: Sequence[Listing]) -> tuple[list[str], str]:
     # Rows made from line-aligned data have its line numbers as ids, in whatever order they come.
     numbered = leader.ids is None or set(leader.ids) == set(positions)
     ids = positions if numbered else leader.ids or []
-    # A file of the wrong length is about to be refused.
+    # A file of the wrong length needs no warning, since `Listing.aligned` will refuse it.
     plain = next((one for one in listings if one.ids is None and len(one.items) == len(ids)), None)
     if plain and leader.ids and not _counts_up(leader.ids):
         how = "by taking that file's ids for line numbers from 0" if numbered else "row by row"
@@ -129,13 +158,13 @@ def shared_ids(listings: Sequence[Listing]) -> tuple[list[str], str]:
 
 
 def sample_ids(ids: Sequence[str], limit: int | None) -> list[str]:
-    """Those that `Dataset.sample` draws from rows with these ids."""
+    """The ids that `Dataset.sample` would draw from a dataset with these ids."""
     examples = (Example(id=key, documents=()) for key in ids)
     return list(ids) if limit is None else [example.id for example in draw(examples, limit)]
 
 
 def _are_sampled_lines(ids: Sequence[str]) -> bool:
-    """Whether the ids are rising numbers with gaps, as `summarize --limit` leaves of rows' own."""
+    """Whether the ids are rising numbers with gaps, as `summarize --limit` makes of row numbers."""
     if not all(key.isdecimal() and len(key) < 10 for key in ids) or _counts_up(ids):
         return False
     return all(int(one) < int(other) for one, other in itertools.pairwise(ids))
