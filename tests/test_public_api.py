@@ -1,22 +1,15 @@
-"""What has to be kept for good: public names, defaults and stage keys."""
+"""What has to be kept for good: public names, and what stored records imply."""
 
 import dataclasses
 import importlib
-import json
 
 import pytest
 
 from experiments import recipes
 from experiments.studies import STUDIES
-from pegasus_gsg.system import PegasusSystem
-from pgen_jax.config import PointerGeneratorSystem
-from sumlab.base.config import Config, override
+from sumlab.base.config import Config
 from sumlab.runs.study import Setup, plan
-from sumlab.runs.train import Train
-from sumlab.runs.vocab import Vocab
-from sumlab.runs.workspace import Workspace
 from sumlab.systems.system import find_system, system_names
-from sumlab.text.vocab import VocabConfig
 
 PUBLIC = {
     "sumlab": "Baseline BeamSummarizer Cell Config Cost Example InputError SearchConfig Setup "
@@ -32,9 +25,10 @@ SEARCH = (
     "precision='float32' batch_size=16 layout='data_parallel'"
 )
 PICKER = "sentences=3 max_words=None"
-# Keys leave out defaults, so a changed one would silently reuse stale stages. Add new fields
-# here, and change no value. A section shows as its class if all of it is at its defaults.
-DEFAULTS = {
+# What each field is taken to be where a stored model or stage lacks it. Add new fields here, and
+# change no value: a field whose default changes gives this one as `formerly` (see Config).
+# A section shows as its class if all of it is at its defaults.
+IMPLIED = {
     "Architecture": "layers=12 dim=768 feedforward_dim=3072 heads=12 positions=512 segments=2 "
     "activation='gelu' layer_norm_epsilon=1e-12 dropout=0.1 attention_dropout=0.1",
     "Baseline": "",
@@ -163,42 +157,17 @@ def spell_defaults(kind):
     for field in dataclasses.fields(kind):
         made = field.default_factory is not dataclasses.MISSING
         value = field.default_factory() if made else field.default
+        value = field.metadata.get("formerly", value)
         if isinstance(value, Config) and value == type(value)():
             yield f"{field.name}={type(value).__name__}"
         elif value is not dataclasses.MISSING:
             yield f"{field.name}={value!r}"
 
 
-def test_no_config_has_changed_a_default():
+def test_a_stored_record_that_lacks_a_field_means_what_it_did():
     for study in STUDIES.values():  # Planning loads every stage's config.
         plan(study, Setup(scale="test"))
     for name in system_names():
         find_system(name)
     found = {kind.__name__: " ".join(spell_defaults(kind)) for kind in subclasses(Config)}
-    assert found == DEFAULTS
-
-
-@pytest.mark.parametrize(
-    ("system", "key"),
-    [(PointerGeneratorSystem(), "09d7558d8eb016e7"), (PegasusSystem(), "e3931ba679be5fcd")],
-    ids=["pointer_generator", "pegasus"],
-)
-def test_stage_keys_are_those_of_existing_workdirs(tmp_path, system, key):
-    path = tmp_path / "train.jsonl"
-    path.write_bytes(json.dumps({"document": "Cats sleep.", "summary": "Cats."}).encode())
-    stage = Train(
-        config=override(system, {"training.steps": 7}),
-        data=str(path),
-        vocab=Vocab(config=VocabConfig(size=9), data=str(path)),
-    )
-    assert Workspace(tmp_path).key(stage) == key
-
-
-def test_a_stored_stage_of_first_rows_or_of_clauses_for_words_is_not_reused(tmp_path):
-    path = tmp_path / "train.jsonl"
-    path.write_text(json.dumps({"document": "猫在睡觉，狗在叫。", "summary": "猫。"}))
-    vocab = Vocab(config=VocabConfig(), data=str(path))
-    assert vocab.fingerprints(Workspace(tmp_path)).keys() == {"train", "tokens"}
-    system = override(PegasusSystem(), {"training.max_examples": 5})
-    stage = Train(config=system, data=str(path), vocab=vocab)
-    assert stage.settings()["training"] == {"max_examples": 5, "random_examples": True}
+    assert found == IMPLIED

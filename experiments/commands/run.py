@@ -12,10 +12,11 @@ from sumlab.base.errors import InputError, TrainingError
 from sumlab.base.files import user_path
 from sumlab.data.seeded_split import PREFIX
 from sumlab.runs import records
+from sumlab.runs.edits import KEEP_HELP, foresee_edits, review_edits
 from sumlab.runs.estimates import describe_plan
 from sumlab.runs.held_out import hold_out, seeded_splits, with_data
 from sumlab.runs.results import gather
-from sumlab.runs.runner import KEEP_HELP, foresee_edits, review_edits, run_cells
+from sumlab.runs.runner import run_cells
 from sumlab.runs.score import Score
 from sumlab.runs.sizing import Sizer, announce
 from sumlab.runs.stage import lineage

@@ -13,9 +13,9 @@ from sumlab.corpus.prepared import MANIFEST
 from sumlab.data.dataset import training_split
 from sumlab.data.derived import is_generated
 from sumlab.decoding.config import SearchConfig
+from sumlab.runs.edits import KEEP_HELP, review_edits
 from sumlab.runs.estimates import describe_plan
 from sumlab.runs.held_out import hold_out_for_training
-from sumlab.runs.runner import KEEP_HELP, review_edits
 from sumlab.runs.sizing import Sizer, announce
 from sumlab.runs.stage import check_stages, configure, lineage
 from sumlab.runs.train import Train, trained_model

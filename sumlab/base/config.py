@@ -29,8 +29,9 @@ _CEILINGS = {
 class Config:
     """Base of every config. A field is a bool, number, string, Literal or Config, or optional.
 
-    Keys leave out fields that are at their default, so that adding a field keeps old stages
-    valid. A default must therefore never change; recipes are the place for better values.
+    A stored model or stage may lack a field, and is then taken to have had its default. So give a
+    new field the default that keeps today's behaviour. To change a default later, record the
+    earlier one: `dataclasses.field(default=NEW, metadata={"formerly": OLD})`.
     """
 
     # Named groups of settings, chosen by the path `preset`. Other settings go on top.
@@ -137,29 +138,44 @@ def within(section: str, settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def keyed_values(config: Config) -> dict[str, Any]:
-    """The values that identify a result: those that can change it and are not at their default."""
+    """Every value that can change a result, as nested dictionaries."""
+    return {
+        field.name: keyed_values(value) if isinstance(value, Config) else value
+        for field, value in _keyed_fields(config)
+    }
+
+
+def unusual_values(config: Config) -> dict[str, Any]:
+    """Those of `keyed_values` that a stored record cannot leave out: it would imply another."""
     values = {}
-    for field in dataclasses.fields(config):
-        value = getattr(config, field.name)
-        if not field.metadata.get("keyed", True) or value == field.default:
-            continue
+    for field, value in _keyed_fields(config):
         if not isinstance(value, Config):
-            values[field.name] = value
-        elif (section := keyed_values(value)) or field.default is None:  # Being on is a value.
-            values[field.name] = section
+            if value != _implied(field):
+                values[field.name] = value
+        elif (section := unusual_values(value)) or _implied(field) is None:
+            values[field.name] = section  # If it is empty, it says that the section is on.
     return values
 
 
 def from_dict(kind: type[ConfigT], stored: Mapping[str, Any]) -> ConfigT:
-    """The inverse of `dataclasses.asdict`. Fields added since it was stored take their default."""
+    """The inverse of `dataclasses.asdict`, also for a record that lacks some of the fields."""
     field_types = _field_types(kind)
-    values = {}
+    values = {f.name: _implied(f) for f in dataclasses.fields(kind) if "formerly" in f.metadata}
     for name, value in stored.items():
         if name not in field_types:
             raise InputError(f"This sumlab does not know the stored setting {name!r}; upgrade it.")
         inner, _ = field_types[name]
         values[name] = from_dict(inner, value) if isinstance(value, Mapping) else value
     return kind(**values)
+
+
+def _keyed_fields(config: Config) -> list[tuple[dataclasses.Field[Any], Any]]:
+    keyed = (field for field in dataclasses.fields(config) if field.metadata.get("keyed", True))
+    return [(field, getattr(config, field.name)) for field in keyed]
+
+
+def _implied(field: dataclasses.Field[Any]) -> Any:
+    return field.metadata.get("formerly", field.default)
 
 
 def _usual_ceiling(name: str) -> int | None:

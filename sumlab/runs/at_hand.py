@@ -21,7 +21,7 @@ _COUNT = "count.json"
 
 
 def with_data_at_hand(cells: Sequence[Cell], workspace: Workspace) -> list[Cell]:
-    """If any optional cell's data is local, no other's is fetched."""
+    """If some optional cells have local data, leaves out the others in place of fetching theirs."""
     cells = _with_outputs_at_hand(cells, workspace)
     names = list(dict.fromkeys(cell.result.data for cell in cells if cell.optional))
     local = [name for name in names if workspace.is_local(name)]
@@ -44,7 +44,7 @@ def with_data_at_hand(cells: Sequence[Cell], workspace: Workspace) -> list[Cell]
 
 
 def with_enough_examples(cells: Sequence[Cell], workspace: Workspace) -> list[Cell]:
-    """A label that stands for a number of training examples must have had them."""
+    """Leaves out a row whose label stands for more training examples than the data has."""
     kept, notes = [], []
     for cell in cells:
         enough = True
@@ -62,7 +62,7 @@ def with_enough_examples(cells: Sequence[Cell], workspace: Workspace) -> list[Ce
 
 
 def with_models_at_hand(cells: Sequence[Cell], workspace: Workspace) -> list[Cell]:
-    """A row changes only if the models of all its seeds are there, or they would not be alike."""
+    """Uses a row's `reusable` models, if those of all its seeds are in the workdir."""
 
     def is_there(cell: Cell) -> bool:
         model = cell.reusable and cell.reusable.predictions.model
@@ -95,7 +95,7 @@ def _counted(cell: Cell) -> list[Train]:
 
 
 def _count(stage: Train, limit: int, workspace: Workspace) -> int:
-    """Stored, since every job of a study asks, and a corpus is long."""
+    """The training rows, up to `limit`. The count is stored, since each job of a study needs it."""
     dataset = stage.source(workspace)
     split = training_split(dataset)
 

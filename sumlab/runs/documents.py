@@ -1,23 +1,24 @@
-"""Stages that give rows other documents, such as translations, and the stages that read those."""
+"""Stages that read text, and those among them that rewrite each row's documents for the others."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from sumlab.base.config import keyed_values
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.base.files import hash_files
 from sumlab.data.dataset import Dataset, training_split, validation_split
 from sumlab.data.jsonl import read_rows
 from sumlab.runs.leaks import HeldOut, guarded
-from sumlab.runs.stage import Stage, digest
+from sumlab.runs.stage import Stage, Values, digest
 from sumlab.runs.workspace import Workspace
 
 if TYPE_CHECKING:
     from sumlab.runs.predict import PredictConfig
 
-_CHOOSE_ROWS = ("split", "limit", "sample", "sample_seed")  # Other fields must not move the key.
+_CHOOSE_ROWS = ("split", "limit", "sample", "sample_seed")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -33,7 +34,7 @@ class Reading(Stage):
         return False
 
     def source(self, workspace: Workspace, spec: str | None = None) -> Dataset:
-        """Its data, or `spec`, as far as it may read that, with the data's own documents."""
+        """Its data, or `spec`, before any rewriting. A stage that learns gets no held-out rows."""
         spec = spec or self.data
         if self.learns:
             return guarded(workspace, spec, self.unseen).dataset
@@ -61,9 +62,9 @@ class Documents(Reading):
         before = self.documents and self.documents.limited_to(part)
         return dataclasses.replace(self, part=part, documents=before)
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self, values: Values = keyed_values) -> dict[str, Any]:
         part = self.part and {name: getattr(self.part, name) for name in _CHOOSE_ROWS}
-        return super().settings() | {"part": part}
+        return values(self.config) | {"part": part}
 
     def fingerprints(self, workspace: Workspace) -> dict[str, str]:
         dataset = self.source(workspace)

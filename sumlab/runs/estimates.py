@@ -1,4 +1,4 @@
-"""A stage's parameters, memory and arithmetic, from its system's `cost`."""
+"""What a dry run prints: each stage's parameters, memory and arithmetic. It imports no JAX."""
 
 import bisect
 import dataclasses
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sumlab.base.config import override
+from sumlab.base.config import override, unusual_values
 from sumlab.base.errors import InputError
 from sumlab.decoding.config import SearchConfig
 from sumlab.runs.given import Given
@@ -24,6 +24,7 @@ _BYTES = {"float32": 4, "bfloat16": 2}
 # Muon keeps a second number only for embeddings and vectors, which is left out.
 _OPTIMIZER_STATE = {"adam": 2, "adagrad": 1, "adafactor": 0, "muon": 1}
 _MOST_STEPS = 2**31
+_PREFIXES = ("", "k", "M", "G", "T", "P", "E", "Z", "Y")
 
 
 class Estimate(NamedTuple):
@@ -135,13 +136,8 @@ def vocab_size(stage: Train | Given) -> int | None:
 
 
 def _has_parts(stage: Train | Given) -> bool:
-    """Then a part brings the vocabulary, and the stage's `cost` counts it."""
+    """With parts, one of them brings the vocabulary, and the stage's `cost` counts it."""
     return isinstance(stage, Train) and bool(stage.config.parts)
-
-
-# § Lists the work of a study or a recipe, with estimates. Reads no data and imports no JAX.
-
-_PREFIXES = ("", "k", "M", "G", "T", "P", "E", "Z", "Y")
 
 
 def number_stages(results: Iterable[Stage]) -> dict[str, tuple[int, Stage]]:
@@ -161,7 +157,7 @@ def describe_plan(results: Sequence[Stage], devices: int = 1) -> Iterator[str]:
             f", after {numbered[planned_key(parent)][0]}" for parent in stage.parents.values()
         )
         yield f"{number:>3}. {stage.name} on {stage.data}{after}"
-        if settings := " ".join(_spell(stage.settings())):
+        if settings := " ".join(_spell(stage.settings(unusual_values))):
             yield f"     {settings}"
         if found := estimate(stage):
             estimates.append((stage, found))

@@ -135,7 +135,7 @@ def _training_data(
 
 
 def _rows(stage: Train, workspace: Workspace) -> Iterable[Example]:
-    """Those that it trains on, with the data's own documents, if they can be listed."""
+    """The rows that the stage trains on, before any rewriting. None if they cannot be listed."""
     dataset, config = stage.source(workspace), stage.config.training
     split = training_split(dataset)
     if isinstance(dataset, PreparedCorpus) or dataset.at_random(split) is not None:

@@ -101,7 +101,7 @@ def _needs_split(result: Score, workspace: Workspace) -> bool:
 
 
 def _with_split_corpus(result: Score, workspace: Workspace) -> Score:
-    """The corpus may be the scored data by another path, or a copy of it."""
+    """Splits the pretraining corpus too, if it is the scored data by another path, or a copy."""
     dataset, split = workspace.source(result.data), result.predictions.config.split
     if not (isinstance(dataset, SeededSplit) and split in dataset.drawn):
         return result
@@ -139,7 +139,7 @@ def _starts(result: Score) -> Iterator[tuple[Path, str, PredictConfig]]:
 
 
 def _check_start(model: Path, dataset: Dataset, part: PredictConfig) -> None:
-    """A model from elsewhere cannot unlearn the rows, so it is refused."""
+    """Refuses a starting model that was trained on the rows to be scored."""
     if part.split == "train" or not (seen := Seen(model)).digests.size:
         return
     if count := sum(example in seen for example in part.examples(dataset)):
@@ -174,7 +174,7 @@ def _same_rows(one: Dataset, other: Dataset) -> bool:
 
 
 def _same_files(ones: set[Path], others: set[Path]) -> bool:
-    """Or copies of them. Sizes come first, which spares reading a large corpus."""
+    """Whether they are the same files or copies. Sizes are compared first, which is quick."""
 
     def agree(measure: Callable[[Path], Any]) -> bool:
         return sorted(map(measure, ones)) == sorted(map(measure, others))

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 _VERSION = 1  # Part of the keys. Raise it when other rows come to match.
 _RECORD = "matches.json"
-_QUICK_BYTES = 4e6  # So little is compared afresh each time.
+_QUICK_BYTES = 4e6  # Data smaller than this is compared afresh each time.
 
 
 class HeldOut(NamedTuple):
@@ -123,7 +123,11 @@ def _identify(workspace: Workspace, against: Sequence[HeldOut]) -> str:
 
 
 class _Index:
-    """Rows may share one of several documents, as questions do, unless that is all of either."""
+    """The held-out rows, by digest.
+
+    Two rows of several documents may share one of them, as questions about the same page do.
+    Sharing a document counts as a match only if it is the whole of either row.
+    """
 
     def __init__(self, workspace: Workspace, against: Sequence[HeldOut]) -> None:
         self.rows: dict[int, int] = {}  # From a digest to the place of its split.
@@ -152,7 +156,7 @@ def _digests(example: Example) -> tuple[list[int], list[int]]:
 def _matches(
     workspace: Workspace, dataset: Dataset, split: str, against: Sequence[HeldOut]
 ) -> _Matches:
-    """Stored if the data is long, since every job of a study asks."""
+    """The rows of the split that are held out. For large data this is stored, for other jobs."""
 
     def count() -> _Matches:
         index, counts = _Index(workspace, against), collections.Counter[int]()
@@ -188,7 +192,7 @@ class _Filter:
 
 
 class _Without(Dataset):
-    """If no validation row is left it has no such split, and training holds out rows of its own."""
+    """A dataset less its held-out rows. A validation split that loses them all is dropped."""
 
     def __init__(self, source: Dataset, filters: Mapping[str, _Filter]) -> None:
         splits = (

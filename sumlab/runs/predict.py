@@ -18,13 +18,12 @@ from sumlab.decoding.summarizer import Summarizer, Summary
 from sumlab.metrics.prediction_files import read_predictions
 from sumlab.runs.documents import Reading
 from sumlab.runs.given import Given
-from sumlab.runs.stage import SEED, digest
+from sumlab.runs.stage import SEED, Values, digest
 from sumlab.runs.train import Train
 from sumlab.runs.workspace import Workspace
 from sumlab.runtime import hosts, memo
-from sumlab.systems import system as memory
 from sumlab.systems.models import open_summarizer
-from sumlab.systems.system import Baseline, Trainable, name_of
+from sumlab.systems.system import Baseline, Trainable, check_search, name_of
 
 PREDICTIONS = "predictions.jsonl"
 SPEED = "speed.json"
@@ -87,14 +86,14 @@ class Predict(Reading):
     def on_devices(self) -> bool:
         return not isinstance(self.model, Baseline)
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self, values: Values = keyed_values) -> dict[str, Any]:
         if not isinstance(self.model, Baseline):
-            return {"search": keyed_values(self.model.config.search), **super().settings()}
+            return {"search": values(self.model.config.search), **values(self.config)}
         system = f"{_name(self.model)}@{self.model.version}"
-        return {"system": system, **keyed_values(self.model), **super().settings()}
+        return {"system": system, **values(self.model), **values(self.config)}
 
     def paths(self) -> list[str]:
-        """Of a baseline, only sections such as `gaps`: its bare `max_words` is the scorer's too."""
+        """A baseline's settings count only in a section: a bare name may be the scorer's too."""
         own = flatten(self.model) if isinstance(self.model, Baseline) else {}
         return [*super().paths(), *(path for path in own if "." in path)]
 
@@ -109,7 +108,7 @@ class Predict(Reading):
 
     def check_memory(self) -> None:
         if not isinstance(self.model, Baseline):
-            memory.check_search(_system(self.model))
+            check_search(_system(self.model))
 
     def fingerprints(self, workspace: Workspace) -> dict[str, str]:
         dataset = workspace.dataset(self.data)
@@ -147,19 +146,16 @@ def _system(model: Train | Given) -> Trainable:
 
 
 def _name(baseline: Baseline) -> str:
-    """One from a study's own file needs no entry point, since nothing loads it by name."""
+    """A user's own baseline needs no entry point, since nothing loads it by name."""
     try:
         return name_of(baseline)
     except InputError:
         return type(baseline).__qualname__
 
 
-# § Summaries that others have released, as a study's row, so that they are scored as ours are.
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ReleasedOutputs(Baseline, Summarizer):
-    """Looks each example up by its id."""
+    """Summaries that others have released, looked up by id, so that they are scored as ours are."""
 
     path: str  # Under --data_dir, in any form that `sumlab score --predictions` takes.
 

@@ -1,4 +1,4 @@
-"""The stage that scores predictions."""
+"""The stage that scores predictions, and reading back the scores of a whole study."""
 
 import dataclasses
 from pathlib import Path
@@ -57,11 +57,8 @@ class Score(Stage):
         write_record(folder / SCORES, record | {"split": dataset.find_split(part.split)})
 
 
-# § The per-example scores behind a finished study.
-
-
 def read_study(workdir: Path, study: str) -> tuple[list[Group], list[str]]:
-    """A group for each dataset and split, and the notes that the study's table carries."""
+    """A finished study's scores on each example, grouped by dataset and split, and its notes."""
     path = workdir / study / "results.json"
     command = f"`sumlab run --study={study} --workdir={workdir}`"
     if not path.is_file():

@@ -40,18 +40,18 @@ from sumlab.text.words import tokenize
 
 logger = logging.getLogger(__name__)
 
-# § What a seeded sample of a dataset's training rows says about them all.
-
 _ROWS = 500
 _FIRST_ROWS = 200_000  # Of a longer split, the rest is neither sampled nor counted.
 _HEAD = 3000  # Characters of a text that are tokenized. The rest counts at their rate.
 _SEARCHED = 30_000  # Characters of a document in which its summary's bigrams are looked up.
 _SPLIT_ROWS = 100  # Rows whose sentences are found, which is slow.
+_TRIAL_CHARACTERS = 600_000
+_SHORTEST, _LONGEST = "search.min_length", "search.max_length"
 
 
 @dataclasses.dataclass(frozen=True)
 class Lengths:
-    """Of the sample's texts, in order. False if it has none, and then every figure is 0."""
+    """The sorted lengths of a sample's texts. Without any it is false, and every figure is 0."""
 
     values: tuple[int, ...] = ()
 
@@ -68,17 +68,18 @@ class Lengths:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Profile:
-    """Words are ROUGE's, so in Chinese each character is one.
+    """What a seeded sample of a dataset's training rows says about them all.
 
-    Tokens are those of the stage's tokenizer, with the end token. Where the stage has none to
-    ask, as a vocabulary has not, they are words.
+    Words are ROUGE's, so in Chinese each character is one.
+    Tokens are those of the stage's tokenizer, with the end token. For a stage that has no
+    tokenizer, such as a vocabulary, they are words.
     """
 
     examples: int  # Training rows, within `training.max_examples`; at most 200,000.
     words: int  # In those rows' documents and summaries together.
     distinct_words: int  # In the sample, so the data has at least as many.
     source: Lengths  # In tokens.
-    target: Lengths  # Of the references, in tokens. Gap sentences are not measured.
+    target: Lengths  # Of the references, in tokens.
     summary_words: Lengths
     sentence_words: float  # The mean of the documents' sentences.
     extractive: float  # The share of the references' bigrams that are in their documents, 0 to 1.
@@ -183,10 +184,6 @@ def _lengths(texts: Sequence[str], count: Callable[[str], int]) -> Lengths:
     return Lengths(tuple(sorted(lengths)))
 
 
-_TRIAL_CHARACTERS = 600_000
-_SHORTEST, _LONGEST = "search.min_length", "search.max_length"
-
-
 def adjusted(stage: StageT, settings: Mapping[str, Any]) -> StageT:
     """The stage with those of the settings that have not been given.
 
@@ -210,7 +207,7 @@ def announce(results: Iterable[Stage]) -> None:
 
 
 class _OutOfReachError(Exception):
-    """A dry run would have to download it."""
+    """Raised where a dry run would have to download something."""
 
 
 class Sizer:
@@ -224,7 +221,7 @@ class Sizer:
         self._profiles: dict[tuple[str, object], Profile] = {}
 
     def __call__(self, stage: StageT) -> StageT:
-        """The stage and its ancestors, sized. Their rules are spent, so twice is as once."""
+        """The stage and its ancestors, sized. Their rules are removed, so this happens once."""
         parents = {role: self(parent) for role, parent in stage.parents.items()}
         stage = dataclasses.replace(stage, **parents)  # type: ignore[arg-type]
         if stage.rule is None:
@@ -282,7 +279,7 @@ class Sizer:
         return self._profiles[spec, tokenizer]
 
     def _counter(self, first: Train) -> Subwords | None:
-        """The subwords that a chain of trainings will read, or their like. None is for words."""
+        """The tokenizer that a chain of trainings will use, or a trial of it. None means words."""
         tokenizer: Tokenizer | None = None
         if isinstance(first.init, Path):
             tokenizer = self._tokenizer_of(first.init)
@@ -304,7 +301,7 @@ class Sizer:
         return stored.read()[0]
 
     def _learn(self, specs: tuple[str, ...], config: VocabConfig) -> SubwordTokenizer:
-        """The vocabulary in small: its own settings, on a sample of its text."""
+        """A trial of the vocabulary: the same settings, on a sample of its text."""
         share = _TRIAL_CHARACTERS // len(specs)
         texts = [text for spec in specs for text in self._sample(spec).texts(share)]
         return SubwordTokenizer.train(

@@ -1,4 +1,4 @@
-"""A stage is one step of work, named by what it computes."""
+"""A stage is one step of work. Its key is a hash of everything that its result depends on."""
 
 import abc
 import dataclasses
@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
-from sumlab.base.config import Config, flatten, keyed_values, override_known, within
+from sumlab.base.config import Config, flatten, keyed_values, override_known, unusual_values, within
 from sumlab.base.errors import InputError, unknown
 from sumlab.base.own_code import Code, code_of
 from sumlab.systems import system
@@ -24,11 +24,12 @@ SEED = "training.seed"  # The path by which --seeds reaches the stages.
 
 # From a stage and the profile of its data to its settings. See sizing.py.
 Rule = Callable[[Any, "Profile"], Mapping[str, Any]]
+Values = Callable[[Config], dict[str, Any]]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Stage(abc.ABC):
-    """Fields that hold stages are its parents. Building one reads no data."""
+    """The fields that hold other stages are its parents. Building a stage reads no data."""
 
     kind: ClassVar[str]
     version: ClassVar[int] = 1  # Raise it when the same inputs come to give another result.
@@ -47,12 +48,16 @@ class Stage(abc.ABC):
 
     @property
     def on_devices(self) -> bool:
-        """Whether it runs a model. If so every host runs it, and if not the leader alone."""
+        """Whether it runs a model. Every host runs such a stage; the leader runs the others."""
         return False
 
-    def settings(self) -> dict[str, Any]:
-        """What the result depends on besides parents and files."""
-        return keyed_values(self.config)
+    def settings(self, values: Values = keyed_values) -> dict[str, Any]:
+        """What the result depends on besides parents and files. `values` reads each config."""
+        return values(self.config)
+
+    def migrated(self, record: dict[str, Any]) -> dict[str, Any]:
+        """A stored stage.json of this kind of stage, with the meaning that it has today."""
+        return record
 
     def own_code(self) -> list[Code]:
         """The user's or a third party's code that it runs: its class's, and that of its fields."""
@@ -63,7 +68,7 @@ class Stage(abc.ABC):
         return list(flatten(self.config))
 
     def with_settings(self, settings: Mapping[str, Any]) -> Self:
-        """Passes over the paths that it lacks, and leaves its parents alone."""
+        """A copy with the settings applied, less those that it lacks. Its parents are unchanged."""
         config = override_known(self.config, settings)
         given = self.given.union(_set_by(settings, config)) if self.rule else self.given
         return dataclasses.replace(self, config=config, given=given)
@@ -103,7 +108,7 @@ def digest(value: Any) -> str:
 
 
 def code_behind(value: Any) -> list[Code]:
-    """Of a stage or a config, without its parents. Empty if all of it is sumlab's."""
+    """The user's code that a config or a stage runs, not counting the stage's parents."""
     return sorted({code for definition in _definitions(value) if (code := code_of(definition))})
 
 
@@ -120,7 +125,7 @@ def _definitions(value: Any) -> Iterator[Any]:
 def key_of(
     stage: Stage, identify_data: Callable[[Stage], Any], kept: Mapping[str, str] | None = None
 ) -> str:
-    """`kept` gives, for digests of edited code, the earlier ones that they stand for."""
+    """`kept` maps the digest of edited code to the earlier digest whose results still stand."""
     parents = {role: key_of(parent, identify_data, kept) for role, parent in stage.parents.items()}
     code = [
         [found, own.variant]
@@ -130,6 +135,46 @@ def key_of(
     return digest(
         [stage.kind, stage.version, stage.settings(), parents, identify_data(stage), *code]
     )
+
+
+def is_recorded_in(stage: Stage, record: dict[str, Any], kept: Mapping[str, str]) -> bool:
+    """Whether a stage.json of the same kind, version, data and parents describes this stage.
+
+    Its folder may be named by another key: a config may have gained a field since, and the first
+    release left defaults out of its keys.
+    """
+    record, own = stage.migrated(record), stage.own_code()
+    # The classes that one function makes share a name, so `kept` cannot tell them apart.
+    kept = {} if any(code.variant for code in own) else kept
+    ours, theirs = (
+        sorted(filter(None, (kept.get(found, found) for found in digests)))
+        for digests in ((code.digest for code in own), record.get("code", {}).values())
+    )
+    whole = stage.settings()
+    stored = _filled(record["settings"], record["config"], whole)
+    return (
+        ours == theirs and _holds(stored, stage.settings(unusual_values)) and _holds(whole, stored)
+    )
+
+
+def _filled(settings: Any, config: Any, wanted: Any) -> Any:
+    """The stored settings, with those of the wanted ones that only the stored config gives."""
+    if not all(isinstance(values, dict) for values in (settings, config, wanted)):
+        return settings
+    filled = dict(settings)
+    for name in wanted.keys() & config.keys():
+        if isinstance(config[name], dict):
+            filled[name] = _filled(settings.get(name, {}), config[name], wanted[name])
+        else:
+            filled.setdefault(name, config[name])
+    return filled
+
+
+def _holds(larger: Any, smaller: Any) -> bool:
+    """Whether every value of `smaller` is at the same path in `larger`."""
+    if not (isinstance(larger, dict) and isinstance(smaller, dict)):
+        return larger == smaller
+    return all(name in larger and _holds(larger[name], smaller[name]) for name in smaller)
 
 
 def planned_key(stage: Stage) -> str:
@@ -155,7 +200,10 @@ def paths_of(stage: Stage) -> set[str]:
 
 
 def configure(stage: StageT, settings: Mapping[str, Any]) -> StageT:
-    """Applies each setting to every stage of the lineage that has it. A narrowed one wins."""
+    """Applies each setting to every stage of the lineage that has it.
+
+    A path with a stage's name in front, such as `finetune.training.steps`, outranks the bare one.
+    """
     parents = {role: configure(parent, settings) for role, parent in stage.parents.items()}
     try:
         stage = stage.with_settings({**settings, **within(stage.name, settings)})

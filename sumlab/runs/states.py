@@ -1,4 +1,4 @@
-"""The state of a stage, from files alone. Nothing here writes, or waits for a lock."""
+"""The state of a stage, and why it last failed, from files alone. Nothing waits for a lock."""
 
 import os
 import sys
@@ -7,11 +7,14 @@ from typing import Literal
 
 from sumlab.base.formats import read_record, write_record
 
-# § Why a stage last failed. The record lies beside its job's log, if it had a job.
+State = Literal["planned", "queued", "running", "interrupted", "failed", "done"]
+
+COMPLETE = "complete.json"
+STAGE = "stage.json"
 
 
 def record_failure(root: Path, folder: str, cause: str) -> None:
-    write_record(_path(root, folder), {"cause": cause_of_failure})
+    write_record(_path(root, folder), {"cause": cause})
 
 
 def forget_failure(root: Path, folder: str) -> None:
@@ -24,13 +27,8 @@ def cause_of_failure(root: Path, folder: str) -> str | None:
 
 
 def _path(root: Path, folder: str) -> Path:
+    """It lies beside the log of the stage's job, if it had one."""
     return root / "jobs" / folder / "failure.json"
-
-
-State = Literal["planned", "queued", "running", "interrupted", "failed", "done"]
-
-COMPLETE = "complete.json"
-STAGE = "stage.json"
 
 
 def state_of(root: Path, name: str) -> State:

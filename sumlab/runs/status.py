@@ -1,4 +1,4 @@
-"""How far each stage has come, for `sumlab status`."""
+"""How far each stage has come, from logs that may still be growing: its state and its curves."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,10 +12,10 @@ from sumlab.runs import states
 from sumlab.runs.records import Record
 from sumlab.training.config import Phase, TrainingConfig
 
-# § Reads a training's log, which may still be growing.
-
 _POINTS_IN_ALL = 3000  # About 50 kB.
 _POINTS_IN_A_LINE = (8, 100)
+_RECENT_LINES = 5  # Of the log, from which the speed is taken.
+_FIGURES = ("step", "steps", "best_validation_loss", "best_step", "seconds_left", "seconds")
 
 
 def read_log(folder: Path) -> dict[str, list[dict[str, Any]]]:
@@ -52,10 +52,6 @@ def _thin(entries: list[dict[str, Any]], count: int) -> list[list[float]]:
     kept = {round(index * (len(entries) - 1) / (count - 1)) for index in range(count)}
     kept.add(min(range(len(entries)), key=lambda index: entries[index]["loss"]))
     return [[entries[index]["step"], round(entries[index]["loss"], 4)] for index in sorted(kept)]
-
-
-_RECENT_LINES = 5  # Of the log, from which the speed is taken.
-_FIGURES = ("step", "steps", "best_validation_loss", "best_step", "seconds_left", "seconds")
 
 
 def of_study(root: Path, plan: Record) -> Iterator[Record]:

@@ -27,7 +27,9 @@ from sumlab.runs.stage import (
 from sumlab.runs.train import Train
 from sumlab.systems.system import Baseline, find_named
 
-# § What a study is given, and what it yields.
+# Settings of how long, on how much and by which optimizer a system learns. They leave it the same
+# system, so they go into the table's notes and not into its labels.
+_EFFORT = ("training.", "vocab.max_examples", "vocab.flexible", "seed")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -42,13 +44,13 @@ class Cell:
     published: str | None = None  # The system in the published figures that this reproduces.
     x: tuple[str, float] | None = None  # An axis's label, and this cell's place on it in a plot.
     series: str = ""  # The line of that plot that it is on.
-    # Values worked out from `Setup.configured`. They have taken --set into account, so replace it.
+    # Values worked out from `Setup.configured`. They already reflect --set, so they outrank it.
     derived: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     notes: tuple[str, ...] = ()  # Sentences to print under the table, each once.
-    optional: bool = False  # Left out, with a note, if others' data is at hand and its own is not.
-    # Tested against its neighbours in ROUGE, and set against its cost and, if `timed`, its speed.
+    optional: bool = False  # Left out if its data is not local, while another optional cell's is.
+    # Whether the report ranks it by ROUGE, tests it against its neighbours, and plots its cost.
     ranked: bool = False
-    # Takes the place of `result`, with nothing `derived`, if its model is in the workdir already.
+    # Used in place of `result`, without the `derived` values, if its model is already trained.
     reusable: Score | None = None
 
 
@@ -83,6 +85,8 @@ class Setup:
 
 
 Study = Callable[[Setup], Iterator[Cell]]
+Point = tuple[tuple[str, str], ...]  # A value for each path of the grid.
+Cells = dict[tuple[str, str], Cell]  # By label and dataset.
 
 
 def evaluate(
@@ -124,90 +128,12 @@ def _parse_like(values: Sequence[Any], path: str, text: str) -> Any:
         raise InputError(f"{path} must be a number, got {text!r}.") from None
 
 
-# § Keeps a row's label true under the user's settings, in any study.
-# §
-# § Making a quantity larger or smaller leaves a system what it is. Throwing a switch, making another
-# § choice, or taking a quantity to or from zero or none may not, so the label has to say it.
-
-# How long, on how much and by which optimizer a system learns. The table's notes give these.
-_EFFORT = ("training.", "vocab.max_examples", "vocab.flexible", "seed")
-
-
-class _Change(NamedTuple):
-    stage: str
-    path: str
-    own: Any
-    given: Any
-
-
-def amendments(label: str, own: Score, given: Score, settings: Mapping[str, Any]) -> list[str]:
-    """The paths of `settings` that make `given` another system than `own`, which `label` names.
-
-    A setting that switches off the very thing that the label names is refused.
-    """
-    found = []
-    for change in _changes(own, given):
-        flags = [flag for flag in settings if _sets(flag, change)]
-        switched_off = change.own is True and change.given is False
-        if flags and switched_off and _names(label, change.path.rpartition(".")[2]):
-            raise InputError(
-                f"The row {label!r} stands for {change.path}=True, which {flags[0]} would "
-                "override. Drop that setting, or narrow it to another stage."
-            )
-        if _is_of_kind(change) or _names(label, change.own):
-            found += flags
-    return [flag for flag in settings if flag in found]
-
-
-def _changes(own: Score, given: Score) -> Iterator[_Change]:
-    for stage, other in zip(lineage(own), lineage(given), strict=True):
-        if (before := _system(stage)) and (after := _system(other)) and before != after:
-            values = flatten(after)
-            for path, value in flatten(before).items():
-                if values.get(path, value) != value and _shapes_result(before, path):
-                    yield _Change(stage.name, path, value, values[path])
-
-
-def _shapes_result(config: Config, path: str) -> bool:
-    *sections, name = path.split(".")
-    fields = dataclasses.fields(functools.reduce(getattr, sections, config))
-    return next(field for field in fields if field.name == name).metadata.get("keyed", True)
-
-
-def _system(stage: Stage) -> Config | None:
-    """Which rows are scored, and how, is no part of it."""
-    if isinstance(stage, Predict):
-        return stage.model if isinstance(stage.model, Baseline) else None
-    return None if isinstance(stage, Score) else stage.config
-
-
-def _sets(flag: str, change: _Change) -> bool:
-    spellings = (change.path, f"{change.stage}.{change.path}")
-    if flag.rpartition(".")[2] == "preset":
-        return any(spelling.startswith(flag.removesuffix("preset")) for spelling in spellings)
-    return flag in spellings
-
-
-def _is_of_kind(change: _Change) -> bool:
-    if any(path.startswith(_EFFORT) for path in (change.path, f"{change.stage}.{change.path}")):
-        return False
-    return not all(type(value) in (int, float) and value for value in (change.own, change.given))
-
-
-def _names(label: str, value: Any) -> bool:
-    word = f"{value:g}" if isinstance(value, float) else str(value)
-    return bool(word and re.search(rf"(?<![\w.]){re.escape(word)}(?![\w.])", label, re.IGNORECASE))
-
-
-Point = tuple[tuple[str, str], ...]  # A value for each path of the grid.
-Cells = dict[tuple[str, str], Cell]  # By label and dataset.
-
-
 def plan(study: Study, setup: Setup) -> list[Cell]:
     """The study's cells at every point of the grid and every seed. Reads no data."""
     _check_flags(setup)
     setup.applied = {}
-    # To learn which paths it sweeps itself. The settings may cure an error, or else it recurs.
+    # A first pass learns which paths the study sweeps. An error here is ignored, since the settings
+    # may cure it; if they do not, it is raised below.
     with contextlib.suppress(InputError):
         list(study(setup))
     settings = {k: v for k, v in setup.settings.items() if k not in setup.swept_paths}
@@ -300,15 +226,6 @@ def _result(cell: Cell, settings: Mapping[str, Any], seed: int, setup: Setup) ->
     return result
 
 
-def _amendments(cell: Cell, result: Score, settings: Mapping[str, Any]) -> list[str]:
-    if not settings:
-        return []
-    own = cell.result
-    with contextlib.suppress(InputError):  # The row's values may hold only with the settings.
-        own = configure(own, cell.swept)
-    return amendments(cell.system, own, result, settings)
-
-
 def _reusable(cell: Cell, settings: Mapping[str, Any], seed: int, setup: Setup) -> Score | None:
     if cell.reusable is None:
         return None
@@ -346,3 +263,76 @@ def _repeated(cells: list[Cell], setup: Setup) -> list[Cell]:
         if name not in known:
             raise unknown("row", name, known)
     return [cell for cell in cells if cell.seed == setup.seeds[0] or names(cell) & {*setup.repeat}]
+
+
+class _Change(NamedTuple):
+    stage: str
+    path: str
+    own: Any
+    given: Any
+
+
+def _amendments(cell: Cell, given: Score, settings: Mapping[str, Any]) -> list[str]:
+    """The paths of `settings` that make `given` another system than the one that `cell` labels.
+
+    Making a quantity larger or smaller leaves a system what it is. Throwing a switch, making
+    another choice, or taking a quantity to or from zero may not, so the label has to say it.
+    A setting that switches off the very thing that the label names is refused.
+    """
+    if not settings:
+        return []
+    label, own = cell.system, cell.result
+    with contextlib.suppress(InputError):  # The row's values may hold only with the settings.
+        own = configure(own, cell.swept)
+    found = []
+    for change in _changes(own, given):
+        flags = [flag for flag in settings if _sets(flag, change)]
+        switched_off = change.own is True and change.given is False
+        if flags and switched_off and _names(label, change.path.rpartition(".")[2]):
+            raise InputError(
+                f"The row {label!r} stands for {change.path}=True, which {flags[0]} would "
+                "override. Drop that setting, or narrow it to another stage."
+            )
+        if _is_of_kind(change) or _names(label, change.own):
+            found += flags
+    return [flag for flag in settings if flag in found]
+
+
+def _changes(own: Score, given: Score) -> Iterator[_Change]:
+    for stage, other in zip(lineage(own), lineage(given), strict=True):
+        if (before := _system(stage)) and (after := _system(other)) and before != after:
+            values = flatten(after)
+            for path, value in flatten(before).items():
+                if values.get(path, value) != value and _shapes_result(before, path):
+                    yield _Change(stage.name, path, value, values[path])
+
+
+def _shapes_result(config: Config, path: str) -> bool:
+    *sections, name = path.split(".")
+    fields = dataclasses.fields(functools.reduce(getattr, sections, config))
+    return next(field for field in fields if field.name == name).metadata.get("keyed", True)
+
+
+def _system(stage: Stage) -> Config | None:
+    """The config that a stage adds to the system. Choosing and scoring rows adds none."""
+    if isinstance(stage, Predict):
+        return stage.model if isinstance(stage.model, Baseline) else None
+    return None if isinstance(stage, Score) else stage.config
+
+
+def _sets(flag: str, change: _Change) -> bool:
+    spellings = (change.path, f"{change.stage}.{change.path}")
+    if flag.rpartition(".")[2] == "preset":
+        return any(spelling.startswith(flag.removesuffix("preset")) for spelling in spellings)
+    return flag in spellings
+
+
+def _is_of_kind(change: _Change) -> bool:
+    if any(path.startswith(_EFFORT) for path in (change.path, f"{change.stage}.{change.path}")):
+        return False
+    return not all(type(value) in (int, float) and value for value in (change.own, change.given))
+
+
+def _names(label: str, value: Any) -> bool:
+    word = f"{value:g}" if isinstance(value, float) else str(value)
+    return bool(word and re.search(rf"(?<![\w.]){re.escape(word)}(?![\w.])", label, re.IGNORECASE))

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from sumlab.base.config import flatten, override
+from sumlab.base.config import flatten, keyed_values, override
 from sumlab.base.errors import InputError
 from sumlab.base.formats import read_record
 from sumlab.data.dataset import training_split, validation_split
 from sumlab.data.derived import is_generated
 from sumlab.decoding.config import SearchConfig
 from sumlab.runs.documents import Reading
-from sumlab.runs.stage import digest
+from sumlab.runs.stage import Values, digest
 from sumlab.runs.vocab import Vocab
 from sumlab.runs.workspace import Workspace
 from sumlab.systems.models import (
@@ -31,7 +31,7 @@ from sumlab.training.seen import SEEN
 
 RESULT = "training.json"
 HELD_OUT = "held_out.json"  # The rows that stood in for a validation split, if any did.
-# What a model has been trained to expect, as against a taste in summaries such as their length.
+# The settings that a model has been trained to expect, so that training it further keeps them.
 _INHERITED = ("keep_source_end", "search.keep_source_end", "search.first_token")
 _LENGTHS = ("search.min_length", "search.max_length")
 
@@ -40,8 +40,9 @@ _LENGTHS = ("search.min_length", "search.max_length")
 class Train(Reading):
     """Starts from a vocabulary, or from a model, which brings its own. The optimizer is fresh.
 
-    A subclass gives a system its parts, as fields of their names. The first can stand in for the
-    vocabulary, and a model to start from brings those that are not given.
+    For a system with parts, a subclass adds a field for each, which holds the stage that makes it.
+    The first part's tokenizer serves if there is no `vocab`. Parts that no field gives are taken
+    from the model `init`.
     """
 
     kind: ClassVar[str] = "train"
@@ -63,16 +64,21 @@ class Train(Reading):
     def learns(self) -> bool:
         return True
 
-    def settings(self) -> dict[str, Any]:
-        found = {"system": f"{name_of(self.config)}@{self.config.version}", **super().settings()}
-        training = self.config.training
-        # Though it is the default: in a stored key that lacks it, they were the first rows.
-        if training.max_examples and training.random_examples and not is_generated(self.data):
-            found["training"] = found.get("training", {}) | {"random_examples": True}
-        return found
+    def settings(self, values: Values = keyed_values) -> dict[str, Any]:
+        return {"system": f"{name_of(self.config)}@{self.config.version}", **values(self.config)}
+
+    def migrated(self, record: dict[str, Any]) -> dict[str, Any]:
+        """The first release's default was to train on the first rows, where a limit applied.
+
+        Where none did, or the rows are generated, a random sample is the same rows.
+        """
+        training = dict(record["config"]["training"])
+        if not training["max_examples"] or is_generated(self.data):
+            training.pop("random_examples", None)
+        return record | {"config": record["config"] | {"training": training}}
 
     def with_settings(self, settings: Mapping[str, Any]) -> Self:
-        """A search length that the data will set makes way for the other, if that is given."""
+        """If only one of the search's length limits is given, the other moves out of its way."""
         given = [path for path in _LENGTHS if path in settings or path in self.given]
         if not (self.rule and isinstance(self.config.search, SearchConfig) and len(given) == 1):
             return super().with_settings(settings)
@@ -119,11 +125,11 @@ class Train(Reading):
         return found
 
     def cost(self, vocab_size: int, source_length: int, target_length: int) -> Cost | None:
-        """The system's own, unless that depends on its parts."""
+        """The system's cost. A subclass overrides this where the cost depends on the parts."""
         return self.config.cost(vocab_size, source_length, target_length)
 
     def frozen_cost(self) -> Cost | None:
-        """Of a network that this stage does not train, and that reads each example once."""
+        """The cost of a network that this stage does not train, which reads each example once."""
         return None
 
     def source_folder(self, workspace: Workspace) -> Path:

@@ -1,5 +1,6 @@
 """A workdir: runs each stage once, in a folder named by its key."""
 
+import collections
 import contextlib
 import dataclasses
 import datetime
@@ -28,89 +29,20 @@ from sumlab.data.dataset import Dataset
 from sumlab.data.options import ReadOptions, data_folder
 from sumlab.data.seeded_split import PREFIX
 from sumlab.data.sources import named_datasets, open_dataset, open_derived
-from sumlab.runs.stage import Stage, digest, key_of
+from sumlab.runs.stage import Stage, digest, is_recorded_in, key_of
 from sumlab.runs.states import COMPLETE, STAGE
 from sumlab.runtime import compilation, hosts
 
 logger = logging.getLogger(__name__)
 
-# § Deleting a stage's folder, and what killed processes leave. The caller holds its lock.
-
-_DISCARDED = ".discarded-"
-
-
-def discard(folder: Path, first: str) -> None:
-    """Deletes the folder, starting with the file `first`.
-
-    A mark outlives any interruption, so that no half of a stage is resumed. Renaming the folder
-    would do that too, but not on a mounted bucket, which moves files one by one.
-    """
-    _mark(folder).touch()
-    if folder.exists():
-        (folder / first).unlink(missing_ok=True)
-        shutil.rmtree(folder)
-    _mark(folder).unlink()
-
-
-def is_half_discarded(folder: Path) -> bool:
-    return _mark(folder).exists()
-
-
-def sweep(folder: Path) -> None:
-    for path in list(folder.rglob(f"{PARTIAL}*")):
-        if path.is_file():
-            path.unlink()
-    for path in folder.parent.glob(f"{_DISCARDED}*"):
-        if path.is_dir():  # Older workdirs have whole stages under this name.
-            shutil.rmtree(path, ignore_errors=True)
-
-
-def _mark(folder: Path) -> Path:
-    return folder.with_name(_DISCARDED + folder.name)
-
-
-# § Which code, and which libraries, made a result.
-
-_LIBRARIES = ("sumlab", "jax", "flax", "optax", "numpy", "sentencepiece", "sentencex")
-
-
-def provenance() -> dict[str, Any]:
-    return {
-        "code": code_version(),
-        "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        "python": platform.python_version(),
-        "platform": platform.platform(),
-        "libraries": {name: metadata.version(name) for name in _LIBRARIES},
-    }
-
-
-@functools.cache
-def code_version() -> str:
-    """The commit, with a hash of any edits since; failing that, the release number."""
-    root = Path(__file__).parents[2]
-    # Only in our own checkout: an installed copy may lie inside its user's repository.
-    if (root / ".git").exists() and (commit := _git(root, "rev-parse", "HEAD")):
-        edits = _git(root, "diff", "HEAD", "--", "*.py")
-        suffix = f"+{hashlib.sha256(edits).hexdigest()[:8]}" if edits else ""
-        return commit.decode()[:12] + suffix
-    distribution = metadata.distribution("sumlab")
-    origin = json.loads(distribution.read_text("direct_url.json") or "{}")
-    return origin.get("vcs_info", {}).get("commit_id", "")[:12] or distribution.version
-
-
-def _git(root: Path, *arguments: str) -> bytes:
-    try:
-        return subprocess.run(["git", *arguments], cwd=root, capture_output=True, check=True).stdout
-    except (OSError, subprocess.CalledProcessError):
-        return b""
-
-
 CODE = "code.json"  # See edits.py.
+_DISCARDED = ".discarded-"
+_LIBRARIES = ("sumlab", "jax", "flax", "optax", "numpy", "sentencepiece", "sentencex")
 _VISIBLE_SECONDS = 90  # NFS may remember for a minute that a file was absent.
 
 
 class Workspace:
-    """With `force`, whatever was complete before is made again, once."""
+    """Opens a workdir and its data. With `force`, each stage that is needed is made anew once."""
 
     def __init__(
         self,
@@ -131,7 +63,7 @@ class Workspace:
 
     @functools.cached_property
     def kept(self) -> dict[str, str]:
-        """For digests of edited code, the earlier ones whose results the user has let stand."""
+        """Maps the digest of edited code to the earlier digest whose results the user has kept."""
         return read_code(self.root)["kept"]
 
     def dataset(self, spec: str) -> Dataset:
@@ -172,7 +104,15 @@ class Workspace:
         return key_of(stage, lambda member: member.fingerprints(self), self.kept)
 
     def folder(self, stage: Stage) -> Path:
-        return self.root / "stages" / f"{stage.kind}-{self.key(stage)}"
+        """It is named by the key, unless the same stage is stored under an earlier one."""
+        folder = self.root / "stages" / f"{stage.kind}-{self.key(stage)}"
+        if not self._stored or (folder / STAGE).exists():
+            return folder
+        parents = {role: self.folder(parent).name for role, parent in stage.parents.items()}
+        facts = [stage.kind, stage.version, stage.fingerprints(self), parents]
+        alike = self._stored.get(digest(facts), ())
+        same = (path for path, record in alike if is_recorded_in(stage, record, self.kept))
+        return next(same, folder)
 
     def has(self, stage: Stage) -> bool:
         return (self.folder(stage) / COMPLETE).exists()
@@ -233,8 +173,21 @@ class Workspace:
         """Differs each time that a folder is completed."""
         return read_record(folder / COMPLETE)["run"]
 
+    @functools.cached_property
+    def _stored(self) -> dict[str, list[tuple[Path, dict[str, Any]]]]:
+        """The stages that were there at the start, by their kind, version, data and parents."""
+        stored = collections.defaultdict(list)
+        for path in sorted(self.root.glob(f"stages/*/{STAGE}")):
+            # A record that is damaged, or being discarded, must not stop the other stages.
+            with contextlib.suppress(InputError, KeyError):
+                record = read_record(path)
+                parents = {role: parent["folder"] for role, parent in record["parents"].items()}
+                facts = [record["kind"], record["version"], record["fingerprints"], parents]
+                stored[digest(facts)].append((path.parent, record))
+        return stored
+
     def _open(self, spec: str) -> Dataset:
-        """Data made of other data opens that here, with its options, unless it has its own."""
+        """A dataset such as `mix:` opens its members here, so that they get their options."""
         if spec not in self._options and (derived := open_derived(spec, self.source)):
             return derived
         return open_dataset(spec, self._data_dir, self._options.get(spec))
@@ -243,18 +196,18 @@ class Workspace:
         self, folder: Path, make: Callable[[Path], None], outdated: Callable[[Path], bool]
     ) -> None:
         def is_stale() -> bool:
-            return self.force or is_half_discarded(folder) or outdated(folder)
+            return self.force or _discard_mark(folder).exists() or outdated(folder)
 
         def claim() -> bool:
             if not is_stale() and (folder / COMPLETE).exists():
                 return False
             held.enter_context(_lock(folder))
             if is_stale():  # Look again inside: another process may just have made it.
-                discard(folder, first=COMPLETE)
+                _discard(folder)
             if (folder / COMPLETE).exists():
                 return False
             folder.mkdir(exist_ok=True)
-            sweep(folder)
+            _sweep(folder)
             return True
 
         with contextlib.ExitStack() as held:
@@ -263,10 +216,10 @@ class Workspace:
                 make(folder)
                 hosts.barrier(f"the end of {folder.name}")
                 facts = {"run": uuid.uuid4().hex, "seconds": round(time.monotonic() - started, 1)}
-                hosts.from_leader(lambda: write_record(folder / COMPLETE, facts | provenance()))
+                hosts.from_leader(lambda: write_record(folder / COMPLETE, facts | _provenance()))
 
     def _await(self, folder: Path, run: str) -> None:
-        """Until this host sees what the leader has completed."""
+        """Waits until this host can see the folder as the leader completed it."""
         deadline = time.monotonic() + _VISIBLE_SECONDS
         while not (
             hosts.is_leader() or ((folder / COMPLETE).exists() and self.run_id(folder) == run)
@@ -319,3 +272,61 @@ def _lock(folder: Path) -> filelock.AcquireReturnProxy:
     except filelock.Timeout:
         logger.info("Waiting for another process that is writing %s", folder)
         return lock.acquire()
+
+
+def _discard(folder: Path) -> None:
+    """Deletes a stage's folder. The caller holds its lock.
+
+    A mark beside the folder outlives any interruption, so that half a stage is never resumed.
+    Renaming the folder would do that too, but not on a mounted bucket, which moves files singly.
+    """
+    _discard_mark(folder).touch()
+    if folder.exists():
+        (folder / COMPLETE).unlink(missing_ok=True)
+        shutil.rmtree(folder)
+    _discard_mark(folder).unlink()
+
+
+def _discard_mark(folder: Path) -> Path:
+    return folder.with_name(_DISCARDED + folder.name)
+
+
+def _sweep(folder: Path) -> None:
+    """Deletes the temporary files that killed processes left."""
+    for path in list(folder.rglob(f"{PARTIAL}*")):
+        if path.is_file():
+            path.unlink()
+    for path in folder.parent.glob(f"{_DISCARDED}*"):
+        if path.is_dir():  # Older workdirs have whole stages under this name.
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def _provenance() -> dict[str, Any]:
+    return {
+        "code": code_version(),
+        "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+        "libraries": {name: metadata.version(name) for name in _LIBRARIES},
+    }
+
+
+@functools.cache
+def code_version() -> str:
+    """The commit, with a hash of any edits since; failing that, the release number."""
+    root = Path(__file__).parents[2]
+    # Only in our own checkout: an installed copy may lie inside its user's repository.
+    if (root / ".git").exists() and (commit := _git(root, "rev-parse", "HEAD")):
+        edits = _git(root, "diff", "HEAD", "--", "*.py")
+        suffix = f"+{hashlib.sha256(edits).hexdigest()[:8]}" if edits else ""
+        return commit.decode()[:12] + suffix
+    distribution = metadata.distribution("sumlab")
+    origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+    return origin.get("vcs_info", {}).get("commit_id", "")[:12] or distribution.version
+
+
+def _git(root: Path, *arguments: str) -> bytes:
+    try:
+        return subprocess.run(["git", *arguments], cwd=root, capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        return b""

@@ -1,16 +1,18 @@
-"""Refuses a network or a search that the machine cannot hold, before any of it is allocated."""
+"""What a system is: a config that says how to build it, and what that costs. It imports no JAX.
+
+Systems are found through the `sumlab.systems` entry points.
+"""
 
 import abc
 import dataclasses
-import functools
 import string
-from importlib import metadata
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import psutil
 
+from sumlab.base import plugins
 from sumlab.base.config import UNKEYED, Config, LayoutKind
-from sumlab.base.errors import InputError, unknown
+from sumlab.base.errors import InputError
 from sumlab.decoding.config import SearchConfig
 from sumlab.decoding.summarizer import Summarizer
 from sumlab.runtime import hosts
@@ -20,9 +22,9 @@ from sumlab.training.config import TrainingConfig
 if TYPE_CHECKING:
     from sumlab.training.task import Task
 
-# § Systems are configs, found through the `sumlab.systems` entry points. They import no JAX.
-
-_GROUP = "sumlab.systems"
+_BYTES = {"float32": 4, "bfloat16": 2}
+# A system's `cost` counts arrays that fused kernels never store, so only this share is certain.
+_CERTAIN = 0.5
 
 
 class Cost(NamedTuple):
@@ -103,13 +105,11 @@ class Trainable(System):
 
 
 def system_names() -> list[str]:
-    return sorted(metadata.entry_points(group=_GROUP).names)
+    return plugins.names("systems")
 
 
 def find_system(name: str) -> type[Baseline] | type[Trainable]:
-    if name not in system_names():
-        raise unknown("system", name, system_names())
-    return metadata.entry_points(group=_GROUP)[name].load()
+    return plugins.load("systems", name)
 
 
 def find_named(name: str) -> tuple[type[Baseline] | type[Trainable], dict[str, str]] | None:
@@ -127,23 +127,17 @@ def find_named(name: str) -> tuple[type[Baseline] | type[Trainable], dict[str, s
 
 def name_of(system: System) -> str:
     """The entry point's name, which stored models use in place of a class's path."""
-    return _name_of_class(type(system))
-
-
-@functools.cache  # Every stage's key asks, and listing the entry points reads every package.
-def _name_of_class(kind: type) -> str:
-    for entry in metadata.entry_points(group=_GROUP):
+    kind = type(system)
+    for entry in plugins.entries("systems").values():
         if entry.attr == kind.__name__ and entry.load() is kind:
             return entry.name
-    raise InputError(f"{kind.__name__} is not registered; add it to the {_GROUP} entry points.")
-
-
-_BYTES = {"float32": 4, "bfloat16": 2}
-# A system's `cost` counts arrays that fused kernels never store, so only this share is certain.
-_CERTAIN = 0.5
+    raise InputError(
+        f"{kind.__name__} is not registered; add it to the sumlab.systems entry points."
+    )
 
 
 def check_training(system: Trainable, vocab_size: int = 0) -> None:
+    """Refuses a training that the machine cannot hold, before any of it is allocated."""
     config = system.training
     if cost := system.cost(vocab_size, config.source_length, config.target_length):
         _check(2 * 4 * cost.parameters, "The model and its gradients need", "Lower its sizes.")

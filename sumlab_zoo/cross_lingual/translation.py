@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-from sumlab.base.config import UNKEYED, Config
+from sumlab.base.config import UNKEYED, Config, keyed_values
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.base.files import hash_files, user_path
@@ -23,6 +23,7 @@ from sumlab.data.seeded_split import SeededSplit
 from sumlab.decoding.resume import open_journal
 from sumlab.decoding.summarizer import Summarizer, Summary
 from sumlab.runs.documents import Documents, in_step
+from sumlab.runs.stage import Values
 from sumlab.runs.workspace import Workspace
 from sumlab.runtime.progress import track
 from sumlab.text.sentences import split_sentences
@@ -197,9 +198,9 @@ class Translate(Documents):
     name: str = "translation"
     config: TranslateConfig
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self, values: Values = keyed_values) -> dict[str, Any]:
         column = self.config.translate.column
-        return super().settings() | ({"translate": {"column": column}} if column else {})
+        return super().settings(values) | ({"translate": {"column": column}} if column else {})
 
     def fingerprints(self, workspace: Workspace) -> dict[str, str]:
         found = super().fingerprints(workspace)

@@ -4,9 +4,11 @@ import dataclasses
 from pathlib import Path
 from typing import Any, ClassVar
 
+from sumlab.base.config import keyed_values
 from sumlab.base.errors import InputError
 from sumlab.data.dataset import training_split
 from sumlab.runs.documents import Reading
+from sumlab.runs.stage import Values
 from sumlab.runs.train import Train
 from sumlab.runs.workspace import Workspace
 from sumlab.text.subwords import SHIFT
@@ -28,9 +30,11 @@ class EncoderStage(Reading):
     def learns(self) -> bool:
         return not self.config.name
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self, values: Values = keyed_values) -> dict[str, Any]:
         unused = ("dim", "heads", "vocab") if self.config.name else ()
-        return {name: value for name, value in super().settings().items() if name not in unused}
+        return {
+            name: value for name, value in super().settings(values).items() if name not in unused
+        }
 
     def check(self) -> None:
         if not self.config.name and self.config.vocab.kind == "word":

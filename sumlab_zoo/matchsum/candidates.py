@@ -8,10 +8,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from sumlab.base.config import keyed_values
 from sumlab.base.example import Example
 from sumlab.base.formats import read_record, write_record
 from sumlab.metrics import rouge_counting
 from sumlab.runs.score import SCORES, Score
+from sumlab.runs.stage import Values
 from sumlab.runs.workspace import Workspace
 from sumlab_zoo.baselines import SentencePicker
 from sumlab_zoo.matchsum.config import CandidateConfig
@@ -95,8 +97,8 @@ class LevelOracle(SentencePicker):
 class RankedScore(Score):
     """Scores a `LevelOracle`, and adds the distribution of z and the gap."""
 
-    def settings(self) -> dict[str, Any]:
-        return super().settings() | {"ranks": True}
+    def settings(self, values: Values = keyed_values) -> dict[str, Any]:
+        return super().settings(values) | {"ranks": True}
 
     def run(self, folder: Path, workspace: Workspace) -> None:
         super().run(folder, workspace)

@@ -7,9 +7,16 @@ from hypothesis import strategies as st
 
 from pegasus_gsg.system import PegasusSystem
 from pgen_jax.config import CoverageConfig, PointerGeneratorSystem
-from sumlab.base.config import flatten, from_dict, keyed_values, override, override_known
+from sumlab.base.config import (
+    flatten,
+    from_dict,
+    keyed_values,
+    override,
+    override_known,
+    unusual_values,
+)
 from sumlab.base.errors import InputError
-from sumlab.training.config import OptimizerConfig
+from sumlab.training.config import OptimizerConfig, TrainingConfig
 
 SYSTEM = PointerGeneratorSystem()
 
@@ -85,19 +92,19 @@ def test_a_bad_value_is_named(path, text, message):
         override(SYSTEM, {path: text})
 
 
-def test_keyed_values_leave_out_defaults_and_what_cannot_change_a_result():
+def test_unusual_values_leave_out_defaults_and_what_cannot_change_a_result():
     harmless = {"training.log_every": 1, "training.sample_examples": 4, "search.beam_size": 9}
-    assert keyed_values(override(SYSTEM, harmless)) == keyed_values(SYSTEM)
-    assert keyed_values(OptimizerConfig(kind="adam", warmup_steps=3)) == {"warmup_steps": 3}
+    assert unusual_values(override(SYSTEM, harmless)) == unusual_values(SYSTEM)
+    assert unusual_values(OptimizerConfig(kind="adam", warmup_steps=3)) == {"warmup_steps": 3}
 
 
 def test_a_section_that_is_on_with_its_defaults_is_keyed():
     on = override(PegasusSystem(), {"gaps": True})
-    assert keyed_values(on) != keyed_values(PegasusSystem())
+    assert unusual_values(on) != unusual_values(PegasusSystem())
 
 
 def test_a_whole_number_and_its_float_share_a_key():
-    assert json.dumps(keyed_values(OptimizerConfig(learning_rate=1))) == '{"learning_rate": 1.0}'
+    assert json.dumps(unusual_values(OptimizerConfig(learning_rate=1))) == '{"learning_rate": 1.0}'
 
 
 @settings(derandomize=True, max_examples=30, deadline=None)
@@ -123,3 +130,9 @@ def test_stored_configs_may_lack_a_field_but_not_have_an_unknown_one():
     assert from_dict(OptimizerConfig, {"kind": "adagrad"}) == OptimizerConfig(kind="adagrad")
     with pytest.raises(InputError, match=r"'momentum'.*upgrade"):
         from_dict(OptimizerConfig, {"momentum": 0.9})
+
+
+def test_keyed_values_hold_the_defaults_too_and_not_what_cannot_change_a_result():
+    values = keyed_values(TrainingConfig(log_every=1))
+    assert (values["steps"], values["optimizer"]["kind"]) == (1000, "adam")
+    assert "log_every" not in values

@@ -1,16 +1,23 @@
 """What changes a stage's key, and what does not. Nothing here trains."""
 
 import dataclasses
+import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 from experiments.recipes import pegasus
 from experiments.recipes.pointer_generator import pointer
+from pegasus_gsg.system import PegasusSystem
+from pgen_jax.config import PointerGeneratorSystem
+from sumlab.base.config import from_dict, override
 from sumlab.base.errors import InputError
+from sumlab.base.formats import write_record
 from sumlab.runs.predict import PredictConfig
 from sumlab.runs.stage import configure, lineage
 from sumlab.runs.study import evaluate
+from sumlab.runs.train import Train
 from sumlab.runs.vocab import Vocab
 from sumlab.runs.workspace import Workspace
 from sumlab.systems import models
@@ -18,6 +25,8 @@ from sumlab.text.vocab import VocabConfig, load_tokenizer
 from sumlab_zoo.baselines import Lead
 
 STAGES = ["vocab", "pretrain", "finetune", "predict", "score"]
+# Folders and their stage.json, as the first release wrote them for the stages of `training`.
+RELEASED = json.loads((Path(__file__).parents[2] / "stored/v1/stages.json").read_bytes())
 
 
 @pytest.fixture
@@ -120,3 +129,86 @@ def test_a_vocabulary_from_a_file_has_its_words_and_is_keyed_by_its_content(tmp_
     assert load_tokenizer(workspace.complete(first)).words[4:] == ("yak", "owl")
     assert workspace.key(stage("moved", "yak 9\nowl 5\nemu 1\n")) == workspace.key(first)
     assert workspace.key(stage("other", "yak 9\n")) != workspace.key(first)
+
+
+@pytest.fixture
+def training(tmp_path):
+    """Makes a Train stage. The first release's stages are in `tmp_path`."""
+    data = tmp_path / "train.jsonl"
+    data.write_text(json.dumps({"document": "Cats sleep.", "summary": "Cats."}))
+    for folder, record in RELEASED.items():
+        write_record(tmp_path / "stages" / folder / "stage.json", record)
+
+    def make(system, settings, size=9):
+        vocab = Vocab(config=VocabConfig(size=size), data=str(data))
+        return Train(config=override(system, settings), data=str(data), vocab=vocab)
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("system", "settings", "position"),
+    [
+        (PointerGeneratorSystem(), {"training.steps": 7}, 1),
+        (PointerGeneratorSystem(), {"training.steps": 7, "training.log_every": 1}, 1),
+        (PegasusSystem(), {"training.steps": 7}, 2),
+        (
+            PointerGeneratorSystem(),
+            {"training.max_examples": 5, "training.random_examples": False},
+            3,
+        ),
+    ],
+)
+def test_a_released_stage_is_found_in_its_own_folder(
+    training, tmp_path, system, settings, position
+):
+    assert Workspace(tmp_path).folder(training(system, settings)).name == list(RELEASED)[position]
+
+
+@pytest.mark.parametrize(
+    ("system", "settings", "size"),
+    [
+        (PointerGeneratorSystem(), {}, 9),
+        (PointerGeneratorSystem(), {"training.steps": 7}, 10),
+        (PointerGeneratorSystem(), {"training.steps": 7, "training.seed": 1}, 9),
+        (PointerGeneratorSystem(), {"training.steps": 7, "model.coverage": True}, 9),
+        (PointerGeneratorSystem(), {"training.max_examples": 5}, 9),  # It took the first rows.
+        (PegasusSystem(), {"training.steps": 7, "model.rotary": True}, 9),  # A newer field.
+        (PegasusSystem(), {"training.steps": 7, "gaps": True}, 9),
+    ],
+)
+def test_no_other_stage_is_taken_for_a_released_one(training, tmp_path, system, settings, size):
+    assert Workspace(tmp_path).folder(training(system, settings, size)).name not in RELEASED
+
+
+def test_a_changed_default_gets_no_stale_stage(training, tmp_path, monkeypatch):
+    stage = training(PointerGeneratorSystem(), {"training.steps": 7, "model.hidden_dim": 64})
+    key = Workspace(tmp_path).key(stage)
+    monkeypatch.setattr(stage.config.model.__dataclass_fields__["hidden_dim"], "default", 64)
+    assert Workspace(tmp_path).key(stage) == key
+    assert Workspace(tmp_path).folder(stage).name not in RELEASED
+
+
+def test_a_newer_fields_former_default_is_what_stored_records_had(training, tmp_path, monkeypatch):
+    model = PegasusSystem().model
+    field = model.__dataclass_fields__["rotary"]
+    monkeypatch.setattr(field, "default", True)
+    monkeypatch.setattr(field, "metadata", {"formerly": False})
+    stages = [
+        training(PegasusSystem(), {"training.steps": 7, "model.rotary": on}) for on in (False, True)
+    ]
+    assert [Workspace(tmp_path).folder(stage).name in RELEASED for stage in stages] == [True, False]
+    assert from_dict(type(model), {}).rotary is False
+
+
+def test_a_damaged_record_hides_no_other(training, tmp_path):
+    (tmp_path / "stages" / list(RELEASED)[2] / "stage.json").write_text("{")
+    stage = training(PointerGeneratorSystem(), {"training.steps": 7})
+    assert Workspace(tmp_path).folder(stage).name == list(RELEASED)[1]
+
+
+def test_a_vocabulary_that_took_clauses_for_words_is_not_reused(tmp_path):
+    path = tmp_path / "train.jsonl"
+    path.write_text(json.dumps({"document": "猫在睡觉，狗在叫。", "summary": "猫。"}))
+    vocab = Vocab(config=VocabConfig(), data=str(path))
+    assert vocab.fingerprints(Workspace(tmp_path)).keys() == {"train", "tokens"}

@@ -30,7 +30,8 @@ def test_a_folder_records_its_config_data_and_code(tmp_path, news):
     folder = workspace.complete(stage)
     assert folder == tmp_path / "stages" / f"vocab-{workspace.key(stage)}"
     record = read_record(folder / "stage.json")
-    assert (record["settings"], record["config"]["kind"]) == ({"size": 20}, "word")
+    assert record["settings"] | {"file": None} == record["config"]  # The file is keyed by content.
+    assert (record["settings"]["size"], record["settings"]["kind"]) == (20, "word")
     assert record["fingerprints"] == {"train": workspace.dataset(str(news)).fingerprint("train")}
     assert read_record(folder / "complete.json")["code"] == code_version()
 
