@@ -1,4 +1,4 @@
-"""TextRank for sentences (Mihalcea and Tarau 2004)."""
+"""The systems that pick whole sentences without training: lead, random and TextRank."""
 
 import abc
 import dataclasses
@@ -16,9 +16,9 @@ from sumlab.text.rouge_tokens import unicode_tokens
 from sumlab.text.sentences import split_sentences
 from sumlab.text.words import WORD, tokenize
 
-# § What the baselines that pick whole sentences share.
-
 _PUNCTUATION = regex.compile(r"[\p{P}\p{S}]")
+
+_DAMPING = 0.85
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -62,23 +62,6 @@ class SentencePicker(Baseline, Summarizer):
         )
 
 
-def cut_to_words(sentences: Iterable[str], budget: int) -> Iterator[str]:
-    for sentence in sentences:
-        ends = [word.end() for word in WORD.finditer(sentence)][:budget]
-        if not ends:
-            return
-        yield sentence[: ends[-1]]
-        budget -= len(ends)
-
-
-def plain_words(text: str) -> list[str]:
-    """Words with their punctuation deleted, as in PreSumm: "U.S." is one, where ROUGE has two."""
-    return unicode_tokens(_PUNCTUATION.sub("", " ".join(tokenize(text))))
-
-
-# § The lead baseline: an article's first sentences.
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Lead(SentencePicker):
     """The first three sentences of the article; lead1, lead5 and so on take other numbers."""
@@ -100,9 +83,6 @@ class Lead(SentencePicker):
         return sorted(range(len(sentences)), key=depths.__getitem__)
 
 
-# § The random baseline: what picking sentences scores with no skill at all.
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RandomSentences(SentencePicker):
     """Three sentences drawn at random, the same for the same seed and text."""
@@ -116,9 +96,6 @@ class RandomSentences(SentencePicker):
         return sorted(range(len(sentences)), key=draws.__getitem__)
 
 
-_DAMPING = 0.85
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TextRank(SentencePicker):
     """The three sentences most central in a graph of shared words."""
@@ -130,8 +107,26 @@ class TextRank(SentencePicker):
         return np.argsort(-sentence_scores(sentences).round(8), kind="stable").tolist()
 
 
+def cut_to_words(sentences: Iterable[str], budget: int) -> Iterator[str]:
+    """The sentences up to `budget` words in all. The last one is cut after a word."""
+    for sentence in sentences:
+        ends = [word.end() for word in WORD.finditer(sentence)][:budget]
+        if not ends:
+            return
+        yield sentence[: ends[-1]]
+        budget -= len(ends)
+
+
+def plain_words(text: str) -> list[str]:
+    """Words with their punctuation deleted, as in PreSumm: "U.S." is one, where ROUGE has two."""
+    return unicode_tokens(_PUNCTUATION.sub("", " ".join(tokenize(text))))
+
+
 def sentence_scores(sentences: Sequence[str]) -> np.ndarray:
-    """The fixed point of S_i = (1 - d) + d Σ_j S_j w_ji / Σ_k w_jk, solved for directly."""
+    """TextRank for sentences (Mihalcea and Tarau 2004).
+
+    It solves directly for the fixed point of S_i = (1 - d) + d Σ_j S_j w_ji / Σ_k w_jk.
+    """
     system_SS = _similarities([plain_words(sentence) for sentence in sentences])
     totals_S = system_SS.sum(axis=0)
     system_SS *= -_DAMPING / np.where(totals_S > 0, totals_S, 1)

@@ -1,4 +1,4 @@
-"""A summarizer that rewrites examples for another."""
+"""Two ways to make a summarizer from a function, which gets a few examples at a time."""
 
 import collections
 import dataclasses
@@ -13,11 +13,30 @@ from sumlab.decoding.summarizer import Summarizer, Summary
 Prepared = tuple[Example, dict[str, Any]]
 
 
-class Wrapper(Summarizer):
-    """`prepare` takes `window` examples at a time.
+class Windowed(Summarizer):
+    """Gives `summarize` up to `window` examples at a time. It returns their summaries in order."""
 
-    Let that divide the inner summarizer's window: decoding is saved only when all that was read
-    has been answered.
+    def __init__(
+        self,
+        summarize: Callable[[Sequence[Example]], Iterable[Summary]],
+        window: int,
+        *,
+        oracle: bool = False,
+    ) -> None:
+        self.oracle = oracle
+        self._summarize = summarize
+        self._window = window
+
+    def generate(self, examples: Iterable[Example]) -> Iterator[Summary]:
+        for window in windows(examples, self._window):
+            yield from self._summarize(window)
+
+
+class Wrapper(Summarizer):
+    """Lets `prepare` rewrite examples, `window` at a time, before another summarizer reads them.
+
+    `window` should divide the number of examples that the inner summarizer reads at a time, because
+    progress is saved only when every example that was read has been answered.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""sumlab compare"""
+"""`sumlab compare` tests the differences between systems, from their files or from a study."""
 
 import json
 import os

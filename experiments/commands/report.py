@@ -1,4 +1,4 @@
-"""sumlab report"""
+"""`sumlab report` rebuilds a study's tables, plots and page from the files of its workdir."""
 
 import contextlib
 import logging
@@ -69,7 +69,9 @@ def _is_empty(path: Path) -> bool:
 
 @contextlib.contextmanager
 def _mirror(workdir: Path) -> Iterator[Path]:
-    """The workdir's stages, with a cache of their own for what the page has to compute."""
+    """A temporary workdir with the same stages and its own cache, so that the real one is only
+    read.
+    """
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "stages").symlink_to((workdir / "stages").resolve())
         traces = Path(folder, "cache", "traces")
@@ -89,7 +91,10 @@ def publish(folder: Path, plan: records.Record | None, full: bool, workdir: Path
 
 
 def _usable_plan(folder: Path) -> records.Record | None:
-    """Results that have outlived their stages cannot be had again, and must not be replaced."""
+    """The plan from which to gather the results anew, or None if the stored results must be kept.
+
+    Results whose stages are gone cannot be made again, so they must not be replaced.
+    """
     path = folder / records.RESULTS
     if not (folder / records.PLAN).exists():
         logger.warning("Reporting %s as it stands, since it has no %s.", path, records.PLAN)

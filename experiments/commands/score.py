@@ -1,4 +1,4 @@
-"""sumlab score"""
+"""`sumlab score` scores one file of predictions, and can analyze its summaries."""
 
 import json
 from collections.abc import Mapping

@@ -32,7 +32,7 @@ from sumlab.metrics.rouge import RougeConfig
 
 from . import shared_flags
 
-_log = logging.getLogger("sumlab.score")
+logger = logging.getLogger("sumlab.score")
 
 References = dict[str, tuple[str, ...]]
 
@@ -71,7 +71,7 @@ class Inputs:
         """`files` has each system's path and column."""
         self._values = values
         options, limit = shared_flags.read_options(values), values.limit
-        if values.data is not None:  # These two are then about the data alone.
+        if values.data is not None:  # --delimiter and --sheet then describe the data alone.
             options = dataclasses.replace(options, delimiter=None, sheet=None)
         elif values.split and not _allows_trained(values.split):
             raise InputError("--split chooses a part of --data, which is not given.")
@@ -202,7 +202,7 @@ def _references_alone(spec: str, options: ReadOptions, error: InputError) -> Lis
         raise error from None
     if listing.ids is None:
         raise error
-    _log.info("Found no documents in %s, so only its references are read.", spec)
+    logger.info("Found no documents in %s, so only its references are read.", spec)
     return listing
 
 
@@ -224,5 +224,5 @@ def _refuse_trained(listing: Listing[Prediction], ids: Sequence[str]) -> None:
 
 
 def _merge(groups: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
-    """A blank among other references only keeps its file's lines aligned."""
+    """Joins several files' references. Blanks are dropped, since they only keep lines aligned."""
     return tuple(text for group in groups for text in group if text.strip()) or ("",)

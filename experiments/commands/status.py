@@ -1,4 +1,4 @@
-"""sumlab status"""
+"""`sumlab status` shows the state of a workdir's stages."""
 
 import json
 

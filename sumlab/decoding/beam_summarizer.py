@@ -1,4 +1,8 @@
-"""Turns a StepDecoder into a Summarizer: batches the examples, searches, restores their order."""
+"""Turns a StepDecoder into a Summarizer.
+
+It finds each example's source and the phrases that can be forced, batches the examples by length,
+runs the search, and restores their order.
+"""
 
 import functools
 import itertools
@@ -27,25 +31,31 @@ from sumlab.text.tokenizer import Subwords, Tokenizer
 from sumlab.text.word_vocab import WordTokenizer
 from sumlab.text.words import HANGUL, UNSPACED
 
-# § What the search is asked for one example: its source, and the phrases that can be forced.
-
 EncodePhrase = Callable[[Example, str], Sequence[int]]
 
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 # A word is whole before these: the next one of a script without spaces, or a Korean ending.
 _ENDS_WORD = re.compile(f"[{UNSPACED}{HANGUL}]")
 
+_SORTED_BATCHES = 16  # Examples are sorted by length within windows of this many batches.
+_NOT_FOUND = "the search found no summary with all of the row's phrases, so it forced none"
+
+# A number for each row, from its batch and the search's output.
+Measure = Callable[[Batch, Hypothesis], Array]
+
 
 class Request(NamedTuple):
+    """What the search is asked for one example."""
+
     example: Example
-    source: Sequence[int]  # As far as it is read.
+    source: Sequence[int]  # Cut to the length limit.
     truncated: bool
     forced: dict[str, Sequence[int]]  # Each phrase's tokens.
     refused: dict[str, str]  # Each phrase's reason.
 
     @property
     def phrases(self) -> list[tuple[int, ...]]:
-        """Spellings that give the same tokens are one phrase."""
+        """The forced phrases' tokens. Spellings that give the same tokens count as one phrase."""
         return list(dict.fromkeys(map(tuple, self.forced.values())))
 
     @property
@@ -54,6 +64,8 @@ class Request(NamedTuple):
 
 
 class Requester:
+    """Makes the request for an example, with the reason for each phrase that cannot be forced."""
+
     def __init__(
         self,
         tokenizer: Tokenizer,
@@ -90,7 +102,7 @@ class Requester:
 
     @functools.cached_property
     def continues_V(self) -> np.ndarray | None:
-        """The tokens that leave a word open. Part of a character, or nothing at all, does so."""
+        """Which tokens continue the word before them. Empty tokens and partial characters do."""
         if not isinstance(tokenizer := self._tokenizer, Subwords):
             return None
         continues_V = ~tokenizer.starts_word
@@ -103,7 +115,7 @@ class Requester:
         return continues_V
 
     def _keywords(self, example: Example, request: Request) -> Iterator[tuple[str, Sequence[int]]]:
-        """Best first, passing over those that the model cannot write."""
+        """The example's keywords, best first, without those that the model cannot write."""
         for word in keywords(example.reference if self._config.oracle else example.text):
             ids = self._encode_phrase(example, word)
             if tuple(ids) not in request.phrases and not self._obstacle(ids, request):
@@ -129,32 +141,29 @@ class Requester:
         phrase = " ".join(phrase.split())
         ids = tokenizer.encode_sentences(["", phrase])[1]  # As it would be inside running text.
         if _UNSPACED.match(phrase) and tokenizer.unknown_id not in ids:
-            # No space goes before it. A digit takes that space, and shares no piece with a letter.
+            # No space may go before it. A digit in front takes the tokenizer's leading space, and
+            # never shares a piece with a letter.
             return tokenizer.encode(f"1{phrase}")[len(tokenizer.encode("1")) :]
         return ids
-
-
-_SORTED_BATCHES = 16  # Examples are sorted by length within windows of this many batches.
-_NOT_FOUND = "the search found no summary with all of the row's phrases, so it forced none"
-
-# A number for each row, from its batch and the search's output.
-Measure = Callable[[Batch, Hypothesis], Array]
 
 
 class Found(NamedTuple):
     tokens: list[int]
     finished: bool
-    figures: dict[str, Any]  # Fields of its `Summary`.
-    failed: bool  # To hold its phrases.
+    figures: dict[str, Any]  # Its p_gen and other measures.
+    failed: bool  # No hypothesis held all the forced phrases.
 
 
 class BeamSummarizer(Summarizer):
-    """`encode` gives an example's source ids, or none if it is empty; `render` spells output.
+    """Summarizes by beam search. A batch is split among all devices.
 
-    A model that can copy gives `p_gen`: each row's mean chance of generating, along its output. If
-    it has ids beyond the tokenizer's for the source's own words, it also gives `encode_phrase`.
-    `inputs` makes further arrays [B, ...] for `start`, from a batch's examples and source width.
-    A batch's rows are split among all devices. Every host must pass the same examples.
+    `encode` gives an example's source ids, which are none if it is empty, and `render` spells an
+    output. `inputs` makes further arrays [B, ...] for `start`, from a batch's examples and the
+    width of its sources. Every host must pass the same examples.
+
+    A model that can copy gives `p_gen`, which measures each row's mean probability of generating.
+    If it has extra ids for the source's own words, it also gives `encode_phrase`. Each of
+    `measures` becomes an entry of the summaries' `details`.
     """
 
     def __init__(
@@ -207,8 +216,11 @@ class BeamSummarizer(Summarizer):
         )
 
     def _find(self, requests: Sequence[Request], rows: int) -> list[Found | None]:
-        """The grid knows a phrase by its tokens, but a text may spell it in others, as inside a
-        longer piece. Such a row is searched again without forcing it, lest it come twice."""
+        """Searches, and then searches again where a forced phrase came out twice.
+
+        The grid knows a phrase by its tokens, but a text may also spell it with others, as inside a
+        longer piece. Such a phrase need not be forced.
+        """
         found = self._search_all(requests, rows)
         again = {
             index: request._replace(forced=needed)
@@ -222,7 +234,7 @@ class BeamSummarizer(Summarizer):
         return found
 
     def _needed(self, request: Request, found: Found) -> dict[str, Sequence[int]]:
-        """The phrases that the text holds only where their own tokens are."""
+        """The forced phrases that the text does not also spell with other tokens."""
         if not request.forced or found.failed:
             return request.forced
         text, tokens = self._render(request.example, found.tokens), found.tokens
@@ -234,7 +246,7 @@ class BeamSummarizer(Summarizer):
         }
 
     def _search_all(self, requests: Sequence[Request], rows: int) -> list[Found | None]:
-        """None for an empty source. A batch's rows all have as many tokens of phrases."""
+        """Gives None for an empty source. Rows share a batch only if they force as many tokens."""
         found: list[Found | None] = [None] * len(requests)
         sizes = {i: (r.tokens, len(r.source)) for i, r in enumerate(requests) if r.source}
         order = sorted(sizes, key=sizes.__getitem__)
@@ -278,7 +290,7 @@ class BeamSummarizer(Summarizer):
 
 
 def placed(model: Any, config: SearchConfig) -> Any:
-    """The model on the devices, in the search's precision. Doing this twice copies nothing."""
+    """Puts a model on the devices, in the search's precision. A second call copies nothing."""
     layout = Layout(config.layout)
 
     def place(leaf: Any) -> Any:

@@ -1,9 +1,10 @@
 """Writes summaries to a file, and continues an interrupted attempt with the same result.
 
 A summarizer may read ahead, sort and batch, or count its examples. So rows are stored only when it
-has answered all that it has read, and on resuming it still gets every example in its old place:
-the finished ones are merely emptied, which makes them free. The last few are not. If they come out
-as before, the summarizer carries nothing over from earlier texts, such as a stream of random draws.
+has answered everything that it has read. On resuming it still gets every example in its old place,
+but the finished ones are emptied, so they cost nothing. The last few finished ones are summarized
+again. If they come out as before, the summarizer carries no state from earlier texts, such as a
+stream of random draws, and it is safe to go on.
 """
 
 import collections
@@ -32,15 +33,60 @@ from sumlab.runtime.progress import Progress
 
 logger = logging.getLogger(__name__)
 
-# § The rows decoded so far, in a hidden file beside the one that they will become.
-# §
-# § Its first line names what they were made from. Each further line is a list of rows, so a line that
-# § a crash has cut short is dropped whole.
-
 Row = dict[str, Any]
+
+_REPEATED = 16  # The finished summaries that are made again on resuming.
+
+
+def write_summaries(
+    path: Path,
+    load: Callable[[], Summarizer],
+    read: Callable[[], Iterable[Example]],
+    *,
+    made_from: str,
+    total: int | None = None,
+    originals: Iterable[Example] | None = None,
+) -> float | None:
+    """Summarizes `read()` into `path`, which appears only when it is complete.
+
+    `made_from` identifies the model, its settings and the input. If `read` gives rewritten
+    documents, `originals` are the data's own examples, whose digests the rows then carry.
+
+    With several hosts, each calls this, and the leader alone touches files. Returns the summaries
+    made in a second, if there were any to make.
+    """
+    summarizer = load()
+    with (
+        open_journal(path, made_from) if hosts.is_leader() else contextlib.nullcontext() as journal
+    ):
+        done, last = hosts.from_leader(lambda: _progress(journal))
+        if done:
+            logger.info("resuming after %s summaries", f"{done:,}")
+        decoding = _Decoding(summarizer, read(), emptied=done - len(last))
+        if not decoding.repeats(last):
+            logger.info("Starting afresh: the last summaries do not come out as they did before.")
+            done, decoding = 0, _Decoding(load(), read(), emptied=0)
+            if journal:
+                journal.clear()
+        clock = _Clock()
+        with Progress("summary", total, done) as progress:
+            for block in decoding.blocks(done, progress):
+                clock.count(len(block))
+                if journal:
+                    journal.append(block)
+        if journal:
+            rows = journal.rows()
+            write_rows(path, rows if originals is None else map(_with_digest, rows, originals))
+    return clock.rate
 
 
 class Journal:
+    """The rows decoded so far, in a hidden file beside the output.
+
+    Its first line names what the rows were made from. Each further line is a list of rows, so a
+    line that a crash has cut short is dropped whole.
+    """
+
     def __init__(self, file: BinaryIO, made_from: str) -> None:
         self._file = file
         self._header = _line({"format_version": FORMAT_VERSION, "made_from": made_from})
@@ -51,7 +97,7 @@ class Journal:
             self.clear()
 
     def rows(self) -> Iterator[Row]:
-        """Those of the whole lines. Reading to the end cuts off whatever follows them."""
+        """The rows of all complete lines. Reading to the end removes whatever follows them."""
         end = self._file.seek(len(self._header))
         for line in self._file:
             try:
@@ -78,9 +124,10 @@ class Journal:
 
 @contextlib.contextmanager
 def open_journal(output: Path, made_from: str) -> Iterator[Journal]:
-    """The journal outlives an interruption or a fault of the disk, and nothing else.
+    """Opens the journal of `output`, and deletes it when the block succeeds.
 
-    To mend a mistake in the input is to change the input, after which the rows are of no use.
+    A mistake in the input deletes it too: mending that changes the input, so the rows are of no
+    use. It is kept after an interruption or a fault of the disk.
     """
     target = output.resolve()
     # The end of a name tells people what it is for, and the checksum keeps long names apart.
@@ -137,57 +184,12 @@ def _line(value: Any) -> bytes:
     return json.dumps(value).encode() + b"\n"
 
 
-_REPEATED = 16
-
-
-def write_summaries(
-    path: Path,
-    load: Callable[[], Summarizer],
-    read: Callable[[], Iterable[Example]],
-    *,
-    made_from: str,
-    total: int | None = None,
-    originals: Iterable[Example] | None = None,
-) -> float | None:
-    """`made_from` identifies the model, its settings and the input. `path` appears only whole.
-
-    If `read` gives other documents than the data's, such as translations, `originals` are the
-    data's own examples, whose digests the rows then carry.
-
-    With several hosts, each calls this, and the leader alone touches files. Returns the summaries
-    made in a second, if there were any to make.
-    """
-    summarizer = load()
-    with (
-        open_journal(path, made_from) if hosts.is_leader() else contextlib.nullcontext() as journal
-    ):
-        done, last = hosts.from_leader(lambda: _progress(journal))
-        if done:
-            logger.info("resuming after %s summaries", f"{done:,}")
-        decoding = _Decoding(summarizer, read(), emptied=done - len(last))
-        if not decoding.repeats(last):
-            logger.info("Starting afresh: the last summaries do not come out as they did before.")
-            done, decoding = 0, _Decoding(load(), read(), emptied=0)
-            if journal:
-                journal.clear()
-        clock = _Clock()
-        with Progress("summary", total, done) as progress:
-            for block in decoding.blocks(done, progress):
-                clock.count(len(block))
-                if journal:
-                    journal.append(block)
-        if journal:
-            rows = journal.rows()
-            write_rows(path, rows if originals is None else map(_with_digest, rows, originals))
-    return clock.rate
-
-
 def _with_digest(row: Row, example: Example) -> Row:
     return row | {"document_digest": digest_document(example.text)}
 
 
 class _Clock:
-    """The first block waits for data and the compiler, so it counts only if it is the only one."""
+    """Times the summaries, without the first block if there are more: it waits for the compiler."""
 
     def __init__(self) -> None:
         self.rate: float | None = None
@@ -222,7 +224,7 @@ class _Decoding:
             yield example
 
     def repeats(self, texts: list[str]) -> bool:
-        """Texts only: in other company, a figure such as p_gen may differ in its last digits."""
+        """Whether the next summaries are `texts`. Figures may differ slightly in another batch."""
         return [summary.text for summary in itertools.islice(self._summaries, len(texts))] == texts
 
     def blocks(self, done: int, progress: Progress) -> Iterator[list[Row]]:

@@ -38,28 +38,6 @@ class Match(NamedTuple):
 _MISSING = Match(0, 0, 0)
 
 
-def match_answer(predicted: str, gold: str) -> Match:
-    ours, theirs = _normalize(predicted), _normalize(gold)
-    if ours != theirs and any(" ".join(words) in _VERDICTS for words in (ours, theirs)):
-        return _MISSING
-    shared = (collections.Counter(ours) & collections.Counter(theirs)).total()
-    return Match(ours == theirs, shared / (len(ours) or 1), shared / (len(theirs) or 1))
-
-
-def match_support(predicted: Iterable[Fact], gold: Iterable[Fact]) -> Match:
-    ours, theirs = set(predicted), set(gold)
-    shared = len(ours & theirs)
-    return Match(ours == theirs, shared / (len(ours) or 1), shared / (len(theirs) or 1))
-
-
-def gives_answers(predictions: Mapping[str, Prediction]) -> bool:
-    return any(p.answer is not None or p.evidence is not None for p in predictions.values())
-
-
-def read_gold(examples: Iterable[Example]) -> dict[str, Gold]:
-    return {example.id: Gold(example.answer, example.evidence) for example in examples}
-
-
 def per_example(
     predictions: Mapping[str, Prediction], gold: Mapping[str, Gold], *, details: bool = False
 ) -> dict[str, np.ndarray]:
@@ -92,6 +70,28 @@ def per_example(
         for part, found in matches.items()
         for kind in kinds
     }
+
+
+def gives_answers(predictions: Mapping[str, Prediction]) -> bool:
+    return any(p.answer is not None or p.evidence is not None for p in predictions.values())
+
+
+def read_gold(examples: Iterable[Example]) -> dict[str, Gold]:
+    return {example.id: Gold(example.answer, example.evidence) for example in examples}
+
+
+def match_answer(predicted: str, gold: str) -> Match:
+    ours, theirs = _normalize(predicted), _normalize(gold)
+    if ours != theirs and any(" ".join(words) in _VERDICTS for words in (ours, theirs)):
+        return _MISSING
+    shared = (collections.Counter(ours) & collections.Counter(theirs)).total()
+    return Match(ours == theirs, shared / (len(ours) or 1), shared / (len(theirs) or 1))
+
+
+def match_support(predicted: Iterable[Fact], gold: Iterable[Fact]) -> Match:
+    ours, theirs = set(predicted), set(gold)
+    shared = len(ours & theirs)
+    return Match(ours == theirs, shared / (len(ours) or 1), shared / (len(theirs) or 1))
 
 
 def _normalize(answer: str) -> list[str]:

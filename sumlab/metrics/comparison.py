@@ -1,4 +1,10 @@
-"""Which systems score higher than which, and how sure that is."""
+"""Tells which systems score higher than which, and how sure that is.
+
+It uses bootstrap intervals, paired randomization tests and Holm's correction. A sample is one
+number for each example: a system's scores, or the differences between two systems' scores. The
+result for a sample depends only on its values and the seed, and not on the order of the values or
+on the other samples.
+"""
 
 import dataclasses
 import itertools
@@ -13,14 +19,50 @@ from sumlab.metrics import reading, rouge
 from sumlab.metrics.example_scores import ExampleScores
 from sumlab.metrics.predictions import name_ids
 
-# § Bootstrap intervals, paired randomization tests, and Holm's correction.
-# §
-# § A sample is one number for each example: a system's scores, or the differences between two
-# § systems' scores. What is found for a sample depends on its values and the seed alone, not on their
-# § order or on the other samples.
-
 CONFIDENCE = 0.95
 _CELLS = 1 << 21  # No array holds more numbers than this, unless a single row has to.
+
+Row = dict[str, Any]
+Systems = Mapping[str, Sequence[ExampleScores]]  # By name, the scores of each training seed.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Group:
+    """Systems that were scored on the same examples. No pair is drawn from two groups."""
+
+    systems: Systems
+    labels: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Such as the dataset.
+
+
+def compare(
+    groups: Sequence[Group],
+    *,
+    baseline: str | None = None,
+    metrics: Sequence[str] = (),
+    resamples: int = 10_000,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Each system's means and each pair's differences, with Holm's correction over all groups."""
+    plans = [(group, _pairs(group, baseline), _check(group.systems, metrics)) for group in groups]
+    means: list[Row] = []
+    tests: list[Row] = []
+    for group, pairs, chosen in plans:
+        scores = {
+            (name, metric): np.mean([_by_id(run, metric) for run in runs], axis=0)
+            for name, runs in group.systems.items()
+            for metric in chosen
+        }
+        means += _describe_systems(group, scores, resamples, seed)
+        tests += _test_pairs(group, scores, list(itertools.product(pairs, chosen)), resamples, seed)
+    for test, adjusted in zip(tests, holm([t["p"] for t in tests]), strict=True):
+        test["p_holm"] = adjusted
+    if len(tests) / (resamples + 1) > 1 - CONFIDENCE:
+        reading.warn(
+            f"With {len(tests)} tests and {resamples} resamples, no corrected p can be below 0.05. "
+            "Raise --resamples, or test less with --baseline or --metrics."
+        )
+    method = f"ci:percentile-95|test:paired-randomization|adjust:holm|n:{resamples}|seed:{seed}"
+    return {"systems": means, "comparisons": tests, "test_signature": method}
 
 
 def bootstrap_intervals(
@@ -74,69 +116,6 @@ def holm(p_values: Sequence[float]) -> list[float]:
     adjusted = np.empty(len(order))
     adjusted[order] = np.minimum(1, np.maximum.accumulate(scaled))
     return adjusted.tolist()
-
-
-def _blocks(
-    samples: Iterable[np.ndarray], resamples: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """A few samples at a time, sorted and signed to sum to 0 or more, with those signs.
-
-    So a − b gets the same draws as b − a, in whatever order the examples come.
-    """
-    remaining = iter(samples)
-    for first in remaining:
-        more = max(0, _CELLS // max(len(first), resamples) - 1)
-        values_KN = np.sort(np.array([first, *itertools.islice(remaining, more)], float))
-        signs_K = np.where(values_KN.sum(axis=1) < 0, -1.0, 1.0)
-        yield np.sort(values_KN * signs_K[:, None]), signs_K
-
-
-def _chunks(count: int, width: int) -> Iterator[range]:
-    step = max(1, _CELLS // width)
-    return (range(start, min(count, start + step)) for start in range(0, count, step))
-
-
-Row = dict[str, Any]
-Systems = Mapping[str, Sequence[ExampleScores]]  # By name, the scores of each training seed.
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Group:
-    """Systems that were scored on the same examples. No pair is drawn from two groups."""
-
-    systems: Systems
-    labels: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Such as the dataset.
-
-
-def compare(
-    groups: Sequence[Group],
-    *,
-    baseline: str | None = None,
-    metrics: Sequence[str] = (),
-    resamples: int = 10_000,
-    seed: int = 0,
-) -> dict[str, Any]:
-    """Each system's means and each pair's differences, with Holm's correction over all groups."""
-    plans = [(group, _pairs(group, baseline), _check(group.systems, metrics)) for group in groups]
-    means: list[Row] = []
-    tests: list[Row] = []
-    for group, pairs, chosen in plans:
-        scores = {
-            (name, metric): np.mean([_by_id(run, metric) for run in runs], axis=0)
-            for name, runs in group.systems.items()
-            for metric in chosen
-        }
-        means += _describe_systems(group, scores, resamples, seed)
-        tests += _test_pairs(group, scores, list(itertools.product(pairs, chosen)), resamples, seed)
-    for test, adjusted in zip(tests, holm([t["p"] for t in tests]), strict=True):
-        test["p_holm"] = adjusted
-    if len(tests) / (resamples + 1) > 1 - CONFIDENCE:
-        reading.warn(
-            f"With {len(tests)} tests and {resamples} resamples, no corrected p can be below 0.05. "
-            "Raise --resamples, or test less with --baseline or --metrics."
-        )
-    method = f"ci:percentile-95|test:paired-randomization|adjust:holm|n:{resamples}|seed:{seed}"
-    return {"systems": means, "comparisons": tests, "test_signature": method}
 
 
 def _describe_systems(
@@ -229,3 +208,23 @@ def _check(systems: Systems, metrics: Sequence[str]) -> list[str]:
 
 def _by_id(run: ExampleScores, metric: str) -> np.ndarray:
     return run.scores[metric][sorted(range(len(run.ids)), key=run.ids.__getitem__)]
+
+
+def _blocks(
+    samples: Iterable[np.ndarray], resamples: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yields a few samples at a time, each sorted and signed to sum to 0 or more, with the signs.
+
+    This gives a − b the same draws as b − a, whatever the order of the examples.
+    """
+    remaining = iter(samples)
+    for first in remaining:
+        more = max(0, _CELLS // max(len(first), resamples) - 1)
+        values_KN = np.sort(np.array([first, *itertools.islice(remaining, more)], float))
+        signs_K = np.where(values_KN.sum(axis=1) < 0, -1.0, 1.0)
+        yield np.sort(values_KN * signs_K[:, None]), signs_K
+
+
+def _chunks(count: int, width: int) -> Iterator[range]:
+    step = max(1, _CELLS // width)
+    return (range(start, min(count, start + step)) for start in range(0, count, step))

@@ -1,4 +1,9 @@
-"""METEOR 1.5 for English (Denkowski and Lavie 2014), without its table of paraphrases."""
+"""METEOR 1.5 for English (Denkowski and Lavie 2014), without its table of paraphrases.
+
+The alignment has as many matched words as possible, in as few chunks as possible. First `match`
+settles how often each pair of words is matched, and then `count_chunks` searches for the positions.
+Two matches that are neighbours in both texts make a link, and chunks = matches - links.
+"""
 
 import functools
 import heapq
@@ -12,17 +17,15 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import regex
 
-from sumlab.base.errors import InputError, unknown
+from sumlab.base.errors import InputError, needing_extra, unknown
 from sumlab.metrics import reading, rouge_perl
 from sumlab.metrics.wordnet import WordNet
 from sumlab.text.rouge_tokens import SPACED_WORD, space_out
 from sumlab.text.words import BRACKETS, TITLES
 
-# § METEOR's tokens, and which of them are function words.
-
-# By Denkowski and Lavie's rule, those that are over one token in a thousand. Here that is of 4,000
-# training articles: half from CNN/DailyMail, which is tokenized, and half from XSum, which is not.
-# Changing them changes every score.
+# By Denkowski and Lavie's rule, function words are those that make up over one token in a thousand.
+# These were counted in 4,000 training articles: half from CNN/DailyMail, which is tokenized, and
+# half from XSum, which is not. Changing them changes every score.
 FUNCTION_WORDS = frozenset(
     """
     " ' 's 't ( ) , - . : a about after all also an and are as at be been but by can cnn could
@@ -53,6 +56,68 @@ _TOKEN = regex.compile(
     titles=TITLES,
 )
 
+Pair = tuple[str, str]  # A word of the summary and one of the reference.
+Senses = Callable[[str], Collection[Hashable]]  # Two words that share one of these can match.
+
+MAX_TOKENS = 10_000
+MAX_CANDIDATES = 1_000_000
+
+# Finding the fewest chunks is NP-hard. The search is exact while it stays within these bounds.
+_BEAM = 64
+_STARTS = 8
+
+MODES = ("exact", "full")
+
+_ALPHA = 0.85  # The weight of recall against precision.
+_BETA = 0.2  # The exponent of the fragmentation penalty.
+_GAMMA = 0.6  # Its largest value.
+_DELTA = 0.75  # The weight of a content word. A function word has the rest.
+_STEM_WEIGHT = 0.6
+_SYNONYM_WEIGHT = 0.8
+
+
+def score(
+    predictions: Sequence[str],
+    references: Sequence[str | Sequence[str]],
+    mode: Literal["exact", "full"],
+    wordnet: Path | None = None,
+    max_words: int | None = None,
+) -> dict[str, Any]:
+    """`meteor` × 100, of the counts summed over all examples, and `meteor_signature`.
+
+    Args:
+        predictions: One summary for each example.
+        references: For each example one text or several, of which the best is taken.
+        mode: "exact" matches equal words. "full" also matches stems and synonyms.
+        wordnet: Where "full" finds WordNet, if not in one of the usual places.
+        max_words: Score only this many words of each text, cut as for ROUGE.
+    """
+    if mode not in MODES:
+        raise unknown("METEOR mode", str(mode), MODES)
+    summaries, targets = reading.check_texts(predictions, references)
+    lexicon, matching = None, "exact"
+    if mode == "full":
+        database = WordNet(wordnet)
+        lexicon, matching = _Lexicon(database), f"exact+stem+synonym|wordnet:{database.version}"
+
+    signature = f"meteor:sumlab-1.5|lang:en|match:{matching}|refs:best|agg:pooled"
+    if max_words is not None:
+        signature += f"|words:{max_words}"
+
+    best = []
+    for number, (summary, group) in enumerate(zip(summaries, targets, strict=True), start=1):
+        tokens = _tokens(summary, max_words)
+        try:
+            counts = [_count(tokens, _tokens(text, max_words), lexicon) for text in group]
+        except InputError as error:
+            raise InputError(
+                f"Prediction number {number:,}: {error}\n"
+                "Check that it and its reference are summaries, or leave METEOR out."
+            ) from None
+        best.append(max(counts, key=_Counts.meteor))
+    pooled = _Counts._make(map(sum, zip(*best, strict=True)))
+    return {"meteor": 100 * pooled.meteor(), "meteor_signature": signature}
+
 
 def tokenize(text: str) -> list[str]:
     """Lowercased words and punctuation, after the manner of Meteor's -norm.
@@ -64,22 +129,6 @@ def tokenize(text: str) -> list[str]:
         text = text.replace(spelling, usual)
     text = _INNER_HYPHEN.sub(" ", text)
     return _TOKEN.findall(_INITIALISM.sub(lambda match: match[0].replace(".", ""), text))
-
-
-# § METEOR's alignment: as many matched words as possible, in as few chunks as possible.
-# §
-# § First the texts' words settle how often each pair of words is matched. Then a search chooses the
-# § positions. Two matches that are neighbours on both sides make a link, and chunks = matches - links.
-
-Pair = tuple[str, str]  # A word of the summary and one of the reference.
-Senses = Callable[[str], Collection[Hashable]]  # Two words that share one of these can match.
-
-MAX_TOKENS = 10_000
-MAX_CANDIDATES = 1_000_000
-
-# Finding the fewest chunks is NP-hard. The search is exact while it stays within these bounds.
-_BEAM = 64
-_STARTS = 8
 
 
 def match(summary: Sequence[str], reference: Sequence[str], senses: Senses | None) -> Counter[Pair]:
@@ -145,6 +194,66 @@ def count_chunks(summary: Sequence[str], reference: Sequence[str], pairs: Counte
                 following[state] = max(total, following.get(state, 0))
         states = _prune(following, runs[j + 1])
     return pairs.total() - max(states.values())
+
+
+class _Counts(NamedTuple):
+    """What the formula needs, for one example or summed over many. The first four are weighted."""
+
+    summary_matched: float
+    summary_length: float
+    reference_matched: float
+    reference_length: float
+    matches: int
+    chunks: int
+
+    def meteor(self) -> float:
+        if not self.matches:
+            return 0.0
+        precision = self.summary_matched / self.summary_length
+        recall = self.reference_matched / self.reference_length
+        mean = precision * recall / (_ALPHA * precision + (1 - _ALPHA) * recall)
+        return mean * (1 - _GAMMA * (self.chunks / self.matches) ** _BETA)
+
+
+class _Lexicon:
+    """Which unequal words match, and how well."""
+
+    def __init__(self, wordnet: WordNet) -> None:
+        with needing_extra("meteor", "--meteor=full"):
+            from nltk.stem.snowball import EnglishStemmer
+
+        self._wordnet = wordnet
+        self._stem = functools.cache(EnglishStemmer().stem)
+        self.senses = functools.cache(self._senses)
+
+    def weight(self, word: str, other: str) -> float:
+        return _STEM_WEIGHT if self._stem(word) == self._stem(other) else _SYNONYM_WEIGHT
+
+    def _senses(self, word: str) -> set[Hashable]:
+        return {self._stem(word), *self._wordnet.synsets(word)}
+
+
+def _tokens(text: str, limit: int | None) -> list[str]:
+    if limit:
+        text = "\n".join(rouge_perl.truncate(map(space_out, text.split("\n")), limit))
+    return tokenize(text)
+
+
+def _count(summary: list[str], reference: list[str], lexicon: _Lexicon | None) -> _Counts:
+    pairs = match(summary, reference, lexicon.senses if lexicon else None)
+    chunks = count_chunks(summary, reference, pairs)
+    if chunks == 1 and pairs.total() == len(summary) == len(reference):
+        chunks = 0  # A complete match in order has no penalty.
+    ours = theirs = 0.0
+    for (word, other), count in pairs.items():
+        weight = count * (lexicon.weight(word, other) if lexicon and word != other else 1)
+        ours += weight * _length([word])
+        theirs += weight * _length([other])
+    return _Counts(ours, _length(summary), theirs, _length(reference), pairs.total(), chunks)
+
+
+def _length(words: Iterable[str]) -> float:
+    return sum(1 - _DELTA if word in FUNCTION_WORDS else _DELTA for word in words)
 
 
 def _prune(
@@ -230,115 +339,3 @@ def _check_candidates(count: int) -> None:
             f"METEOR weighs up to {MAX_CANDIDATES:,} possible matches, and these texts have "
             f"{count:,}."
         )
-
-
-MODES = ("exact", "full")
-
-_ALPHA = 0.85  # The weight of recall against precision.
-_BETA = 0.2  # The exponent of the fragmentation penalty.
-_GAMMA = 0.6  # Its largest value.
-_DELTA = 0.75  # The weight of a content word. A function word has the rest.
-_STEM_WEIGHT = 0.6
-_SYNONYM_WEIGHT = 0.8
-
-
-class _Counts(NamedTuple):
-    """What the formula needs, for one example or summed over many. The first four are weighted."""
-
-    summary_matched: float
-    summary_length: float
-    reference_matched: float
-    reference_length: float
-    matches: int
-    chunks: int
-
-    def meteor(self) -> float:
-        if not self.matches:
-            return 0.0
-        precision = self.summary_matched / self.summary_length
-        recall = self.reference_matched / self.reference_length
-        mean = precision * recall / (_ALPHA * precision + (1 - _ALPHA) * recall)
-        return mean * (1 - _GAMMA * (self.chunks / self.matches) ** _BETA)
-
-
-class _Lexicon:
-    """Which unequal words match, and how well."""
-
-    def __init__(self, wordnet: WordNet) -> None:
-        from nltk.stem.snowball import EnglishStemmer
-
-        self._wordnet = wordnet
-        self._stem = functools.cache(EnglishStemmer().stem)
-        self.senses = functools.cache(self._senses)
-
-    def weight(self, word: str, other: str) -> float:
-        return _STEM_WEIGHT if self._stem(word) == self._stem(other) else _SYNONYM_WEIGHT
-
-    def _senses(self, word: str) -> set[Hashable]:
-        return {self._stem(word), *self._wordnet.synsets(word)}
-
-
-def score(
-    predictions: Sequence[str],
-    references: Sequence[str | Sequence[str]],
-    mode: Literal["exact", "full"],
-    wordnet: Path | None = None,
-    max_words: int | None = None,
-) -> dict[str, Any]:
-    """`meteor` × 100, of the counts summed over all examples, and `meteor_signature`.
-
-    Args:
-        predictions: One summary for each example.
-        references: For each example one text or several, of which the best is taken.
-        mode: "exact" matches equal words. "full" also matches stems and synonyms.
-        wordnet: Where "full" finds WordNet, if not in one of the usual places.
-        max_words: Score only this many words of each text, cut as for ROUGE.
-    """
-    if mode not in MODES:
-        raise unknown("METEOR mode", str(mode), MODES)
-    summaries, targets = reading.check_texts(predictions, references)
-    lexicon, matching = None, "exact"
-    if mode == "full":
-        database = WordNet(wordnet)
-        lexicon, matching = _Lexicon(database), f"exact+stem+synonym|wordnet:{database.version}"
-
-    signature = f"meteor:sumlab-1.5|lang:en|match:{matching}|refs:best|agg:pooled"
-    if max_words is not None:
-        signature += f"|words:{max_words}"
-
-    best = []
-    for number, (summary, group) in enumerate(zip(summaries, targets, strict=True), start=1):
-        tokens = _tokens(summary, max_words)
-        try:
-            counts = [_count(tokens, _tokens(text, max_words), lexicon) for text in group]
-        except InputError as error:
-            raise InputError(
-                f"Prediction number {number:,}: {error}\n"
-                "Check that it and its reference are summaries, or leave METEOR out."
-            ) from None
-        best.append(max(counts, key=_Counts.meteor))
-    pooled = _Counts._make(map(sum, zip(*best, strict=True)))
-    return {"meteor": 100 * pooled.meteor(), "meteor_signature": signature}
-
-
-def _tokens(text: str, limit: int | None) -> list[str]:
-    if limit:
-        text = "\n".join(rouge_perl.truncate(map(space_out, text.split("\n")), limit))
-    return tokenize(text)
-
-
-def _count(summary: list[str], reference: list[str], lexicon: _Lexicon | None) -> _Counts:
-    pairs = match(summary, reference, lexicon.senses if lexicon else None)
-    chunks = count_chunks(summary, reference, pairs)
-    if chunks == 1 and pairs.total() == len(summary) == len(reference):
-        chunks = 0  # A complete match in order has no penalty.
-    ours = theirs = 0.0
-    for (word, other), count in pairs.items():
-        weight = count * (lexicon.weight(word, other) if lexicon and word != other else 1)
-        ours += weight * _length([word])
-        theirs += weight * _length([other])
-    return _Counts(ours, _length(summary), theirs, _length(reference), pairs.total(), chunks)
-
-
-def _length(words: Iterable[str]) -> float:
-    return sum(1 - _DELTA if word in FUNCTION_WORDS else _DELTA for word in words)

@@ -1,10 +1,15 @@
-"""Predictions and references from files, ours or anyone's."""
+"""Reads predictions and references from files, whichever tool wrote them.
+
+A file may be a table, lines of text, the log of fairseq, or a folder of texts or of tables. In a
+table, the columns are found by their usual names unless the user names them.
+"""
 
 import dataclasses
 import itertools
 import json
+import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,28 +22,183 @@ from sumlab.data.fields import read_id, read_text
 from sumlab.data.options import ReadOptions
 from sumlab.data.questions import read_answer, read_facts
 from sumlab.metrics import reading
-from sumlab.metrics.predictions import ItemT, Listing, Prediction
+from sumlab.metrics.predictions import ItemT, Listing, Prediction, system_figures
 from sumlab.metrics.reading import read_marks
 
-# § The rows of a file or folder of summaries, in whichever form another tool left them.
-
-Rows = Iterator[tuple[str, Mapping[str, Any]]]
+Row = Mapping[str, Any]
+Rows = Iterator[tuple[str, Row]]  # Each row comes with its place in the file, for messages.
 
 _ROLE = re.compile(r"_(decoded|reference)$")  # See et al.'s names, such as 000007_decoded.txt.
 _OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:')
-# fairseq's reference, its hypothesis, and that detokenized. The last two have a score in front.
+# fairseq's lines: T is a reference, H a hypothesis and D its detokenized form. H and D have a score
+# in front of the text.
 _FAIRSEQ = re.compile(r"(?:T|[HD](?=-\d+\t-?(?:[\d.]|inf|nan)))-(\d+)(?:\t|$)")
 
+# Names are compared without case, spaces or punctuation. `summary` may be either side's, so it
+# counts only where no other name does.
+_PREDICTIONS = re.compile(
+    "(prediction|pred|hypothesis|hyp|hypo|candidate|output|decoded|generation)s?|hypotheses"
+    "|(predicted|pred|generated|system|model|candidate)(summary|text|output)|generated|predict(ed)?"
+    "|summarytext"
+)
+_REFERENCES = re.compile(
+    "(reference|ref|target|gold|label|groundtruth)s?(summary|text)?|highlights|abstract"
+)
+_NUMBERED = re.compile(r"(?:(?:reference|ref|target|gold)(?:summary)?|summary)\d+")
+_LIST_AS_TEXT = re.compile(r"""\s*\[\s*["']""")
 
-class Bare(dict[str, str]):
+_FLAGS = {"true": True, "false": False, "1": True, "0": False}
+# The fields of `Prediction` that sumlab's own rows have. Each parser gives None for a value that
+# sumlab would not write.
+_OPTIONAL: dict[str, Callable[[str], Any]] = {
+    "ending": lambda text: text if text in ("stop", "length_limit", "empty_input") else None,
+    "source_truncated": _FLAGS.get,
+    "p_gen": lambda text: _number(text, 0, 1),
+    "oracle": _FLAGS.get,
+    "trained_on": _FLAGS.get,
+}
+
+
+def _optional_fields(row: Row, where: str, foreign: dict[str, str]) -> dict[str, Any]:
+    """The row's fields of `_OPTIONAL` and its systems' figures. Adds bad ones to `foreign`."""
+    fields: dict[str, Any] = {"figures": {}}
+    for field, value in row.items():
+        # Finding the entry points takes time, which the usual rows are spared.
+        if field in _USUAL_FIELDS or not (field in _OPTIONAL or field in system_figures()):
+            continue
+        if value in (None, ""):
+            continue
+        text = str(value).strip().lower()
+        if field in _OPTIONAL:
+            fields[field] = parsed = _OPTIONAL[field](text)
+        else:
+            fields["figures"][field] = parsed = _number(text, *system_figures()[field].limits)
+        if parsed is None:
+            foreign.setdefault(field, where)
+    return fields
+
+
+def _without(prediction: Prediction, names: Collection[str]) -> Prediction:
+    cleared: dict[str, Any] = {name: None for name in names if name in _OPTIONAL}
+    figures = {name: value for name, value in prediction.figures.items() if name not in names}
+    return dataclasses.replace(prediction, **cleared, figures=figures)
+
+
+def _number(text: str, lowest: float, highest: float) -> float | None:
+    try:
+        value = float(text)
+    except ValueError:
+        return None
+    return value if math.isfinite(value) and lowest <= value <= highest else None
+
+
+def _digest(row: Row, document_columns: Sequence[str]) -> str | None:
+    if digest := row.get("document_digest"):
+        return str(digest)
+    texts = (row[name] for name in document_columns if isinstance(row.get(name), str))
+    return digest_document(next(texts, ""))
+
+
+_USUAL_FIELDS = ("id", "document_digest", "answer", "supporting_facts", "include", "unmet")
+_DOCUMENT_COLUMNS = ("document", "article", "dialogue")
+
+
+class _PlainText(dict[str, str]):
     """A row made from plain text, which has no columns to choose among."""
 
 
-def read_rows(path: Path, options: ReadOptions) -> Rows:
+def read_predictions(
+    path: Path,
+    column: str | None = None,
+    options: ReadOptions = ReadOptions(),  # noqa: B008 (it is frozen)
+    *,
+    with_references: bool = False,
+) -> Listing[Prediction]:
+    """Reads the predictions in `column`, which may be a dotted path, or in the usual column.
+
+    `with_references` also reads the references that stand in the same rows.
+    """
+    chosen: list[str] = []
+    foreign: dict[str, str] = {}  # Where each field first has a value that sumlab would not write.
+
+    def read(row: Row, where: str) -> Prediction:
+        name = _prediction_column(row, column, where)
+        if not chosen:
+            chosen.append(name)
+            if not (column or with_references) and _find(row, "summary") not in (None, name):
+                reading.warn(
+                    f"{path}: scoring `{name}`, not `summary`. --prediction_column chooses."
+                )
+        elif name != chosen[0]:
+            raise InputError(
+                f"{where}: the prediction is in `{name}`, but in the first row it is in "
+                f"`{chosen[0]}`.\nGive every row the same fields, or give --prediction_column."
+            )
+        text = read_text(_lookup(row, name), name, where)
+        others = {key: value for key, value in row.items() if key != name}
+        fields = _optional_fields(others, where, foreign)
+        if type(others.get("answer")) in (str, int):
+            fields["answer"] = read_answer(others["answer"], where)
+        if others.get("supporting_facts") not in (None, ""):
+            fields["evidence"] = read_facts(others["supporting_facts"], where)
+        if with_references:
+            cure = "Give --data or --references, or name the column with --summary_column."
+            fields["references"] = _row_references(others, options, where, cure)
+        return Prediction(text=read_marks(text), **fields)
+
+    # A table's reader looks for its header, and checks its cells, by the columns that have a role.
+    options = dataclasses.replace(options, document_column=column or "prediction")
+    listing = _read(path, options, "prediction", read, ())
+    for field, where in foreign.items():
+        reading.warn(f"{where}: `{field}` is not as sumlab writes it, so the field is ignored.")
+    if not foreign:
+        return listing
+    return dataclasses.replace(listing, items=[_without(item, foreign) for item in listing.items])
+
+
+def read_reference_file(path: Path, options: ReadOptions) -> Listing[tuple[str, ...]]:
+    def read(row: Row, where: str) -> tuple[str, ...]:
+        return _row_references(row, options, where, "Name the column with --summary_column.")
+
+    named = options.document_column
+    return _read(path, options, "reference", read, (named,) if named else _DOCUMENT_COLUMNS)
+
+
+def _read(
+    path: Path,
+    options: ReadOptions,
+    noun: str,
+    read: Callable[[Row, str], ItemT],
+    document_columns: Sequence[str],
+) -> Listing[ItemT]:
+    items: list[ItemT] = []
+    digests: list[str | None] = []
+    ids: dict[str, None] = {}
+    for where, row in _read_rows(path, options):
+        name = _find(row, options.id_column or "id") or _find(row, "id")
+        key = None if name is None or row[name] in (None, "") else read_id(row[name], where)
+        if key in ids:
+            raise InputError(f"{where}: the id {key!r} occurs twice. Keep one row for each id.")
+        if items and (key is None) == bool(ids):
+            raise InputError(f"{where}: only some rows have an id. Give one to all or to none.")
+        if key is not None:
+            ids[key] = None
+        elif not items and not isinstance(row, _PlainText):
+            reading.warn(
+                f"{path} has no `id` column, so its rows are taken in order. --id_column names one."
+            )
+        items.append(read(row, where))
+        digests.append(_digest(row, document_columns))
+    if not items:
+        raise InputError(f"{path} holds no {noun}s. Write or copy it again.")
+    return Listing(source=str(path), noun=noun, items=items, ids=list(ids) or None, digests=digests)
+
+
+def _read_rows(path: Path, options: ReadOptions) -> Rows:
     """(where, row) pairs from a table, lines of text, or a folder of texts or of tables."""
     if path.is_dir():
         return _read_folder(path, options)
-    options = _suit(options, path)
+    options = _with_own_encoding(options, path)
     if format_suffix(path) in readers.FORMATS:
         return readers.read_table(path, options)
     return _read_lines(path, options.encoding)
@@ -55,13 +215,13 @@ def _read_lines(path: Path, encoding: str | None) -> Rows:
     for number, line in enumerate(lines, start=1):
         where = f"{path}, line {number}"
         if not objects:
-            yield where, Bare(summary=line)
+            yield where, _PlainText(summary=line)
         elif line:
             yield where, _parse(line, where)
 
 
 def _read_fairseq(path: Path, lines: Sequence[str]) -> Rows:
-    """In the order of the data, which fairseq sorts by length. Of an n-best list, the first."""
+    """Restores the data's order, which fairseq changes, and takes the best of an n-best list."""
     found: dict[int, dict[str, str]] = {}
     for line in lines:
         if match := _FAIRSEQ.match(line):
@@ -76,7 +236,7 @@ def _read_fairseq(path: Path, lines: Sequence[str]) -> Rows:
                 "Generate every example, or join the outputs of all shards."
             )
         reference = {"reference": texts["T"]} if "T" in texts else {}
-        yield f"{path}, H-{number}", Bare(summary=summary, **reference)
+        yield f"{path}, H-{number}", _PlainText(summary=summary, **reference)
 
 
 def _parse(line: str, where: str) -> dict[str, Any]:
@@ -103,21 +263,21 @@ def _read_folder(folder: Path, options: ReadOptions) -> Rows:
         names = layout.abridge(sorted(path.name for path in unread), 2)
         reading.warn(f"Not reading {names} in {folder}.")
     if tables:
-        return itertools.chain.from_iterable(read_rows(path, options) for path in tables)
+        return itertools.chain.from_iterable(_read_rows(path, options) for path in tables)
     return _read_texts(texts, options)
 
 
 def _read_texts(paths: Iterable[Path], options: ReadOptions) -> Rows:
     for path in paths:
-        text = streams.read_text(path, _suit(options, path).encoding)
+        text = streams.read_text(path, _with_own_encoding(options, path).encoding)
         yield (
             str(path),
-            Bare(id=_ROLE.sub("", layout.uncompressed(path).stem), summary=text.strip()),
+            _PlainText(id=_ROLE.sub("", layout.uncompressed(path).stem), summary=text.strip()),
         )
 
 
-def _suit(options: ReadOptions, path: Path) -> ReadOptions:
-    """--encoding may be meant for the data, while a system's output is mostly UTF-8."""
+def _with_own_encoding(options: ReadOptions, path: Path) -> ReadOptions:
+    """Drops --encoding if the file is UTF-8, since the flag may be meant for the data alone."""
     if options.encoding and path.is_file():
         try:
             for _ in streams.read_lines(path, "utf-8"):
@@ -128,26 +288,8 @@ def _suit(options: ReadOptions, path: Path) -> ReadOptions:
     return options
 
 
-# § Which column of a row holds the prediction, and which the references.
-
-Row = Mapping[str, Any]
-
-# Names are compared without case, spaces or punctuation. `summary` may be either side's, so it
-# counts only where no other name does.
-_PREDICTIONS = re.compile(
-    "(prediction|pred|hypothesis|hyp|hypo|candidate|output|decoded|generation)s?|hypotheses"
-    "|(predicted|pred|generated|system|model|candidate)(summary|text|output)|generated|predict(ed)?"
-    "|summarytext"
-)
-_REFERENCES = re.compile(
-    "(reference|ref|target|gold|label|groundtruth)s?(summary|text)?|highlights|abstract"
-)
-_NUMBERED = re.compile(r"(?:(?:reference|ref|target|gold)(?:summary)?|summary)\d+")
-_LIST_AS_TEXT = re.compile(r"""\s*\[\s*["']""")
-
-
-def prediction_column(row: Row, column: str | None, where: str) -> str:
-    if isinstance(row, Bare):
+def _prediction_column(row: Row, column: str | None, where: str) -> str:
+    if isinstance(row, _PlainText):
         if column:
             raise InputError(f"{where}: plain text has no columns. Drop --prediction_column.")
         return "summary"
@@ -167,21 +309,25 @@ def prediction_column(row: Row, column: str | None, where: str) -> str:
     )
 
 
-def references(row: Row, options: ReadOptions, where: str, cure: str) -> tuple[str, ...]:
-    """Those of the columns that `options` name, or else of those with a usual name."""
-    if isinstance(row, Bare) or not options.summary_columns:
-        return _references(row, None, options, where, cure)
-    groups = (_references(row, name, options, where, cure) for name in options.summary_columns)
+def _row_references(row: Row, options: ReadOptions, where: str, cure: str) -> tuple[str, ...]:
+    """The texts in the columns that `options` name, or else in those with a usual name."""
+    if isinstance(row, _PlainText) or not options.summary_columns:
+        return _column_references(row, None, options, where, cure)
+    groups = (
+        _column_references(row, name, options, where, cure) for name in options.summary_columns
+    )
     return tuple(text for group in groups for text in group)
 
 
-def _references(
+def _column_references(
     row: Row, column: str | None, options: ReadOptions, where: str, cure: str
 ) -> tuple[str, ...]:
-    filled = {name: value for name in _paths(row) if (value := lookup(row, name)) not in (None, [])}
+    filled = {
+        name: value for name in _paths(row) if (value := _lookup(row, name)) not in (None, [])
+    }
     if column:
         found = [name for name in filled if _plain(name) == _plain(column)]
-        if not found and len(options.summary_columns) > 1 and find(row, column):
+        if not found and len(options.summary_columns) > 1 and _find(row, column):
             return ("",)  # Not every row has every one of several references.
     else:
         found = [name for name in filled if _REFERENCES.fullmatch(_plain(name))]
@@ -211,7 +357,7 @@ def _references(
 
 
 def _numbered_references(filled: Row, unnumbered: Sequence[str], where: str) -> tuple[str, ...]:
-    """Those of columns such as `ref1` and `ref2`, or `reference` and `reference_2`, if any."""
+    """The texts in columns such as `ref1` and `ref2`, or `reference` and `reference_2`."""
     names = [*unnumbered, *(name for name in filled if _NUMBERED.fullmatch(_plain(name)))]
     stems = {_plain(name).rstrip("0123456789") for name in names}
     if len(names) == len(unnumbered):
@@ -244,12 +390,12 @@ def _paths(row: Row) -> Sequence[str]:
     return paths
 
 
-def lookup(row: Row, path: str) -> Any:
+def _lookup(row: Row, path: str) -> Any:
     """The value at one of `_paths`. A field's own name may hold dots, as in outputs.gpt-3.5."""
     if path in row:
         return row[path]
     return next(
-        lookup(value, rest)
+        _lookup(value, rest)
         for name, value in row.items()
         if isinstance(value, Mapping)
         and path.startswith(f"{name}.")
@@ -257,124 +403,9 @@ def lookup(row: Row, path: str) -> Any:
     )
 
 
-def find(row: Row, wanted: str) -> str | None:
+def _find(row: Row, wanted: str) -> str | None:
     return wanted if wanted in row else next((n for n in row if _plain(n) == _plain(wanted)), None)
 
 
 def _plain(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name.casefold())
-
-
-_FRACTION = re.compile(r"0?\.\d+|0|1(\.0+)?|\d(\.\d+)?e-0*[1-9]\d*")
-_FLAGS = {"true": True, "false": False, "1": True, "0": False}
-_OPTIONAL: dict[str, Callable[[str], Any]] = {  # Each gives None for a value that is not ours.
-    "ending": lambda text: text if text in ("stop", "length_limit", "empty_input") else None,
-    "source_truncated": _FLAGS.get,
-    **dict.fromkeys(
-        ("p_gen", "inconsistency"), lambda text: float(text) if _FRACTION.fullmatch(text) else None
-    ),
-    "oracle": _FLAGS.get,
-    "trained_on": _FLAGS.get,
-}
-_DOCUMENT_COLUMNS = ("document", "article", "dialogue")
-
-
-def read_predictions(
-    path: Path,
-    column: str | None = None,
-    options: ReadOptions = ReadOptions(),  # noqa: B008 (it is frozen)
-    *,
-    with_references: bool = False,
-) -> Listing[Prediction]:
-    """`column` may be dotted. `with_references` also reads those in the predictions' own rows."""
-    chosen: list[str] = []
-    foreign: dict[str, str] = {}
-
-    def read(row: Row, where: str) -> Prediction:
-        name = prediction_column(row, column, where)
-        if not chosen:
-            chosen.append(name)
-            if not (column or with_references) and find(row, "summary") not in (
-                None,
-                name,
-            ):
-                reading.warn(
-                    f"{path}: scoring `{name}`, not `summary`. --prediction_column chooses."
-                )
-        elif name != chosen[0]:
-            raise InputError(
-                f"{where}: the prediction is in `{name}`, but in the first row it is in "
-                f"`{chosen[0]}`.\nGive every row the same fields, or give --prediction_column."
-            )
-        text = read_text(lookup(row, name), name, where)
-        others = {key: value for key, value in row.items() if key != name}
-        fields = {}
-        for field, parse in _OPTIONAL.items():
-            if others.get(field) not in (None, ""):
-                fields[field] = parse(str(others[field]).strip().lower())
-                if fields[field] is None:
-                    foreign.setdefault(field, where)
-        if type(others.get("answer")) in (str, int):
-            fields["answer"] = read_answer(others["answer"], where)
-        if others.get("supporting_facts") not in (None, ""):
-            fields["evidence"] = read_facts(others["supporting_facts"], where)
-        if with_references:
-            cure = "Give --data or --references, or name the column with --summary_column."
-            fields["references"] = references(others, options, where, cure)
-        return Prediction(text=read_marks(text), **fields)
-
-    # A table's reader looks for its header, and checks its cells, by the columns that have a role.
-    options = dataclasses.replace(options, document_column=column or "prediction")
-    listing = _read(path, options, "prediction", read, ())
-    for field, where in foreign.items():
-        reading.warn(f"{where}: `{field}` is not as sumlab writes it, so the field is ignored.")
-    if not foreign:
-        return listing
-    items = [dataclasses.replace(item, **dict.fromkeys(foreign)) for item in listing.items]  # type: ignore[arg-type]
-    return dataclasses.replace(listing, items=items)
-
-
-def read_reference_file(path: Path, options: ReadOptions) -> Listing[tuple[str, ...]]:
-    def read(row: Row, where: str) -> tuple[str, ...]:
-        cure = "Name the column with --summary_column."
-        return references(row, options, where, cure)
-
-    named = options.document_column
-    return _read(path, options, "reference", read, (named,) if named else _DOCUMENT_COLUMNS)
-
-
-def _read(
-    path: Path,
-    options: ReadOptions,
-    noun: str,
-    read: Callable[[Row, str], ItemT],
-    document_columns: Sequence[str],
-) -> Listing[ItemT]:
-    items: list[ItemT] = []
-    digests: list[str | None] = []
-    ids: dict[str, None] = {}
-    for where, row in read_rows(path, options):
-        name = find(row, options.id_column or "id") or find(row, "id")
-        key = None if name is None or row[name] in (None, "") else read_id(row[name], where)
-        if key in ids:
-            raise InputError(f"{where}: the id {key!r} occurs twice. Keep one row for each id.")
-        if items and (key is None) == bool(ids):
-            raise InputError(f"{where}: only some rows have an id. Give one to all or to none.")
-        if key is not None:
-            ids[key] = None
-        elif not items and not isinstance(row, Bare):
-            reading.warn(
-                f"{path} has no `id` column, so its rows are taken in order. --id_column names one."
-            )
-        items.append(read(row, where))
-        digests.append(_digest(row, document_columns))
-    if not items:
-        raise InputError(f"{path} holds no {noun}s. Write or copy it again.")
-    return Listing(source=str(path), noun=noun, items=items, ids=list(ids) or None, digests=digests)
-
-
-def _digest(row: Row, document_columns: Sequence[str]) -> str | None:
-    if digest := row.get("document_digest"):
-        return str(digest)
-    texts = (row[name] for name in document_columns if isinstance(row.get(name), str))
-    return digest_document(next(texts, ""))

@@ -9,15 +9,17 @@ import numpy as np
 
 from sumlab.base.config import Config
 from sumlab.metrics import reading, rouge_counting, rouge_perl
-from sumlab.metrics.rouge_counting import METRICS as METRICS
+from sumlab.metrics.rouge_counting import METRICS
 from sumlab.text.rouge_tokens import space_out, unicode_tokens
 
-# The shares of misread words from which text that is not English gets Unicode tokens: in all the
-# references, or in one text among English ones.
+# Text that is not English gets Unicode tokens once ASCII ones would misread this share of its
+# words: in all the references together, or in a single text among English ones.
 _FOREIGN_DATA, _FOREIGN_TEXT = 0.002, 0.5
-_MIXED = "ascii+unicode"
-# If fewer texts of a side seem to have several sentences, they have stray stops, as in XSum. Papers
-# give such a side to the script as it is, and their tables move by up to 0.03 if it is split.
+_Tokens = Literal["ascii", "unicode"]
+_MIXED = "ascii+unicode"  # In a signature, where examples differ in their tokens.
+# If a smaller share of the predictions or references seems to have several sentences, the stops are
+# stray ones, as in XSum. Papers give such texts to the Perl script unsplit, and their figures move
+# by up to 0.03 if they are split.
 _SEVERAL_SENTENCES = 0.05
 
 
@@ -54,7 +56,10 @@ class RougeConfig(Config):
 
 
 def comparable(signature: str) -> str:
-    """What two systems' signatures must share. One of them may stray into another language."""
+    """The part of a signature that two systems must share to be compared.
+
+    A few summaries in another language change a system's tokens, which does not stop a comparison.
+    """
     return signature.replace(f"|tok:{_MIXED}|", "|tok:ascii|")
 
 
@@ -138,7 +143,7 @@ def _fractions(predictions: Any, references: Any, config: RougeConfig) -> tuple[
     """Precision, recall and F1 on the last axis, by example and metric, and the signature."""
     summaries, targets = reading.check_texts(predictions, references)
     reading.warn_of_flaws(summaries, targets)
-    tokens, kinds = _choose_tokens(summaries, targets, config)
+    tokens, kinds = _choose_tokenizers(summaries, targets, config)
 
     # Encoding everything first keeps the encoder's table in the processor's cache.
     pairs = list(_pairs(summaries, targets, kinds, config))
@@ -147,17 +152,17 @@ def _fractions(predictions: Any, references: Any, config: RougeConfig) -> tuple[
     return combine(overlaps, [len(group) for group in targets]), config.signature(tokens)
 
 
-def _choose_tokens(
+def _choose_tokenizers(
     summaries: Sequence[str], targets: Sequence[Sequence[str]], config: RougeConfig
-) -> tuple[str, list[str]]:
-    """The tokenizer of the whole, which the references decide, and that of each example."""
+) -> tuple[str, list[_Tokens]]:
+    """The signature's name for the tokens, which the references decide, and each example's kind."""
     if config.tokenizer == "ascii":
         reading.warn_of_discarded_letters(summaries, targets)
     if config.tokenizer != "auto":
         return config.tokenizer, [config.tokenizer] * len(summaries)
     if reading.is_foreign([text for group in targets for text in group], _FOREIGN_DATA):
         return "unicode", ["unicode"] * len(summaries)
-    kinds = ["ascii"] * len(summaries)
+    kinds: list[_Tokens] = ["ascii"] * len(summaries)
     for index, (summary, group) in enumerate(zip(summaries, targets, strict=True)):
         for text in (summary, *group):
             if not text.isascii() and reading.is_foreign([text], _FOREIGN_TEXT):
@@ -168,12 +173,12 @@ def _choose_tokens(
 def _pairs(
     summaries: Sequence[str],
     targets: Sequence[Sequence[str]],
-    kinds: Sequence[str],
+    kinds: Sequence[_Tokens],
     config: RougeConfig,
 ) -> Iterator[tuple[rouge_counting.Encoded, rouge_counting.Encoded]]:
     encoders = {kind: rouge_counting.Encoder(_tokenizer(kind, config)) for kind in set(kinds)}
 
-    def encode(text: str, kind: str) -> rouge_counting.Encoded:
+    def encode(text: str, kind: _Tokens) -> rouge_counting.Encoded:
         lines: Iterable[str] = text.split("\n")
         if config.max_words is not None:
             lines = map(space_out, lines) if kind == "unicode" else lines
@@ -189,7 +194,7 @@ def _pairs(
             yield ours, theirs
 
 
-def _tokenizer(kind: str, config: RougeConfig) -> rouge_counting.Tokenizer:
+def _tokenizer(kind: _Tokens, config: RougeConfig) -> rouge_counting.Tokenizer:
     stems = rouge_perl.tokenizer() if config.rouge == "perl" else rouge_counting.porter_stems
     if kind == "ascii":
         return stems

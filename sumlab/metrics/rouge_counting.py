@@ -90,7 +90,7 @@ def overlaps(pairs: Iterable[tuple[Encoded, Encoded]], *, su4: bool) -> np.ndarr
 
 
 def summary_recall(summary: Encoded, reference: Encoded) -> float:
-    """Of rougeLsum alone, for labels that ask thousands of times."""
+    """The recall of rougeLsum alone, which is faster for labelling that calls it very often."""
     check_size(summary, reference, 0)
     return _SUMMARY_SCORER.score(reference.text, summary.text)["rougeLsum"].recall
 

@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from sumlab.base.errors import InputError
+from sumlab.base.errors import InputError, needing_extra
 
 Folder = Path | zipfile.Path
 
@@ -93,7 +93,8 @@ def _find(given: Path | str | None) -> Folder:
 def _usual_places() -> Iterator[Path]:
     if named := os.environ.get("WNSEARCHDIR"):
         yield Path(named)
-    import nltk.data
+    with needing_extra("meteor", "--meteor=full"):
+        import nltk.data
 
     for root in nltk.data.path:
         yield from (Path(root, "corpora", name) for name in ("wordnet", "wordnet.zip"))

@@ -12,6 +12,7 @@ from sumlab.data.dataset import UNSPLIT
 Row = dict[str, Any]
 Groups = dict[str, dict[str, list[Row]]]  # By dataset and then by system, a row for each seed.
 
+SPEED = "summaries_per_second"
 MISSING = "–"
 FAILED = "failed"
 UNFINISHED = "missing"
@@ -59,7 +60,7 @@ def name_split(split: str | None) -> str:
 
 
 def score_headers(rows: Sequence[Row]) -> dict[str, str]:
-    """The scores to show. ROUGE gives way where every row is scored on its evidence."""
+    """The scores to show. ROUGE is left out if every row is scored on its evidence."""
     further = {f: header for f, header in FURTHER_HEADERS.items() if any(f in row for row in rows)}
     if rows and all("support_em" in row for row in rows):
         return {field: header for field, header in further.items() if field in ANSWER_HEADERS}
@@ -67,7 +68,7 @@ def score_headers(rows: Sequence[Row]) -> dict[str, str]:
 
 
 def all_cells(results: dict[str, Any]) -> list[Row]:
-    """The rows and the cells without scores, which have a `position`, in the study's order."""
+    """The scored rows, with the failed and missing cells put back at their place in the study."""
     cells = list(results["rows"])
     unscored = [*results.get("failed", ()), *results.get("missing", ())]
     for cell in sorted(unscored, key=lambda cell: cell["position"]):
@@ -103,7 +104,7 @@ def lines(groups: Groups, cells: Callable[[list[Row]], Iterable[str]]) -> list[l
 
 
 def gap(rows: Sequence[Row]) -> str | None:
-    """What stands in place of a system's scores, unless every seed has them."""
+    """The word that stands in place of a system's scores, or None if every seed has them."""
     if any("cause" in row for row in rows):
         return FAILED
     return UNFINISHED if any("position" in row for row in rows) else None
@@ -122,7 +123,7 @@ def number(value: float | None, decimals: int, sign: str = "") -> str:
 
 
 def describe(label: str, groups: Groups, read: Callable[[Row], Any]) -> list[str]:
-    """One line if the whole table agrees on a value; else one for each value, with its holders."""
+    """Remarks on a value: one line if all rows agree, or else one for each value with its rows."""
     holders: dict[str, list[tuple[str, str]]] = {}
     for dataset, systems in groups.items():
         for system, rows in systems.items():
@@ -134,7 +135,7 @@ def describe(label: str, groups: Groups, read: Callable[[Row], Any]) -> list[str
 
 
 def name_rows(chosen: Collection[tuple[str, str]], groups: Groups) -> str:
-    """Some of the systems, given by dataset and name. A dataset's name stands for all of its."""
+    """Names the chosen (dataset, system) pairs. A dataset alone means all the systems on it."""
     parts = []
     for dataset, systems in groups.items():
         if names := [system for system in systems if (dataset, system) in chosen]:
@@ -143,3 +144,13 @@ def name_rows(chosen: Collection[tuple[str, str]], groups: Groups) -> str:
                 names = [f"“{name}”" for name in names]
             parts.append(dataset if whole else f"{', '.join(names)} on {dataset}")
     return "; ".join(parts)
+
+
+def is_ranked(rows: Sequence[Row]) -> bool:
+    """Whether a system takes part in the study's ranking."""
+    return bool(rows[0].get("ranked") and not rows[0].get("oracle") and not gap(rows))
+
+
+def interval(rows: Sequence[Row]) -> Row:
+    """Each score's interval over the examples. With several seeds, it is that of their mean."""
+    return rows[0].get("interval" if len(rows) == 1 else "mean_interval") or {}

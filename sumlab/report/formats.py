@@ -1,4 +1,4 @@
-"""Writes a study's reports, in every format."""
+"""Writes a study's report files, and renders the two that are not plain text: LaTeX and CSV."""
 
 import csv
 import io
@@ -10,13 +10,12 @@ from typing import Any
 
 from sumlab.base import files
 from sumlab.metrics.outputs import NGRAM_NAMES
-from sumlab.report import cells, standings, tables
+from sumlab.metrics.predictions import system_figures
+from sumlab.report import cells, tables
 from sumlab.report.cells import FURTHER_HEADERS, ROUGE_HEADERS, Row, Table
 from sumlab.report.text import markdown
 
-# § Tables for LaTeX, with booktabs. They compile with pdfLaTeX, XeLaTeX and LuaLaTeX alike.
-
-_ESCAPES = str.maketrans(
+_LATEX_ESCAPES = str.maketrans(
     {
         **{character: "\\" + character for character in "#$%&_{}"},
         # Braces stop a preceding \\ or rule from taking these as its own argument.
@@ -47,52 +46,6 @@ _LINES_IN_A_FLOAT = 44  # Remarks included. A float cannot break, and would run 
 _FEWEST_ROWS = 10
 _CHARACTERS_IN_A_LINE = 85
 
-
-def latex(table: Table) -> str:
-    output = [line for part in (table, *table.more) for line in _floats(part)]
-    if table.departures:
-        output += [
-            r"{\footnotesize\raggedright",
-            rf"\textbf{{{escape_latex(tables.DEPARTURES)}}}\par",
-        ]
-        output += [*(escape_latex(line) + r"\par" for line in table.departures), "}"]
-    text = "\n".join(output)
-    preamble = [r"% Needs \usepackage{booktabs}.", _FIT, *[_CHARACTER] * (r"\sumlabchar" in text)]
-    return "\n".join([*preamble, text, ""])
-
-
-def escape_latex(text: str) -> str:
-    text = unicodedata.normalize("NFC", text).translate(_ESCAPES)
-    text = _FOREIGN.sub(lambda found: rf"\sumlabchar{{{found[0]}}}{{{ord(found[0]):04X}}}", text)
-    return re.sub(r"([-',])(?=\1)", r"\1{}", text)  # TeX joins these, as -- into a dash.
-
-
-def _floats(table: Table) -> Iterator[str]:
-    lines = [(index == 0, row) for block in table.blocks for index, row in enumerate(block)]
-    alignment = "l" * table.names + "r" * (len(table.header) - table.names)
-    below = sum(1 + len(text) // _CHARACTERS_IN_A_LINE for text in table.notes + table.details)
-    rows = max(_FEWEST_ROWS, _LINES_IN_A_FLOAT - below)
-    for start in range(0, max(1, len(lines)), rows):
-        stop = start + rows
-        yield from (r"\begin{table*}", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}")
-        yield rf"\caption{{{escape_latex(table.title)}{' (continued)' * bool(start)}}}"
-        yield r"\sumlabfit{%"
-        yield from (rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", _line(table.header))
-        for index, (opens_block, row) in enumerate(lines[start:stop]):
-            yield from [r"\midrule"] * (opens_block or index == 0)
-            yield _line(row)
-        yield from (r"\bottomrule", r"\end{tabular}}", r"\par\smallskip\raggedright")
-        remarks = table.notes + (table.details if stop >= len(lines) else [])
-        yield from (escape_latex(remark) + r"\par" for remark in remarks)
-        yield r"\end{table*}"
-
-
-def _line(cells: list[str]) -> str:
-    return " & ".join(map(escape_latex, cells)) + r" \\"
-
-
-# § Every cell unrounded, each with the study's context, so that it survives being filtered.
-
 _FIELDS = (
     *("system", "dataset", "split", "seed", "count"),
     *ROUGE_HEADERS,
@@ -106,7 +59,7 @@ _TRAITS = (
     *(f"novel_{name}" for name in _NGRAMS),
     *("copied_sentences", "mean_p_gen"),
 )
-# Readers may count columns, so new ones go at the end.
+# The CSV's columns. Other programs may count them, so a new one goes at the end of `_LAST_COLUMNS`.
 _COLUMNS = (
     *(*_FIELDS, *_CONTEXT, "notes", "failure", "state"),
     *(f"{field}_{end}" for field in ROUGE_HEADERS for end in ("low", "high")),
@@ -118,33 +71,101 @@ _COLUMNS = (
     *FURTHER_HEADERS,
     *(f"{field}_{end}" for field in FURTHER_HEADERS for end in ("low", "high")),
     *(f"{kind}_{field}" for field in FURTHER_HEADERS for kind in ("ours", "paper", "difference")),
-    *(tables.INCONSISTENCY, "frozen_parameters", standings.SPEED),
 )
+_LAST_COLUMNS = ("frozen_parameters", cells.SPEED)  # They follow those of the systems' figures.
+
+
+def write_reports(
+    results: dict[str, Any], folder: Path, workdir: Path | None = None, *, plots: bool = True
+) -> None:
+    """Writes table.md, table.tex, table.csv, the plots and report.html for a results.json.
+
+    With the study's `workdir`, the page shows examples too.
+    """
+    # Imported here, since other commands need only this package's text.
+    from sumlab.report.page import write_page
+    from sumlab.report.plots import write_plots
+
+    table = tables.build(results)
+    contents = {
+        "table.md": markdown(table),
+        "table.tex": latex(table),
+        "table.csv": spreadsheet(results),
+    }
+    for name, text in contents.items():
+        with files.atomic_write(folder / name) as temporary:
+            temporary.write_bytes(text.encode("utf-8", errors="backslashreplace"))
+    write_plots(results, folder, draw=plots)
+    write_page(results, folder, workdir)
+
+
+def latex(table: Table) -> str:
+    """The tables with booktabs. They compile with pdfLaTeX, XeLaTeX and LuaLaTeX alike."""
+    output = [line for part in (table, *table.more) for line in _floats(part)]
+    if table.departures:
+        output += [r"{\footnotesize\raggedright", rf"\textbf{{{_escape(tables.DEPARTURES)}}}\par"]
+        output += [*(_escape(line) + r"\par" for line in table.departures), "}"]
+    text = "\n".join(output)
+    preamble = [r"% Needs \usepackage{booktabs}.", _FIT, *[_CHARACTER] * (r"\sumlabchar" in text)]
+    return "\n".join([*preamble, text, ""])
+
+
+def _floats(table: Table) -> Iterator[str]:
+    lines = [(index == 0, row) for block in table.blocks for index, row in enumerate(block)]
+    alignment = "l" * table.names + "r" * (len(table.header) - table.names)
+    below = sum(1 + len(text) // _CHARACTERS_IN_A_LINE for text in table.notes + table.details)
+    rows = max(_FEWEST_ROWS, _LINES_IN_A_FLOAT - below)
+    for start in range(0, max(1, len(lines)), rows):
+        stop = start + rows
+        yield from (r"\begin{table*}", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}")
+        yield rf"\caption{{{_escape(table.title)}{' (continued)' * bool(start)}}}"
+        yield r"\sumlabfit{%"
+        yield from (rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", _latex_line(table.header))
+        for index, (opens_block, row) in enumerate(lines[start:stop]):
+            yield from [r"\midrule"] * (opens_block or index == 0)
+            yield _latex_line(row)
+        yield from (r"\bottomrule", r"\end{tabular}}", r"\par\smallskip\raggedright")
+        remarks = table.notes + (table.details if stop >= len(lines) else [])
+        yield from (_escape(remark) + r"\par" for remark in remarks)
+        yield r"\end{table*}"
+
+
+def _latex_line(cells: list[str]) -> str:
+    return " & ".join(map(_escape, cells)) + r" \\"
+
+
+def _escape(text: str) -> str:
+    text = unicodedata.normalize("NFC", text).translate(_LATEX_ESCAPES)
+    text = _FOREIGN.sub(lambda found: rf"\sumlabchar{{{found[0]}}}{{{ord(found[0]):04X}}}", text)
+    return re.sub(r"([-',])(?=\1)", r"\1{}", text)  # TeX joins these, as -- into a dash.
 
 
 def spreadsheet(results: dict[str, Any]) -> str:
+    """Every cell unrounded. Each row repeats the study's context, so that it survives a filter."""
     context = {field: results[field] for field in _CONTEXT}
     context["notes"] = "; ".join(results.get("notes", ()))
     buffer = io.StringIO()
     writer = csv.writer(buffer)
-    writer.writerow(_COLUMNS)
+    figures = (figure.result_field for figure in system_figures().values())
+    columns = (*_COLUMNS, *figures, *_LAST_COLUMNS)
+    writer.writerow(columns)
     for row in cells.all_cells(results):
-        values = row | context | _own(row) | _published(row)
-        writer.writerow(_inert(values.get(column)) for column in _COLUMNS)
+        values = row | context | _own_columns(row) | _published_columns(row)
+        writer.writerow(_inert(values.get(column)) for column in columns)
     return buffer.getvalue()
 
 
-def _own(row: Row) -> Row:
+def _own_columns(row: Row) -> Row:
     values = {"state": cells.gap([row]) or "done", **row.get("cost", {})}
     if "cause" in row:
         values["failure"] = cells.printable(f"{row['stage']}: {row['cause']}")
     for field, (low, high) in row.get("interval", {}).items():
         values |= {f"{field}_low": low, f"{field}_high": high}
-    changes = (tables.spell(path, *both) for path, both in row.get("departures", {}).items())
+    changes = (tables.spell_departure(k, *both) for k, both in row.get("departures", {}).items())
     return values | {"departures": "; ".join(changes)}
 
 
-def _published(row: Row) -> Row:
+def _published_columns(row: Row) -> Row:
     if not (published := row.get("published")):
         return {}
     values = {"paper": published["paper"]}
@@ -163,26 +184,3 @@ def _inert(value: object) -> object:
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return "'" + value
     return value
-
-
-def write_reports(
-    results: dict[str, Any], folder: Path, workdir: Path | None = None, *, plots: bool = True
-) -> None:
-    """Writes table.md, table.tex, table.csv, the plots and report.html for a results.json.
-
-    With the study's `workdir`, the page shows examples too.
-    """
-    from sumlab.report.page import write_page  # Other commands need only this package's text.
-    from sumlab.report.plots import write_plots
-
-    table = tables.build(results)
-    contents = {
-        "table.md": markdown(table),
-        "table.tex": latex(table),
-        "table.csv": spreadsheet(results),
-    }
-    for name, text in contents.items():
-        with files.atomic_write(folder / name) as temporary:
-            temporary.write_bytes(text.encode("utf-8", errors="backslashreplace"))
-    write_plots(results, folder, draw=plots)
-    write_page(results, folder, workdir)

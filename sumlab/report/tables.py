@@ -1,65 +1,34 @@
-"""Reduces a study's results to the cells and remarks that every format shows."""
+"""Turns a study's results into the cells and remarks that every format shows.
+
+The main table has the scores. Smaller ones follow it: our figures beside a paper's, the figures of
+single systems, intervals, repetition and novelty, the ranking and the costs.
+"""
 
 import dataclasses
 import json
 import statistics
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
-from sumlab.report import cells, standings
-from sumlab.report.cells import FAILED as FAILED
-from sumlab.report.cells import MISSING, NAME_HEADERS, ROUGE_HEADERS, Groups, Row, Table
-from sumlab.report.cells import UNFINISHED as UNFINISHED
-from sumlab.report.cells import all_cells as all_cells
-from sumlab.report.cells import printable as printable
+from sumlab.metrics.outputs import NGRAM_NAMES
+from sumlab.metrics.predictions import SystemFigure, system_figures
+from sumlab.report import cells
+from sumlab.report.cells import (
+    MISSING,
+    NAME_HEADERS,
+    ROUGE_HEADERS,
+    SPEED,
+    Groups,
+    Row,
+    Table,
+    printable,
+)
 from sumlab.runs.records import warning_notes
+from sumlab.runs.results import ROUGE_PARTS, paired
 
-# § Lists the settings that depart from the paper's recipe, each once.
-
-
-def describe(groups: Groups) -> list[str]:
-    """A line for each set of stages, with the departures that exactly those stages share."""
-    holders: dict[tuple[str, str], set[tuple[str, str]]] = {}
-    for row, *_ in cells.each_system(groups):
-        for setting, values in row.get("departures", {}).items():
-            stage, _, path = setting.partition(".")
-            key = (stage if path else "", spell(path or stage, *values))
-            holders.setdefault(key, set()).add((row["dataset"], row["system"]))
-
-    places: dict[str, list[str]] = {}
-    for (stage, change), held in holders.items():
-        places.setdefault(change, []).append(_place(stage, held, groups))
-    changes: dict[str, list[str]] = {}
-    for change, where in places.items():
-        changes.setdefault(", ".join(where), []).append(change)
-    return [f"{where}: {', '.join(found)}" for where, found in changes.items()]
-
-
-def spell(path: str, ours: Any, theirs: Any) -> str:
-    return f"{path}={_value(ours)} ({_value(theirs)})"
-
-
-def _value(value: Any) -> str:
-    """As --set takes it."""
-    if value is None:
-        return "none"
-    return value if value and isinstance(value, str) else json.dumps(value)
-
-
-def _place(stage: str, held: set[tuple[str, str]], groups: Groups) -> str:
-    """The stage's name alone, if the departure is in every row that has such a stage."""
-    having = cells.select(groups, lambda rows: stage in rows[0].get("stages", ())) or groups
-    if len(held) == len(cells.each_system(having)):
-        return stage or "every row"
-    return f"{stage} ({cells.name_rows(held, having)})" if stage else cells.name_rows(held, having)
-
-
-# § Tables that set our figures beside a paper's.
-
-# A paper has one of the two kinds of ROUGE-L on a dataset, and calls it that.
+# On any one dataset a paper reports either rougeL or rougeLsum, and calls it ROUGE-L.
 _COLUMNS = {"R-1": ("rouge1",), "R-2": ("rouge2",), "R-L": ("rougeL", "rougeLsum")}
-_NGRAMS = {"unigrams": "1-grams", "bigrams": "2-grams", "trigrams": "3-grams"}
-_NGRAMS |= {"fourgrams": "4-grams"}
+_NGRAMS = {name: f"{n}-grams" for n, name in NGRAM_NAMES.items()}
 _TRAITS = {  # Title: (the header of each field, the legend).
     "Repetition": (
         {f"duplicate_{name}": header for name, header in _NGRAMS.items()}
@@ -75,18 +44,191 @@ _TRAITS = {  # Title: (the header of each field, the legend).
 }
 _REFERENCES = "(references)"
 
+DEPARTURES = "Departures from our recipe at paper scale, with its values in parentheses"
+_ANSWERS = "Ans, Sup, Joint: exact match and F1 × 100 of the answer, its supporting facts and both"
+BITS = "validation_bits_per_byte"
+PERCENTAGES = {  # Field: (header, meaning).
+    "duplicate_trigrams": ("Dup", "duplicate trigrams"),
+    "unknown_rate": ("Unk", "unknown tokens"),
+    "cutoff_rate": ("Cut", "outputs cut off"),
+    "source_truncated": ("Src", "sources truncated"),
+    "target_truncated": ("Tgt", "training targets truncated"),
+    "pretrain_target_truncated": ("Pre", "pretraining targets truncated"),
+}
+_WORDS = "mean_words"
 
-def _scores_beside_papers(groups: Groups) -> Iterator[Table]:
-    """A table for each paper that the study's cells reproduce."""
-    for paper in dict.fromkeys(filter(None, map(_paper, cells.each_system(groups)))):
-        yield _scores(paper, groups)
+_BITS_MEANING = "unsmoothed loss per byte, on the validation examples that chose the checkpoint"
+_FIGURES = {  # Field: (header, meaning, decimals).
+    BITS: ("Bits", _BITS_MEANING, 3),
+    _WORDS: ("Words", "mean length of the outputs", 1),
+}
+
+_DIFFERENCES = (
+    "Mean: of ROUGE-1, ROUGE-2 and ROUGE-Lsum. Over next: the lead over the row below, with its "
+    "95% interval in a paired bootstrap of the examples. * marks one that leaves out 0. "
+    "`sumlab compare` tests any pairs, with p-values and Holm's correction."
+)
+_FLOPS = "FLOPs: of all the stages behind one seed, estimated for full-length examples"
+_FROZEN = (
+    "Frozen: a pretrained encoder's parameters. Its pass over the examples counts among the "
+    "FLOPs, and its pretraining does not"
+)
+_SPEED = (
+    "Summaries/s: timed once, after the first batches, on whatever machine decoded them and "
+    "beside whatever else it ran"
+)
+
+
+def build(results: dict[str, Any]) -> Table:
+    """The table for the contents of a results.json, with the smaller ones that follow it."""
+    groups = cells.group(results)
+    scored = cells.select(groups, lambda rows: not cells.gap(rows))
+    scores = cells.score_headers(results["rows"])
+    shown = [
+        field for field in PERCENTAGES if any(row.get(field) is not None for row in results["rows"])
+    ]
+    # Only subword models have bits per byte, and a mostly empty column would waste its width.
+    subwords = all(any(field.endswith(BITS) for field in row) for row in results["rows"])
+    bits = subwords and any(BITS in row for row in results["rows"])
+    figures = [BITS] * bits + [_WORDS] * any(_WORDS in row for row in results["rows"])
+    papers = dict.fromkeys(filter(None, map(_paper, cells.each_system(groups))))
+    more = [
+        *(_beside_paper(paper, groups) for paper in papers),
+        *_own_tables(scored),
+        *(_system_figure(figure, scored) for figure in system_figures().values()),
+        _intervals(scored, scores),
+        *(
+            _repetition_and_novelty(scored, results["references"])
+            if results.get("analysis")
+            else ()
+        ),
+        _ranking(scored, results.get("pairs", ())),
+        _costs(scored),
+    ]
+    return Table(
+        title=results["title"],
+        header=[
+            *NAME_HEADERS,
+            *scores.values(),
+            *(_FIGURES[f][0] for f in figures),
+            *(PERCENTAGES[f][0] for f in shown),
+        ],
+        blocks=cells.lines(groups, lambda rows: _line(rows, scores, figures, shown)),
+        notes=[
+            *(f"Note: {note}" for note in results.get("notes", ())),
+            *_failures(results.get("failed", ())),
+        ],
+        details=[
+            *_legend(scored, scores, shown),
+            *(": ".join(_FIGURES[f][:2]) for f in figures),
+            f"Study: {results['study']}, at scale {results['scale']}",
+            *cells.describe("Data", scored, _data),
+            *cells.describe("Seeds", groups, lambda row: row.get("seed")),
+            *cells.describe("Signature", scored, lambda row: row.get("signature")),
+        ],
+        more=[_with_warnings(table, results["rows"]) for table in more if table.blocks],
+        departures=_departures(scored),
+    )
+
+
+def spell_departure(path: str, ours: Any, theirs: Any) -> str:
+    """A setting with our value and, in parentheses, the paper's. Both are as --set takes them."""
+
+    def spell(value: Any) -> str:
+        if value is None:
+            return "none"
+        return value if value and isinstance(value, str) else json.dumps(value)
+
+    return f"{path}={spell(ours)} ({spell(theirs)})"
+
+
+def _line(
+    rows: list[Row], scores: Iterable[str], figures: list[str], percentages: list[str]
+) -> Iterator[str]:
+    yield from (cells.gap(rows) or _with_spread(rows, field) for field in scores)
+    yield from (cells.number(cells.mean(rows, f), _FIGURES[f][2]) for f in figures)
+    yield from (cells.number(cells.mean(rows, field), 1) for field in percentages)
+
+
+def _with_spread(rows: list[Row], field: str) -> str:
+    mean = cells.mean(rows, field)
+    if mean is None or len(rows) == 1:
+        return cells.number(mean, 2)
+    return f"{mean:.2f}±{statistics.stdev(row[field] for row in rows):.2f}"
+
+
+def _legend(groups: Groups, scores: dict[str, str], percentages: list[str]) -> list[str]:
+    kinds = {"ROUGE: F1 × 100": ROUGE_HEADERS, _ANSWERS: cells.ANSWER_HEADERS}
+    lines = ["; ".join(text for text, fields in kinds.items() if scores.keys() & fields)]
+    if any(len(rows) > 1 for rows in cells.each_system(groups)):
+        lines[0] += ", mean ± sample standard deviation over seeds"
+    if percentages:
+        lines.append("In %: " + ", ".join(" ".join(PERCENTAGES[field]) for field in percentages))
+    return lines
+
+
+def _data(row: Row) -> str:
+    count = row.get("count")
+    size = MISSING if count is None else f"{count:,}"
+    sample = "a seeded sample of " * ("|sample:" in (row.get("signature") or ""))
+    return f"{cells.name_split(row.get('split'))}, {sample}{size} example{'s' * (count != 1)}"
+
+
+def _failures(failed: Iterable[Row]) -> list[str]:
+    """A line for each failed stage, with the cells that it took with it."""
+    lost: dict[tuple[str, str, str], list[str]] = {}
+    for cell in failed:
+        name = f"{cell['system']} on {cell['dataset']}, seed {cell['seed']}"
+        cause = cell["cause"].partition("\n")[0]  # Its second line is the cure.
+        lost.setdefault((cell["folder"], cell["stage"], cause), []).append(name)
+    return [
+        f"Failed in {stage} ({'; '.join(names)}): {cause}"
+        for (_, stage, cause), names in lost.items()
+    ]
+
+
+def _with_warnings(table: Table, rows: Iterable[Row]) -> Table:
+    """Any one table may be copied alone, so each has the warnings of its own rows."""
+    shown = {tuple(line[:2]) for block in table.blocks for line in block}
+    own = [row for row in rows if (printable(row["system"]), printable(row["dataset"])) in shown]
+    notes = (f"Note: {note}" for note in warning_notes(own))
+    return dataclasses.replace(table, notes=[*table.notes, *notes])
+
+
+def _departures(groups: Groups) -> list[str]:
+    """Lists each setting that departs from the paper's recipe once.
+
+    A line names a set of stages, and has the departures that exactly those stages share.
+    """
+    holders: dict[tuple[str, str], set[tuple[str, str]]] = {}
+    for row, *_ in cells.each_system(groups):
+        for setting, values in row.get("departures", {}).items():
+            stage, _, path = setting.partition(".")
+            key = (stage if path else "", spell_departure(path or stage, *values))
+            holders.setdefault(key, set()).add((row["dataset"], row["system"]))
+
+    places: dict[str, list[str]] = {}
+    for (stage, change), held in holders.items():
+        places.setdefault(change, []).append(_place(stage, held, groups))
+    changes: dict[str, list[str]] = {}
+    for change, where in places.items():
+        changes.setdefault(", ".join(where), []).append(change)
+    return [f"{where}: {', '.join(found)}" for where, found in changes.items()]
+
+
+def _place(stage: str, held: set[tuple[str, str]], groups: Groups) -> str:
+    """Where a departure applies. A stage's name is enough if every row with that stage has it."""
+    having = cells.select(groups, lambda rows: stage in rows[0].get("stages", ())) or groups
+    if len(held) == len(cells.each_system(having)):
+        return stage or "every row"
+    return f"{stage} ({cells.name_rows(held, having)})" if stage else cells.name_rows(held, having)
 
 
 def _paper(rows: list[Row]) -> str | None:
     return rows[0].get("published", {}).get("paper")
 
 
-def _scores(paper: str, groups: Groups) -> Table:
+def _beside_paper(paper: str, groups: Groups) -> Table:
     groups = cells.select(groups, lambda rows: _paper(rows) == paper)
     scored = cells.select(groups, lambda rows: not cells.gap(rows))
     unlike = cells.select(scored, lambda rows: rows[0]["published"]["obstacles"])
@@ -125,7 +267,7 @@ def _scores(paper: str, groups: Groups) -> Table:
 
 
 def _columns(published: list[Row]) -> dict[str, tuple[str, ...]]:
-    """The usual three, unless the paper reports other scores: then those that it has."""
+    """The columns beside a paper: the three of ROUGE, or else the scores that the paper reports."""
     reported = {field for entry in published for field in entry["figures"]}
     if reported.isdisjoint(cells.FURTHER_HEADERS):
         return _COLUMNS
@@ -147,7 +289,55 @@ def _line_beside_paper(rows: list[Row], columns: Mapping[str, tuple[str, ...]]) 
     yield MISSING if gap else "no" if published["obstacles"] else "yes"
 
 
-def traits(groups: Groups, references: Mapping[str, Row]) -> Iterator[Table]:
+def _own_tables(groups: Groups) -> Iterator[Table]:
+    """A scoring stage may give its row a `table`: a title, a legend, and figures by header."""
+    groups = cells.select(groups, lambda rows: "table" in rows[0])
+    by_title = {rows[0]["table"]["title"]: rows[0]["table"] for rows in cells.each_system(groups)}
+    return (_own_table(table, groups) for table in by_title.values())
+
+
+def _own_table(table: Row, groups: Groups) -> Table:
+    def line(rows: list[Row]) -> Iterator[str]:
+        figures = [row["table"]["figures"] for row in rows]
+        return (cells.number(cells.mean(figures, header), 2) for header in table["figures"])
+
+    holders = cells.select(groups, lambda rows: rows[0]["table"]["title"] == table["title"])
+    return Table(
+        title=table["title"],
+        header=[*NAME_HEADERS, *table["figures"]],
+        blocks=cells.lines(holders, line),
+        details=[table["legend"]],
+    )
+
+
+def _system_figure(figure: SystemFigure, groups: Groups) -> Table:
+    field = figure.result_field
+    holders = cells.select(groups, lambda rows: field in rows[0])
+    return Table(
+        title=figure.title,
+        header=[*NAME_HEADERS, figure.header],
+        blocks=cells.lines(holders, lambda rows: [cells.number(cells.mean(rows, field), 1)]),
+        details=[figure.legend],
+    )
+
+
+def _intervals(groups: Groups, scores: dict[str, str]) -> Table:
+    def line(rows: list[Row]) -> Iterator[str]:
+        bounds = cells.interval(rows)
+        return ("[{:.2f}, {:.2f}]".format(*bounds[f]) if f in bounds else MISSING for f in scores)
+
+    return Table(
+        title="95% intervals over the examples",
+        header=[*NAME_HEADERS, *scores.values()],
+        blocks=cells.lines(cells.select(groups, cells.interval), line),
+        details=[
+            "A bootstrap of the scored examples, with the trained models held fixed. "
+            "It does not include the spread over seeds."
+        ],
+    )
+
+
+def _repetition_and_novelty(groups: Groups, references: Mapping[str, Row]) -> Iterator[Table]:
     """Repetition and novelty, of the systems and of the reference summaries."""
     groups = {
         dataset: {**systems, _REFERENCES: [references[dataset]]}
@@ -184,185 +374,50 @@ def _traits(title: str, headers: Mapping[str, str], legend: str, groups: Groups)
     )
 
 
-DEPARTURES = "Departures from our recipe at paper scale, with its values in parentheses"
-_ANSWERS = "Ans, Sup, Joint: exact match and F1 × 100 of the answer, its supporting facts and both"
-BITS = "validation_bits_per_byte"
-INCONSISTENCY = "inconsistency_rate"
-PERCENTAGES = {  # Field: (header, meaning).
-    "duplicate_trigrams": ("Dup", "duplicate trigrams"),
-    "unknown_rate": ("Unk", "unknown tokens"),
-    "cutoff_rate": ("Cut", "outputs cut off"),
-    "source_truncated": ("Src", "sources truncated"),
-    "target_truncated": ("Tgt", "training targets truncated"),
-    "pretrain_target_truncated": ("Pre", "pretraining targets truncated"),
-}
-_WORDS = "mean_words"
+def _ranking(groups: Groups, pairs: Sequence[Row]) -> Table:
+    def block(dataset: str, systems: dict[str, list[Row]]) -> Iterator[list[str]]:
+        means = {
+            name: statistics.fmean(row[part] for row in rows for part in ROUGE_PARTS)
+            for name, rows in systems.items()
+        }
+        order = sorted(means, key=lambda name: -means[name])
+        for name, below in zip(order, [*order[1:], ""], strict=True):
+            lead = [MISSING, MISSING]
+            if found := paired(pairs, dataset, (name, below), "rouge"):
+                mean, low, high = found
+                lead = [f"{mean:+z.2f}{'*' * (low > 0)}", f"[{low:+z.2f}, {high:+z.2f}]"]
+            yield [name, dataset, f"{means[name]:.2f}", *lead]
 
-
-class _Figure(NamedTuple):
-    header: str
-    meaning: str
-    decimals: int
-
-
-_FIGURES = {
-    BITS: _Figure(
-        "Bits", "unsmoothed loss per byte, on the validation examples that chose the checkpoint", 3
-    ),
-    _WORDS: _Figure("Words", "mean length of the outputs", 1),
-}
-
-
-def build(results: dict[str, Any]) -> Table:
-    """The table for the contents of a results.json, with the smaller ones that follow it."""
-    groups = cells.group(results)
-    scored = cells.select(groups, lambda rows: not cells.gap(rows))
-    scores = cells.score_headers(results["rows"])
-    shown = [
-        field for field in PERCENTAGES if any(row.get(field) is not None for row in results["rows"])
-    ]
-    # Only subword models have it, and a column that is mostly empty would not earn its width.
-    subwords = all(any(field.endswith(BITS) for field in row) for row in results["rows"])
-    bits = subwords and any(BITS in row for row in results["rows"])
-    figures = [BITS] * bits + [_WORDS] * any(_WORDS in row for row in results["rows"])
-    more = [
-        *_scores_beside_papers(groups),
-        *_own_tables(scored),
-        _inconsistency(scored),
-        _intervals(scored, scores),
-        *(traits(scored, results["references"]) if results.get("analysis") else ()),
-        standings.differences(scored, results.get("pairs", ())),
-        standings.costs(scored),
-    ]
     return Table(
-        title=results["title"],
-        header=[
-            *NAME_HEADERS,
-            *scores.values(),
-            *(_FIGURES[f].header for f in figures),
-            *(PERCENTAGES[f][0] for f in shown),
-        ],
-        blocks=cells.lines(groups, lambda rows: _line(rows, scores, figures, shown)),
-        notes=[
-            *(f"Note: {note}" for note in results.get("notes", ())),
-            *_failures(results.get("failed", ())),
-        ],
-        details=[
-            *_legend(scored, scores, shown),
-            *(f"{_FIGURES[f].header}: {_FIGURES[f].meaning}" for f in figures),
-            f"Study: {results['study']}, at scale {results['scale']}",
-            *cells.describe("Data", scored, _data),
-            *cells.describe("Seeds", groups, lambda row: row.get("seed")),
-            *cells.describe("Signature", scored, lambda row: row.get("signature")),
-        ],
-        more=[_with_warnings(table, results["rows"]) for table in more if table.blocks],
-        departures=describe(scored),
+        title="Ranking, with paired tests",
+        header=[*NAME_HEADERS, "Mean", "Over next", "95% interval"],
+        blocks=[list(block(*item)) for item in cells.select(groups, cells.is_ranked).items()],
+        details=[_DIFFERENCES],
     )
 
 
-def _with_warnings(table: Table, rows: Iterable[Row]) -> Table:
-    """Any one table may be copied alone, so each has the warnings of its own rows."""
-    shown = {tuple(line[:2]) for block in table.blocks for line in block}
-    own = [row for row in rows if (printable(row["system"]), printable(row["dataset"])) in shown]
-    notes = (f"Note: {note}" for note in warning_notes(own))
-    return dataclasses.replace(table, notes=[*table.notes, *notes])
+def _costs(groups: Groups) -> Table:
+    def of_training(field: str) -> Callable[[list[Row]], float | None]:
+        return lambda rows: rows[0].get("cost", {}).get(field)
 
-
-def _failures(failed: Iterable[Row]) -> list[str]:
-    """A line for each failed stage, with the cells that it took with it."""
-    lost: dict[tuple[str, str, str], list[str]] = {}
-    for cell in failed:
-        name = f"{cell['system']} on {cell['dataset']}, seed {cell['seed']}"
-        cause = cell["cause"].partition("\n")[0]  # Its second line is the cure.
-        lost.setdefault((cell["folder"], cell["stage"], cause), []).append(name)
-    return [
-        f"Failed in {stage} ({'; '.join(names)}): {cause}"
-        for (_, stage, cause), names in lost.items()
+    groups = cells.select(groups, lambda rows: "cost" in rows[0] or SPEED in rows[0])
+    columns = [  # Header, value, format, legend.
+        ("Parameters", of_training("parameters"), ",", None),
+        ("Frozen", of_training("frozen_parameters"), ",", _FROZEN),
+        ("FLOPs", of_training("flops"), ".2e", _FLOPS),
+        ("Summaries/s", lambda rows: cells.mean(rows, SPEED), ",.1f", _SPEED),
     ]
-
-
-def _line(
-    rows: list[Row], scores: Iterable[str], figures: list[str], percentages: list[str]
-) -> Iterator[str]:
-    yield from (cells.gap(rows) or _with_spread(rows, field) for field in scores)
-    yield from (cells.number(cells.mean(rows, f), _FIGURES[f].decimals) for f in figures)
-    yield from (cells.number(cells.mean(rows, field), 1) for field in percentages)
-
-
-def _with_spread(rows: list[Row], field: str) -> str:
-    mean = cells.mean(rows, field)
-    if mean is None or len(rows) == 1:
-        return cells.number(mean, 2)
-    return f"{mean:.2f}±{statistics.stdev(row[field] for row in rows):.2f}"
-
-
-def _legend(groups: Groups, scores: dict[str, str], percentages: list[str]) -> list[str]:
-    kinds = {
-        "ROUGE: F1 × 100": ROUGE_HEADERS,
-        _ANSWERS: cells.ANSWER_HEADERS,
-    }
-    lines = ["; ".join(text for text, fields in kinds.items() if scores.keys() & fields)]
-    if any(len(rows) > 1 for rows in cells.each_system(groups)):
-        lines[0] += ", mean ± sample standard deviation over seeds"
-    if percentages:
-        lines.append("In %: " + ", ".join(" ".join(PERCENTAGES[field]) for field in percentages))
-    return lines
-
-
-def _data(row: Row) -> str:
-    count = row.get("count")
-    size = MISSING if count is None else f"{count:,}"
-    sample = "a seeded sample of " * ("|sample:" in (row.get("signature") or ""))
-    return f"{cells.name_split(row.get('split'))}, {sample}{size} example{'s' * (count != 1)}"
-
-
-def _intervals(groups: Groups, scores: dict[str, str]) -> Table:
-    def of(rows: list[Row]) -> Row | None:
-        return rows[0].get("interval" if len(rows) == 1 else "mean_interval")
+    systems = cells.each_system(groups)
+    columns = [column for column in columns if column[0] == "FLOPs" or any(map(column[1], systems))]
 
     def line(rows: list[Row]) -> Iterator[str]:
-        bounds = of(rows) or {}
-        return ("[{:.2f}, {:.2f}]".format(*bounds[f]) if f in bounds else MISSING for f in scores)
+        for _, read, form, _ in columns:
+            yield MISSING if (x := read(rows)) is None else format(x, form).replace("e+", "e")
 
+    timed = columns[-1][0] != "FLOPs"
     return Table(
-        title="95% intervals over the examples",
-        header=[*NAME_HEADERS, *scores.values()],
-        blocks=cells.lines(cells.select(groups, of), line),
-        details=[
-            "A bootstrap of the scored examples, with the trained models held fixed. "
-            "It does not include the spread over seeds."
-        ],
-    )
-
-
-def _inconsistency(groups: Groups) -> Table:
-    def line(rows: list[Row]) -> list[str]:
-        return [cells.number(cells.mean(rows, INCONSISTENCY), 1)]
-
-    return Table(
-        title="Inconsistency",
-        header=[*NAME_HEADERS, "Rate"],
-        blocks=cells.lines(cells.select(groups, lambda rows: INCONSISTENCY in rows[0]), line),
-        details=["% of steps whose most attended word lies in a sentence of below-average score"],
-    )
-
-
-def _own_tables(groups: Groups) -> Iterator[Table]:
-    """A scoring stage may give its row a `table`: a title, a legend, and figures by header."""
-    groups = cells.select(groups, lambda rows: "table" in rows[0])
-    by_title = {rows[0]["table"]["title"]: rows[0]["table"] for rows in cells.each_system(groups)}
-    return (_own_table(table, groups) for table in by_title.values())
-
-
-def _own_table(table: Row, groups: Groups) -> Table:
-    def line(rows: list[Row]) -> Iterator[str]:
-        figures = [row["table"]["figures"] for row in rows]
-        return (cells.number(cells.mean(figures, header), 2) for header in table["figures"])
-
-    holders = cells.select(groups, lambda rows: rows[0]["table"]["title"] == table["title"])
-    return Table(
-        title=table["title"],
-        header=[*NAME_HEADERS, *table["figures"]],
-        blocks=cells.lines(holders, line),
-        details=[table["legend"]],
+        title="Cost of training" + " and of decoding" * timed,
+        header=[*NAME_HEADERS, *(header for header, *_ in columns)],
+        blocks=cells.lines(groups, line),
+        details=[legend for *_, legend in columns if legend],
     )

@@ -1,4 +1,7 @@
-"""Tables for the terminal and in Markdown."""
+"""Lays out tables as text: a study's results, a comparison and a workdir's status.
+
+All three have a form for the terminal. The results also have one in Markdown.
+"""
 
 import collections
 import datetime
@@ -13,15 +16,17 @@ from rich.cells import cell_len
 
 from sumlab.metrics.comparison import CONFIDENCE
 from sumlab.report import tables
-from sumlab.report.cells import Table, name_split, printable
+from sumlab.report.cells import Row, Table, name_split, printable
 
 _WIDTH = 110
+
+_STATUS_HEADER = ["Folder", "Stage", "For", "State", "Step", "Best loss", "Took", "Left"]
 
 
 def render_text(results: dict[str, Any]) -> str:
     """The tables as aligned plain text, with no final newline. No cell is ever shortened."""
     table = tables.build(results)
-    parts = [plain(part) for part in (table, *table.more)]
+    parts = [_plain(part) for part in (table, *table.more)]
     if table.departures and any("published" in row for row in results["rows"]):
         parts.append("\n".join([tables.DEPARTURES, "", *_wrapped(table.departures)]))
     elif table.departures:  # With no published figure to explain, they would bury the scores.
@@ -29,15 +34,40 @@ def render_text(results: dict[str, Any]) -> str:
     return "\n\n".join(parts)
 
 
-def plain(table: Table) -> str:
-    """One table, without those that follow it."""
-    header, *lines = ("  ".join(cells).rstrip() for cells in _aligned(table, table.blocks))
-    rule = "-" * max(map(cell_len, [header, *lines]))
-    output = [table.title, "", header]
-    remaining = iter(lines)
-    for block in table.blocks:
-        output += [rule, *itertools.islice(remaining, len(block))]
-    return "\n".join([*output, rule, *_wrapped(table.details + table.notes)])
+def render_comparison(result: Mapping[str, Any]) -> str:
+    """The result of `sumlab.metrics.comparison.compare`, for a terminal."""
+    lines = []
+    for place in dict.fromkeys(map(_place, result["systems"])):
+        systems, tests = (
+            [row for row in result[part] if _place(row) == place]
+            for part in ("systems", "comparisons")
+        )
+        count = systems[0]["count"]
+        signatures = dict.fromkeys(row["signature"] for row in systems)
+        heading = [*place, f"{count:,} example{'' if count == 1 else 's'}", *signatures]
+        lines += [printable(", ".join(heading)), ""]
+        lines += [*_system_means(systems), "", *_paired_tests(tests), ""]
+
+    count = len(result["comparisons"])
+    lines += [
+        f"* Below 0.05 after Holm's correction for {count} test{'' if count == 1 else 's'}. "
+        "The intervals are not corrected.",
+        f"Tests: {result['test_signature']}",
+    ]
+    if any("seeds" in row for row in result["systems"]):
+        lines.append(
+            "Each example's score is the mean over seeds. Intervals and tests cover the choice of "
+            "examples only: read them beside the deviation among seeds."
+        )
+    return "\n".join(lines + [printable(f"Note: {note}") for note in result["notes"]])
+
+
+def render_status(stages: Sequence[Row]) -> str:
+    """The state of a workdir's stages, in a table for each study."""
+    studies: dict[str | None, list[Row]] = {}
+    for stage in stages:
+        studies.setdefault(stage["study"], []).append(stage)
+    return "\n\n".join(_plain(_status_table(study, found)) for study, found in studies.items())
 
 
 def markdown(table: Table) -> str:
@@ -73,6 +103,17 @@ def escape(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", text)
 
 
+def _plain(table: Table) -> str:
+    """One table, without those that follow it."""
+    header, *lines = ("  ".join(cells).rstrip() for cells in _aligned(table, table.blocks))
+    rule = "-" * max(map(cell_len, [header, *lines]))
+    output = [table.title, "", header]
+    remaining = iter(lines)
+    for block in table.blocks:
+        output += [rule, *itertools.islice(remaining, len(block))]
+    return "\n".join([*output, rule, *_wrapped(table.details + table.notes)])
+
+
 def _wrapped(remarks: Iterable[str]) -> Iterator[str]:
     for remark in remarks:
         yield from textwrap.wrap(
@@ -97,71 +138,35 @@ def _aligned(table: Table, blocks: list[list[list[str]]]) -> list[list[str]]:
     return [list(line) for line in zip(*columns, strict=True)]
 
 
-# § The result of `compare` as text for a terminal.
-
-Row = Mapping[str, Any]
-
-
-def render_comparison(result: Mapping[str, Any]) -> str:
-    lines = []
-    for place in dict.fromkeys(map(_place, result["systems"])):
-        systems, tests = (
-            [row for row in result[part] if _place(row) == place]
-            for part in ("systems", "comparisons")
-        )
-        count = systems[0]["count"]
-        signatures = dict.fromkeys(row["signature"] for row in systems)
-        heading = [*place, f"{count:,} example{'' if count == 1 else 's'}", *signatures]
-        lines += [printable(", ".join(heading)), ""]
-        lines += [*_systems(systems), "", *_tests(tests), ""]
-
-    count = len(result["comparisons"])
-    lines += [
-        f"* Below 0.05 after Holm's correction for {count} test{'' if count == 1 else 's'}. "
-        "The intervals are not corrected.",
-        f"Tests: {result['test_signature']}",
-    ]
-    if any("seeds" in row for row in result["systems"]):
-        lines.append(
-            "Each example's score is the mean over seeds. Intervals and tests cover the choice of "
-            "examples only: read them beside the deviation among seeds."
-        )
-    return "\n".join(lines + [printable(f"Note: {note}") for note in result["notes"]])
-
-
 def _place(row: Row) -> tuple[str, ...]:
     return (row["dataset"], name_split(row["split"])) if "dataset" in row else ()
 
 
-def _systems(rows: Sequence[Row]) -> Iterator[str]:
+def _system_means(rows: Sequence[Row]) -> list[str]:
     seeded = any("seeds" in row for row in rows)
-    table = [["System", "Metric", "Mean", "95% interval", *(["Seeds", "Deviation"] * seeded)]]
+    lines = []
     for row in rows:
         name = row["system"]
         if row.get("oracle") and "(oracle)" not in name:
             name += " (oracle)"
-        cells = [
-            name,
-            row["metric"],
-            f"{row['mean']:.2f}",
-            f"[{row['low']:.2f}, {row['high']:.2f}]",
-        ]
-        if "seeds" in row:
-            cells += [str(row["seeds"]), f"{row['seed_deviation']:.2f}"]
-        table.append(cells)
-    return _align(table, names=2)
+        line = [name, row["metric"], f"{row['mean']:.2f}", f"[{row['low']:.2f}, {row['high']:.2f}]"]
+        seeds = [str(row["seeds"]), f"{row['seed_deviation']:.2f}"] if "seeds" in row else ["", ""]
+        lines.append(line + seeds * seeded)
+    header = ["System", "Metric", "Mean", "95% interval", *["Seeds", "Deviation"] * seeded]
+    return _in_columns(header, lines, names=2)
 
 
-def _tests(rows: Sequence[Row]) -> Iterator[str]:
-    table = [["System", "Minus", "Metric", "Difference", "95% interval", "p", "Holm p"]]
+def _paired_tests(rows: Sequence[Row]) -> list[str]:
+    header = ["System", "Minus", "Metric", "Difference", "95% interval", "p", "Holm p", ""]
+    lines = []
     for row in rows:
         interval = f"[{row['low']:+.2f}, {row['high']:+.2f}]"
         names = [row["system"], row["baseline"], row["metric"]]
         mark = "*" if row["p_holm"] < round(1 - CONFIDENCE, 9) else ""
-        table.append(
+        lines.append(
             [*names, f"{row['difference']:+.2f}", interval, _p(row["p"]), _p(row["p_holm"]), mark]
         )
-    return _align(table, names=3)
+    return _in_columns(header, lines, names=3)
 
 
 def _p(value: float) -> str:
@@ -169,45 +174,21 @@ def _p(value: float) -> str:
     return f"{value:.{max(4, -round(math.log10(value)))}f}"
 
 
-def _align(table: Sequence[Sequence[str]], names: int) -> Iterator[str]:
-    """The first `names` columns go to the left, and the numbers to the right."""
-    lines = [[printable(cell) for cell in line] for line in table]
-    widths: dict[int, int] = {}
-    for line in lines:
-        for index, cell in enumerate(line):
-            widths[index] = max(widths.get(index, 0), cell_len(cell))
-    for line in lines:
-        cells = []
-        for index, cell in enumerate(line):
-            space = " " * (widths[index] - cell_len(cell))
-            cells.append(cell + space if index < names else space + cell)
-        yield "  ".join(cells).rstrip()
+def _in_columns(header: list[str], lines: list[list[str]], names: int) -> list[str]:
+    table = Table(title="", header=header, blocks=[lines], names=names)
+    return ["  ".join(cells).rstrip() for cells in _aligned(table, table.blocks)]
 
 
-# § The state of a workdir's stages, as text for a terminal.
-
-Stage = dict[str, Any]
-
-_HEADER = ["Folder", "Stage", "For", "State", "Step", "Best loss", "Took", "Left"]
-
-
-def render_status(stages: Sequence[Stage]) -> str:
-    studies: dict[str | None, list[Stage]] = {}
-    for stage in stages:
-        studies.setdefault(stage["study"], []).append(stage)
-    return "\n\n".join(plain(_table(study, found)) for study, found in studies.items())
-
-
-def _table(study: str | None, stages: Sequence[Stage]) -> Table:
+def _status_table(study: str | None, stages: Sequence[Row]) -> Table:
     cells = [cell for stage in stages for cell in stage["cells"]]
     varied = [field for field in ("dataset", "seed") if len({cell[field] for cell in cells}) > 1]
     counts = collections.Counter(stage["state"] for stage in stages)
     states = ", ".join(f"{count} {state}" for state, count in counts.items())
     return Table(
         title=f"{study or 'Stages of no study'}: {states}",
-        header=_HEADER,
+        header=_STATUS_HEADER,
         names=4,
-        blocks=[[_line(stage, varied) for stage in stages]],
+        blocks=[[_status_line(stage, varied) for stage in stages]],
         notes=[
             f"{stage['folder']} failed: " + stage["cause"].partition("\n")[0]
             for stage in stages
@@ -216,7 +197,7 @@ def _table(study: str | None, stages: Sequence[Stage]) -> Table:
     )
 
 
-def _line(stage: Stage, varied: Sequence[str]) -> list[str]:
+def _status_line(stage: Row, varied: Sequence[str]) -> list[str]:
     step = "" if stage["steps"] is None else f"{stage['step'] or 0:,}/{stage['steps']:,}"
     loss = stage["best_validation_loss"]
     return [

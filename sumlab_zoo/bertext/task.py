@@ -1,4 +1,4 @@
-"""BertExt's labels, loss and choice."""
+"""BertExt's network, labels, loss and choice of sentences."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -19,17 +19,24 @@ from sumlab.text.words import tokenize
 from sumlab.training.task import Losses
 from sumlab_zoo.bertext.config import BertExtConfig, BertExtSystem
 from sumlab_zoo.encoder.encoder import Encoder
-from sumlab_zoo.extractive.config import Document, frozen_vectors, piece_counts
-from sumlab_zoo.extractive.task import Read, SentenceTask, cosine, lengths, stack, weighted_sum
+from sumlab_zoo.extractive.task import (
+    Document,
+    Read,
+    SentenceTask,
+    cosine,
+    frozen_vectors,
+    lengths,
+    piece_counts,
+    stack,
+    weighted_sum,
+)
 from sumlab_zoo.oracle import greedy_selection
-
-# § Sentence vectors, a Transformer over them, and a logit for each.
 
 _TYPICAL_PIECES = 25
 
 
 class BertExt(nnx.Module):
-    """Here T counts sentences."""
+    """Sentence vectors, a Transformer over them, and a logit for each. T counts sentences."""
 
     def __init__(self, config: BertExtConfig, encoder: Encoder, *, rngs: nnx.Rngs) -> None:
         layer = config.layer()
@@ -69,30 +76,13 @@ class BertExt(nnx.Module):
         return x_BTD if self.project is None else self.project(x_BTD)
 
     def _from_vectors(self, vectors_BTD: Array, pieces_BT: Array, dropout: Dropout) -> Array:
-        """A unit vector of a lone sentence shows neither its length nor how central it is."""
+        """Adds each sentence's length and centrality, which its own unit vector does not show."""
         assert self.project is not None and self.context is not None
         centrality_BT = cosine(vectors_BTD, weighted_sum(pieces_BT, vectors_BTD)[:, None])
         length_BT = jnp.log(jnp.maximum(pieces_BT, 1) / _TYPICAL_PIECES)
         dtype = self.project.kernel.dtype
         context_BT2 = jnp.stack([4 * (centrality_BT - 0.5), length_BT], axis=-1).astype(dtype)
         return self.project(dropout(vectors_BTD.astype(dtype))) + self.context(context_BT2)
-
-
-# § Trigram blocking (Paulus et al. 2018), for whole sentences.
-
-
-def take(sentences: Sequence[str], ranking: Iterable[int], count: int, ngram: int) -> list[int]:
-    """The first `count` of the ranking, but for any that repeats `ngram` tokens of one taken."""
-    taken: list[int] = []
-    seen: set[tuple[str, ...]] = set()
-    for index in ranking:
-        runs = set(ngrams(tokenize(sentences[index]), ngram))
-        if seen.isdisjoint(runs):
-            taken.append(index)
-            seen |= runs
-        if len(taken) == count:
-            break
-    return taken
 
 
 class BertExtTask(SentenceTask):
@@ -112,7 +102,7 @@ class BertExtTask(SentenceTask):
         return super().feature_settings() | own
 
     def labelled(self, examples: Sequence[Read]) -> list[Features | None]:
-        """The oracle chooses among the sentences that the model sees, not before the cut."""
+        """Labels only among the sentences that the model sees, so none is lost to truncation."""
         found: list[Features | None] = []
         inputs = self._inputs([document for _, document in examples])
         for (example, document), features in zip(examples, inputs, strict=True):
@@ -180,3 +170,20 @@ def extraction_loss(logits_BT: Array, labels_BT: Array, sentences_B: Array) -> L
     each_BT = optax.sigmoid_binary_cross_entropy(logits_BT, labels_BT)
     total = jnp.sum(each_BT, where=length_mask(sentences_B, logits_BT.shape[1]))
     return {"loss": (total, jnp.sum(sentences_B > 0, dtype=jnp.float32))}
+
+
+def take(sentences: Sequence[str], ranking: Iterable[int], count: int, ngram: int) -> list[int]:
+    """The first `count` sentences of the ranking, with trigram blocking (Paulus et al. 2018).
+
+    A sentence is passed over if it shares `ngram` tokens in a row with one that was taken.
+    """
+    taken: list[int] = []
+    seen: set[tuple[str, ...]] = set()
+    for index in ranking:
+        runs = set(ngrams(tokenize(sentences[index]), ngram))
+        if seen.isdisjoint(runs):
+            taken.append(index)
+            seen |= runs
+        if len(taken) == count:
+            break
+    return taken

@@ -1,4 +1,8 @@
-"""The stage that translates a dataset's documents, and never its summaries."""
+"""Translates documents, and never their summaries: on the way to a summarizer, or as a stage.
+
+Texts are translated a sentence at a time. The model runs in a process of its own (worker.py), so it
+may have another Python environment.
+"""
 
 import contextlib
 import dataclasses
@@ -31,9 +35,14 @@ from sumlab_zoo.wrapper import Wrapper
 
 logger = logging.getLogger(__name__)
 
-# § The settings of a translation.
-
 SYNTHETIC = "synthetic"
+
+Translator = Callable[[Sequence[Example]], list[Example]]
+
+_WINDOW = 16  # Examples. A beam search reads a multiple of so many at a time.
+_DROPPED, _SWAPPED = 0.1, 0.15  # The shares of words that the synthetic translator changes.
+
+_STAGE_WINDOW = 64  # Examples whose sentences are sorted by length together, and saved together.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -69,14 +78,6 @@ class TranslateConfig(Config):
     translate: TranslatorConfig = dataclasses.field(default_factory=TranslatorConfig)
 
 
-# § Translates examples a sentence at a time, with the model in a process of its own.
-
-Translator = Callable[[Sequence[Example]], list[Example]]
-
-_WINDOW = 16  # Examples. A beam search reads a multiple of so many at a time.
-_DROPPED, _SWAPPED = 0.1, 0.15  # Of words, by the synthetic stand-in.
-
-
 class Translating(Summarizer):
     """Summarizes the translations."""
 
@@ -91,9 +92,51 @@ class Translating(Summarizer):
             yield from wrapper.generate(examples)
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Translate(Documents):
+    kind: ClassVar[str] = "translate"
+    version: ClassVar[int] = 2
+
+    name: str = "translation"
+    config: TranslateConfig
+
+    def settings(self, values: Values = keyed_values) -> dict[str, Any]:
+        column = self.config.translate.column
+        return super().settings(values) | ({"translate": {"column": column}} if column else {})
+
+    def fingerprints(self, workspace: Workspace) -> dict[str, str]:
+        found = super().fingerprints(workspace)
+        if not self.config.translate.column:
+            return found | {"model": identify(self.config.translate)}
+        ready = (self._ready(workspace, split) for split in found)
+        return found | {"column": " ".join(dataset.fingerprint(name) for dataset, name in ready)}
+
+    def run(self, folder: Path, workspace: Workspace) -> None:
+        config, dataset = self.config.translate, self.dataset(workspace)
+        with contextlib.nullcontext() if config.column else open_translator(config) as translate:
+            for split in self.splits(dataset):
+                path, examples = folder / f"{split}.jsonl", self.examples(dataset, split)
+                if translate is None:
+                    ready, name = self._ready(workspace, split)
+                    write_rows(path, _rows(in_step((e.id for e in examples), ready.examples(name))))
+                elif not path.exists():
+                    _write(path, examples, translate)
+
+    def _ready(self, workspace: Workspace, split: str) -> tuple[Dataset, str]:
+        """The data with its column of ready translations, and the split in which to find them.
+
+        A seeded split depends on the documents, so drawing it again from that column would give
+        other rows.
+        """
+        source = workspace.source(self.data)
+        drawn = isinstance(source, SeededSplit) and source.alters(split)
+        ready = workspace.with_column(self.data, self.config.translate.column or "")
+        return ready, "train" if drawn else split
+
+
 @contextlib.contextmanager
 def open_translator(config: TranslatorConfig) -> Iterator[Translator]:
-    """Documents come back with one sentence a line."""
+    """Starts the translator. It returns each document with one sentence a line."""
     with contextlib.ExitStack() as stack:
         if config.model == SYNTHETIC:
             model = lambda texts: [_garble(text, config) for text in texts]  # noqa: E731
@@ -104,8 +147,7 @@ def open_translator(config: TranslatorConfig) -> Iterator[Translator]:
             split = [[split_sentences(text) for text in e.documents] for e in examples]
             unique = {sentence: None for own in split for text in own for sentence in text}
             ordered, found = sorted(unique, key=len), dict[str, str]()
-            for start in range(0, len(ordered), config.batch_size):
-                batch = ordered[start : start + config.batch_size]
+            for batch in windows(ordered, config.batch_size):
                 found |= zip(batch, model(batch), strict=True)
             return [
                 dataclasses.replace(
@@ -118,7 +160,7 @@ def open_translator(config: TranslatorConfig) -> Iterator[Translator]:
 
 
 def identify(config: TranslatorConfig) -> str:
-    """A folder by its content, and a model of the hub by its name."""
+    """What identifies the model in a key: a folder's content, or else the name on the Hub."""
     folder = user_path(config.name)
     if config.model == SYNTHETIC or not folder.is_dir():
         return config.name
@@ -132,7 +174,7 @@ def _worker(config: TranslatorConfig) -> Iterator[Callable[[list[str]], list[str
     settings = dataclasses.asdict(config) | {
         "name": str(folder) if folder.is_dir() else config.name
     }
-    # -P keeps this folder's config.py and the like from shadowing other packages' modules.
+    # -P keeps the modules of this folder from shadowing those of other packages.
     command = [python, "-P", str(Path(__file__).with_name("worker.py")), json.dumps(settings)]
     try:
         process = subprocess.Popen(
@@ -145,7 +187,7 @@ def _worker(config: TranslatorConfig) -> Iterator[Callable[[list[str]], list[str
         assert process.stdout is not None
         if line := process.stdout.readline():
             return json.loads(line)
-        raise ChildProcessError(  # No InputError, which would discard the finished translations.
+        raise ChildProcessError(  # An InputError would discard the finished translations.
             f"The translator {config.name} ended with status {process.wait()}. "
             "If it ran out of memory, lower translate.batch_size."
         )
@@ -185,47 +227,6 @@ def _garble(sentence: str, config: TranslatorConfig) -> str:
         if draw.random() < _SWAPPED:
             words[index : index + 2] = words[index + 1], words[index]
     return " ".join([*words, last])
-
-
-_STAGE_WINDOW = 64  # Examples whose sentences are sorted by length together, and saved together.
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Translate(Documents):
-    kind: ClassVar[str] = "translate"
-    version: ClassVar[int] = 2
-
-    name: str = "translation"
-    config: TranslateConfig
-
-    def settings(self, values: Values = keyed_values) -> dict[str, Any]:
-        column = self.config.translate.column
-        return super().settings(values) | ({"translate": {"column": column}} if column else {})
-
-    def fingerprints(self, workspace: Workspace) -> dict[str, str]:
-        found = super().fingerprints(workspace)
-        if not self.config.translate.column:
-            return found | {"model": identify(self.config.translate)}
-        ready = (self._ready(workspace, split) for split in found)
-        return found | {"column": " ".join(dataset.fingerprint(name) for dataset, name in ready)}
-
-    def run(self, folder: Path, workspace: Workspace) -> None:
-        config, dataset = self.config.translate, self.dataset(workspace)
-        with contextlib.nullcontext() if config.column else open_translator(config) as translate:
-            for split in self.splits(dataset):
-                path, examples = folder / f"{split}.jsonl", self.examples(dataset, split)
-                if translate is None:
-                    ready, name = self._ready(workspace, split)
-                    write_rows(path, _rows(in_step((e.id for e in examples), ready.examples(name))))
-                elif not path.exists():
-                    _write(path, examples, translate)
-
-    def _ready(self, workspace: Workspace, split: str) -> tuple[Dataset, str]:
-        """A seeded split goes by the documents, so it is not drawn again from the column."""
-        source = workspace.source(self.data)
-        drawn = isinstance(source, SeededSplit) and source.alters(split)
-        ready = workspace.with_column(self.data, self.config.translate.column or "")
-        return ready, "train" if drawn else split
 
 
 def _write(path: Path, examples: Iterator[Example], translate: Translator) -> None:

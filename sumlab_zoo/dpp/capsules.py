@@ -1,5 +1,6 @@
-"""The capsule network that tells whether two sentences say the same.
+"""The capsule network that tells whether two sentences say the same, and its task.
 
+It trains on pairs of sentences that are mined from articles with summaries.
 P is a sentence's positions, C its channels and J the output capsules.
 """
 
@@ -31,11 +32,15 @@ from sumlab.text.sentences import split_sentences
 from sumlab.text.word_vocab import WordTokenizer
 from sumlab.text.words import CLITICS
 from sumlab.training.task import Losses, Task
-from sumlab_zoo.dpp.cluster import STOP_WORDS
 from sumlab_zoo.dpp.config import CapsuleConfig, CapsuleSystem
+from sumlab_zoo.dpp.task import STOP_WORDS
 from sumlab_zoo.oracle import greedy_selection
 
 _WIDTHS = (3, 4, 5, 6, 7)
+
+# The three sentences of a training row: one of the summary, the article's sentence that is most
+# like it, and another sentence of the article.
+_ROLES = ("target", "source", "other")
 
 
 class Encoded(NamedTuple):
@@ -78,7 +83,7 @@ class CapsuleNetwork(nnx.Module):
         """The positions are a start mark, the words, an end mark and padding."""
         maps_BPC = jnp.concatenate(
             [
-                convolution(windows(embedded_BPD, size))
+                convolution(_neighbourhoods(embedded_BPD, size))
                 for size, convolution in zip(_WIDTHS, self.convolutions, strict=True)
             ],
             axis=-1,
@@ -91,7 +96,7 @@ class CapsuleNetwork(nnx.Module):
         # Squashing only scales the joined channels, so each side's votes are formed once.
         scale_P = _squash_scale(first.energy_P + second.energy_P)
         votes_PJD = first.votes_P2JD[..., 0, :, :] + second.votes_P2JD[..., 1, :, :]
-        capsules_JD = route(votes_PJD * scale_P[..., None, None], self.config.routings)
+        capsules_JD = _route(votes_PJD * scale_P[..., None, None], self.config.routings)
 
         u_C, v_C = jnp.broadcast_arrays(first.pooled_C, second.pooled_C)
         ours_P1, theirs_1P = first.keys_P[..., 1:-1, None], second.keys_P[..., None, 1:-1]
@@ -111,49 +116,6 @@ class CapsuleNetwork(nnx.Module):
         cell_BD, output_BD = jnp.split(nnx.relu(self.decoder_start(pooled_BC)), 2, axis=-1)
         start = (cell_BD.astype(jnp.float32), output_BD)
         return jax.lax.scan(step, start, embedded_BPD.swapaxes(0, 1))[1].swapaxes(0, 1)
-
-
-def route(votes_PJD: Array, iterations: int) -> Array:
-    """Routing by agreement (Sabour et al. 2017). Returns the output capsules [..., J, D]."""
-    logits_PJ = jnp.zeros(votes_PJD.shape[-3:-1], votes_PJD.dtype)
-    for _ in range(iterations):
-        total_JD = (jax.nn.softmax(logits_PJ)[..., None] * votes_PJD).sum(-3)
-        capsules_JD = total_JD * _squash_scale((total_JD**2).sum(-1, keepdims=True))
-        logits_PJ = logits_PJ + (capsules_JD[..., None, :, :] * votes_PJD).sum(-1)
-    return capsules_JD
-
-
-def _squash_scale(energy: Array) -> Array:
-    """squash(z) = z ‖z‖ / (1 + ‖z‖²), given ‖z‖²."""
-    return jnp.sqrt(energy + 1e-12) / (1 + energy)
-
-
-def windows(inputs_PD: Array, size: int) -> Array:
-    """Each position's neighbours side by side, padded as in a convolution that keeps the length."""
-    length = inputs_PD.shape[-2]
-    padding = [*[(0, 0)] * (inputs_PD.ndim - 2), ((size - 1) // 2, size // 2), (0, 0)]
-    padded_PD = jnp.pad(inputs_PD, padding)
-    return jnp.concatenate([padded_PD[..., i : i + length, :] for i in range(size)], axis=-1)
-
-
-# § Trains the capsule network on pairs from articles with summaries, and scores pairs with it.
-
-# A row's sentences: the summary's, the article's that is most like it, and another of those.
-_ROLES = ("target", "source", "other")
-
-
-def mine_triples(example: Example) -> list[tuple[str, str, str]]:
-    """The sentences of `_ROLES`, for each of the summary's that shares a word with the article."""
-    sentences = list(dict.fromkeys(split_sentences(example.text)))
-    if len(sentences) < 2 or not example.reference:
-        return []
-    triples = []
-    for target in split_sentences(example.reference):
-        for best in greedy_selection(sentences, [target], limit=1):
-            draw = random.Random(f"{example.id}\n{target}").random()
-            other = (best + 1 + int(draw * (len(sentences) - 1))) % len(sentences)
-            triples.append((target, sentences[best], sentences[other]))
-    return triples
 
 
 class PairTask(Task):
@@ -258,6 +220,43 @@ class PairTask(Task):
             words_BP2[row, 1 : length + 1] = words_T2
             words_BP2[row, length + 1, 0] = tokenizer.end_id
         return words_BP2, length_B
+
+
+def mine_triples(example: Example) -> list[tuple[str, str, str]]:
+    """A triple (see `_ROLES`) for each summary sentence that shares a word with the article."""
+    sentences = list(dict.fromkeys(split_sentences(example.text)))
+    if len(sentences) < 2 or not example.reference:
+        return []
+    triples = []
+    for target in split_sentences(example.reference):
+        for best in greedy_selection(sentences, [target], limit=1):
+            draw = random.Random(f"{example.id}\n{target}").random()
+            other = (best + 1 + int(draw * (len(sentences) - 1))) % len(sentences)
+            triples.append((target, sentences[best], sentences[other]))
+    return triples
+
+
+def _route(votes_PJD: Array, iterations: int) -> Array:
+    """Routing by agreement (Sabour et al. 2017). Returns the output capsules [..., J, D]."""
+    logits_PJ = jnp.zeros(votes_PJD.shape[-3:-1], votes_PJD.dtype)
+    for _ in range(iterations):
+        total_JD = (jax.nn.softmax(logits_PJ)[..., None] * votes_PJD).sum(-3)
+        capsules_JD = total_JD * _squash_scale((total_JD**2).sum(-1, keepdims=True))
+        logits_PJ = logits_PJ + (capsules_JD[..., None, :, :] * votes_PJD).sum(-1)
+    return capsules_JD
+
+
+def _squash_scale(energy: Array) -> Array:
+    """squash(z) = z ‖z‖ / (1 + ‖z‖²), given ‖z‖²."""
+    return jnp.sqrt(energy + 1e-12) / (1 + energy)
+
+
+def _neighbourhoods(inputs_PD: Array, size: int) -> Array:
+    """Each position's neighbours side by side, padded as in a convolution that keeps the length."""
+    length = inputs_PD.shape[-2]
+    padding = [*[(0, 0)] * (inputs_PD.ndim - 2), ((size - 1) // 2, size // 2), (0, 0)]
+    padded_PD = jnp.pad(inputs_PD, padding)
+    return jnp.concatenate([padded_PD[..., i : i + length, :] for i in range(size)], axis=-1)
 
 
 def _key(word: str) -> int:

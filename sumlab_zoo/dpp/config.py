@@ -1,6 +1,7 @@
 """Settings of the DPP and of its capsule network. Sizes default to the paper's."""
 
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CapsuleConfig(Config):
+    ceilings: ClassVar[Mapping[str, int]] = {"routings": 256, "capsules": 1024, "filters": 2**16}
+
     words: int = 42  # Of a sentence. With a start and an end mark, these are its positions.
     glove: bool = False  # Frozen vectors from the `words` stage, in place of learned ones.
     embedding_dim: int = 300

@@ -1,4 +1,4 @@
-"""Which encoder to use, and the shape that it turns out to have."""
+"""Which encoder to use, the shape that it turns out to have, and its cost."""
 
 import dataclasses
 from pathlib import Path
@@ -71,10 +71,9 @@ def read_architecture(folder: Path) -> Architecture:
     return from_dict(Architecture, record["encoder"])
 
 
-# § An encoder's size and arithmetic, known without downloading it.
-
-
 class EncoderSize(NamedTuple):
+    """An encoder's size, from which its cost is known without downloading it."""
+
     shape: Architecture
     vocab_size: int
 
@@ -83,7 +82,7 @@ class EncoderSize(NamedTuple):
         return self.shape.dim
 
     def cost(self, tokens: int) -> Cost:
-        """Of reading one text."""
+        """The cost of reading one text."""
         shape = self.shape
         cost = layers_cost(shape.layers, shape.dim, shape.feedforward_dim, shape.heads, tokens)
         tables = (self.vocab_size + shape.positions + shape.segments + 2) * shape.dim

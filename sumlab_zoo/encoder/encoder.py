@@ -1,4 +1,4 @@
-"""An encoder's folder: its tokens, its network to fine-tune, and its vectors when frozen."""
+"""BERT's network, and `Encoder`, which opens a stored one to fine-tune it or to read with it."""
 
 import dataclasses
 import functools
@@ -29,10 +29,21 @@ from sumlab.text.vocab import load_tokenizer, save_tokenizer
 from sumlab.text.words import BRACKETS
 from sumlab_zoo.encoder.config import Architecture, read_architecture
 
-# § The network of BERT (Devlin et al. 2019), which is RoBERTa's too.
+_SPECIAL_TOKENS = 2
+_BATCH_TOKENS = 1024  # On each device.
+_WIDTHS = (16, 24, 32, 40, 48, 64, 96, 128, 192, 256, 384)  # Each compiles once.
+
+# The Penn Treebank's escapes, which no pretrained encoder has seen and only some corpora use.
+_ESCAPES = BRACKETS | {"``": '"', "''": '"', "`": "'"}
+_ESCAPE = re.compile(rf"(?<!\S)(?:{'|'.join(_ESCAPES)})(?!\S)", re.IGNORECASE | re.ASCII)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+_REMEMBERED_BYTES = 1 << 30  # Of the latest sentence vectors.
 
 
 class Bert(nnx.Module):
+    """The network of BERT (Devlin et al. 2019), which is RoBERTa's too."""
+
     def __init__(self, shape: Architecture, vocab_size: int, *, rngs: nnx.Rngs) -> None:
         def table(rows: int, deviation: float) -> nnx.Param:
             return nnx.Param(deviation * rngs.normal((rows, shape.dim)))
@@ -68,25 +79,8 @@ class Bert(nnx.Module):
         return x_BSD
 
 
-@jax.jit
-def last_layer(bert: Bert, ids_BS: Array, length_B: Array) -> Array:
-    return bert(ids_BS, length_B)
-
-
-_SPECIAL_TOKENS = 2
-_BATCH_TOKENS = 1024  # On each device.
-_WIDTHS = (16, 24, 32, 40, 48, 64, 96, 128, 192, 256, 384)  # Each compiles once.
-
-# The Penn Treebank's escapes, which no pretrained encoder has seen and only some corpora use.
-_ESCAPES = BRACKETS | {"``": '"', "''": '"', "`": "'"}
-_ESCAPE = re.compile(rf"(?<!\S)(?:{'|'.join(_ESCAPES)})(?!\S)", re.IGNORECASE | re.ASCII)
-_SURROGATE = re.compile("[\ud800-\udfff]")
-
-_REMEMBERED_BYTES = 1 << 30  # Of the latest sentence vectors.
-
-
 class Encoder:
-    """Its weights are read when first needed."""
+    """An encoder's folder: its tokenizer, and weights that are read when they are first needed."""
 
     def __init__(self, folder: Path) -> None:
         self.shape = read_architecture(folder)
@@ -101,7 +95,7 @@ class Encoder:
         return self.tokenizer.encode(_plain(text))
 
     def encode_words(self, words: Sequence[str]) -> list[list[int]]:
-        """The pieces of each word, or sentence, as in running text. None is left without one."""
+        """The pieces of each word or sentence, as in running text. Each gets at least one."""
         pieces = self.tokenizer.encode_sentences([_plain(word) for word in words])
         return [ids or [self.tokenizer.unknown_id] for ids in pieces]
 
@@ -118,7 +112,7 @@ class Encoder:
             )
 
     def module(self, rngs: nnx.Rngs) -> Bert:
-        """With fresh weights, which `Trainable.tuned_parts` replaces."""
+        """The network with random weights. Training loads the stored ones, as a tuned part."""
         return Bert(self.shape, self.tokenizer.size, rngs=rngs)
 
     def token_vectors(self, sequences: Sequence[Sequence[int]]) -> list[np.ndarray]:
@@ -153,7 +147,7 @@ class Encoder:
         return vectors_ND
 
     def _read(self, sequences: Sequence[Sequence[int]]) -> Iterator[tuple[int, np.ndarray]]:
-        """Each one's index and last layer, special tokens included, in batches of like length."""
+        """Each sequence's index and last layer, with the special tokens. Batches go by length."""
         framed = [self.frame(ids) for ids in sequences]
         order = sorted(range(len(framed)), key=lambda index: len(framed[index]))
         while order:
@@ -163,7 +157,7 @@ class Encoder:
             indices = order[-rows:]
             del order[-rows:]
             batch = self._layout.place_rows(pad([framed[index] for index in indices], rows, width))
-            vectors_BSD = fetch(last_layer(self._network, *batch))
+            vectors_BSD = fetch(_last_layer(self._network, *batch))
             for index, vectors_SD in zip(indices, vectors_BSD, strict=False):
                 yield index, vectors_SD[: len(framed[index])]
 
@@ -194,6 +188,11 @@ def save_encoder(
     save_tokenizer(tokenizer, folder)
     write_weights(folder, weights or blueprint.initialize(0))
     write_record(folder / CONFIG, {"encoder": dataclasses.asdict(shape)})
+
+
+@jax.jit
+def _last_layer(bert: Bert, ids_BS: Array, length_B: Array) -> Array:
+    return bert(ids_BS, length_B)
 
 
 def _plain(text: str) -> str:

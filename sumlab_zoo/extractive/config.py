@@ -1,55 +1,23 @@
-"""The settings of reading a document as sentences, and the stage that trains such a system."""
+"""The settings that the sentence extractors share, and the stage that trains one."""
 
 import abc
 import dataclasses
-import itertools
-from collections.abc import Sequence
-from typing import NamedTuple
-
-import numpy as np
+from collections.abc import Mapping
+from typing import ClassVar
 
 from sumlab.base.errors import InputError
 from sumlab.systems.system import Cost, Trainable
-from sumlab.text.sentences import split_sentences
 from sumlab_zoo.encoder.config import EncoderSize
-from sumlab_zoo.encoder.encoder import Encoder
 from sumlab_zoo.encoder.stage import EncoderTrain
-
-# § A document as the sentences that a system can see.
-
-
-class Document(NamedTuple):
-    sentences: list[str]
-    pieces: list[list[int]]  # Of each sentence, whole.
-    length: int  # Tokens of all its sentences, seen or not, with two special ones for each.
-    truncated: bool
-
-
-def read_document(text: str, encoder: Encoder, max_tokens: int, max_sentences: int) -> Document:
-    """A sentence is seen if its [CLS], its first piece and a [SEP] fit within `max_tokens`."""
-    sentences = split_sentences(text)
-    pieces = encoder.encode_words(sentences)
-    *starts, length = itertools.accumulate((len(ids) + 2 for ids in pieces), initial=0)
-    seen = min(sum(start + 3 <= max_tokens for start in starts), max_sentences)
-    truncated = seen < len(sentences) or length > max_tokens
-    return Document(sentences[:seen], pieces[:seen], length, truncated)
-
-
-def frozen_vectors(encoder: Encoder, documents: Sequence[Document]) -> list[np.ndarray]:
-    """[sentences, D] for each. Every sentence is encoded alone."""
-    vectors_ND = encoder.sentence_vectors([ids for found in documents for ids in found.pieces])
-    return np.split(vectors_ND, np.cumsum([len(d.pieces) for d in documents], dtype=int))[:-1]
-
-
-def piece_counts(document: Document) -> np.ndarray:
-    return np.array([len(ids) for ids in document.pieces], np.float32)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SentenceSystem(Trainable):
     """Reads the sentences that start within `training.source_length` tokens."""
 
-    max_sentences: int = 64  # And no more than these.
+    ceilings: ClassVar[Mapping[str, int]] = {"max_sentences": 2**16}
+
+    max_sentences: int = 64  # The most sentences that are read.
 
     def validate(self) -> None:
         self.require_at_least(1, "max_sentences")
@@ -60,7 +28,7 @@ class SentenceSystem(Trainable):
 
     @abc.abstractmethod
     def cost_over(self, encoder: EncoderSize, source_length: int, target_length: int) -> Cost:
-        """Of all that is trained, so without the encoder if that is frozen."""
+        """The cost of everything that is trained, which leaves out a frozen encoder."""
 
     def check_limits(self) -> None:
         if self.training.schedule:

@@ -1,9 +1,10 @@
-"""A task whose summaries are sentences of the document."""
+"""The task of a system whose summaries are sentences of the document, and its helpers."""
 
 import abc
 import functools
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,28 +16,23 @@ from sumlab.base.windows import windows
 from sumlab.decoding.summarizer import Summarizer, Summary
 from sumlab.nn.batch import MIN_WIDTH, Batch, Features, Shape, length_of, power_of_two
 from sumlab.runtime.layout import Layout, fetch
+from sumlab.text.sentences import split_sentences
 from sumlab.training.task import Task
 from sumlab_zoo.encoder.encoder import Encoder
-from sumlab_zoo.extractive.config import Document, SentenceSystem, read_document
-
-# § Cosines whose gradients stay finite where a padded vector is zero.
-
-
-def unit(x: Array) -> Array:
-    x = x.astype(jnp.float32)
-    return x * jax.lax.rsqrt(jnp.sum(x * x, axis=-1, keepdims=True) + 1e-12)
-
-
-def cosine(x: Array, y: Array) -> Array:
-    """Along the last axis. The others broadcast."""
-    return jnp.sum(unit(x) * unit(y), axis=-1)
-
-
-def weighted_sum(weights_BS: Array, vectors_BSD: Array) -> Array:
-    return jnp.einsum("bs,bsd->bd", weights_BS, vectors_BSD)
-
+from sumlab_zoo.extractive.config import SentenceSystem
+from sumlab_zoo.wrapper import Windowed
 
 _WINDOW = 64  # Examples whose sentences the encoder sorts and batches together.
+
+
+class Document(NamedTuple):
+    """The sentences of a document that a system can see."""
+
+    sentences: list[str]
+    pieces: list[list[int]]  # Each sentence's token ids, uncut.
+    length: int  # Tokens of all its sentences, seen or not, with two special ones for each.
+    truncated: bool
+
 
 Read = tuple[Example, Document]  # The document has one sentence or more.
 
@@ -77,7 +73,7 @@ class SentenceTask(Task):
         return [found.get(index) for index in range(len(examples))]
 
     def read_all(self, examples: Sequence[Example]) -> dict[int, Read]:
-        """By index, those that have a sentence."""
+        """The examples that have a sentence, by their index."""
         pairs = ((example, self.read(example.text)) for example in examples)
         return {index: pair for index, pair in enumerate(pairs) if pair[1].sentences}
 
@@ -86,8 +82,7 @@ class SentenceTask(Task):
         layout, limit = Layout(self.system.search.layout), self.system.training.source_length
         size = layout.rows(min(self.system.search.batch_size, power_of_two(len(rows))))
         found: list[np.ndarray] = []
-        for start in range(0, len(rows), size):
-            group = rows[start : start + size]
+        for group in windows(rows, size):
             longest = (max(length_of(row, name) for row in group) for name in ("source", "target"))
             widths = (min(limit, max(MIN_WIDTH, power_of_two(length))) for length in longest)
             batch = layout.place_rows(self.collate(group, Shape(size, *widths)))
@@ -95,33 +90,42 @@ class SentenceTask(Task):
         return found
 
     def summarizer(self, model: Any) -> Summarizer:
-        return (_OracleExtractor if self.system.oracle else _Extractor)(self, model)
+        return Windowed(functools.partial(self._extract, model), _WINDOW, oracle=self.system.oracle)
+
+    def _extract(self, model: Any, examples: Sequence[Example]) -> list[Summary]:
+        summaries = [Summary(id=e.id, text="", ending="empty_input") for e in examples]
+        read = self.read_all(examples)
+        chosen = self.choose(model, list(read.values()))
+        for (index, (example, document)), indices in zip(read.items(), chosen, strict=True):
+            text = "\n".join(document.sentences[i] for i in sorted(indices))
+            summaries[index] = Summary(
+                id=example.id, text=text, source_truncated=document.truncated
+            )
+        return summaries
 
     @functools.cached_property
     def _jitted_scores(self) -> Any:
         return jax.jit(self.scores)
 
 
-class _Extractor(Summarizer):
-    def __init__(self, task: SentenceTask, model: Any) -> None:
-        self._task = task
-        self._model = model
-
-    def generate(self, examples: Iterable[Example]) -> Iterator[Summary]:
-        for window in windows(examples, _WINDOW):
-            summaries = [Summary(id=e.id, text="", ending="empty_input") for e in window]
-            read = self._task.read_all(window)
-            chosen = self._task.choose(self._model, list(read.values()))
-            for (index, (example, document)), indices in zip(read.items(), chosen, strict=True):
-                text = "\n".join(document.sentences[i] for i in sorted(indices))
-                summaries[index] = Summary(
-                    id=example.id, text=text, source_truncated=document.truncated
-                )
-            yield from summaries
+def read_document(text: str, encoder: Encoder, max_tokens: int, max_sentences: int) -> Document:
+    """A sentence is seen if its [CLS], its first piece and a [SEP] fit within `max_tokens`."""
+    sentences = split_sentences(text)
+    pieces = encoder.encode_words(sentences)
+    *starts, length = itertools.accumulate((len(ids) + 2 for ids in pieces), initial=0)
+    seen = min(sum(start + 3 <= max_tokens for start in starts), max_sentences)
+    truncated = seen < len(sentences) or length > max_tokens
+    return Document(sentences[:seen], pieces[:seen], length, truncated)
 
 
-class _OracleExtractor(_Extractor):
-    oracle = True
+def frozen_vectors(encoder: Encoder, documents: Sequence[Document]) -> list[np.ndarray]:
+    """An array [sentences, D] for each document. Every sentence is encoded alone."""
+    vectors_ND = encoder.sentence_vectors([ids for found in documents for ids in found.pieces])
+    return np.split(vectors_ND, np.cumsum([len(d.pieces) for d in documents], dtype=int))[:-1]
+
+
+def piece_counts(document: Document) -> np.ndarray:
+    return np.array([len(ids) for ids in document.pieces], np.float32)
 
 
 def stack(rows: Sequence[Features], name: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -140,3 +144,18 @@ def lengths(rows: Sequence[Features], shape: Shape) -> Batch:
         counts = [min(length_of(row, name), limit) for row in rows]
         batch[f"{name}_length"] = np.array(counts + [0] * (shape.rows - len(rows)), np.int32)
     return batch
+
+
+def unit(x: Array) -> Array:
+    """Scales to length 1. The gradient stays finite where a padding vector is zero."""
+    x = x.astype(jnp.float32)
+    return x * jax.lax.rsqrt(jnp.sum(x * x, axis=-1, keepdims=True) + 1e-12)
+
+
+def cosine(x: Array, y: Array) -> Array:
+    """The cosine along the last axis. The other axes broadcast."""
+    return jnp.sum(unit(x) * unit(y), axis=-1)
+
+
+def weighted_sum(weights_BS: Array, vectors_BSD: Array) -> Array:
+    return jnp.einsum("bs,bsd->bd", weights_BS, vectors_BSD)

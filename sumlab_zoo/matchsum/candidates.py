@@ -1,4 +1,7 @@
-"""Candidate summaries, and how good each is."""
+"""Candidate summaries and their ROUGE, with the paper's analysis of a dataset.
+
+The analysis asks whether the best summary is made of the sentences that score best alone.
+"""
 
 import dataclasses
 import itertools
@@ -22,9 +25,19 @@ Candidate = tuple[int, ...]  # Indices of sentences, in document order.
 
 _AVERAGED = [rouge_counting.METRICS.index(name) for name in ("rouge1", "rouge2", "rougeLsum")]
 
+_RANKS = {"z = 1": 1, "2": 2, "3-5": 5, "6-10": 10, "11-30": 30, "over 30": np.inf}
+_LEGEND = (
+    "In %: documents by z, the rank of the best summary when candidates are sorted by the mean "
+    "ROUGE of their sentences. With z above 1 it is a pearl. Gap: what choosing by sentences "
+    "loses, in the mean of R-1, R-2 and R-Lsum"
+)
+
 
 def make_candidates(ranking: Sequence[int], config: CandidateConfig) -> list[Candidate]:
-    """In an order that only the ranking decides. Too few sentences for any make one together."""
+    """The subsets of the best sentences, in an order that depends only on the ranking.
+
+    If there are too few sentences for any subset, all of them make the one candidate.
+    """
     kept, sizes = ranking[: config.keep], range(config.fewest, config.most + 1)
     subsets = [subset for size in sizes for subset in itertools.combinations(kept, size)]
     return [tuple(sorted(subset)) for subset in subsets or [tuple(kept)]]
@@ -45,16 +58,6 @@ def mean_rouge(
     return 100 * scores[:, _AVERAGED, 2].mean(axis=1)
 
 
-# § The paper's analysis of a dataset: is the best summary made of the best sentences?
-
-_RANKS = {"z = 1": 1, "2": 2, "3-5": 5, "6-10": 10, "11-30": 30, "over 30": np.inf}
-_LEGEND = (
-    "In %: documents by z, the rank of the best summary when candidates are sorted by the mean "
-    "ROUGE of their sentences. With z above 1 it is a pearl. Gap: what choosing by sentences "
-    "loses, in the mean of R-1, R-2 and R-Lsum"
-)
-
-
 class Ranked(NamedTuple):
     """Candidates by their sentence-level score, best first, with their summary-level scores."""
 
@@ -63,7 +66,7 @@ class Ranked(NamedTuple):
 
     @property
     def best(self) -> int:
-        """z − 1. Of equals the first counts, so that a tie makes no pearl."""
+        """The best summary's index, z − 1. The first of equals counts, so a tie is no pearl."""
         return int(np.argmax(self.rouge_K))
 
 

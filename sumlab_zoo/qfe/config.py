@@ -1,6 +1,7 @@
 """Settings of the reader and its two extractors. Sizes default to the QFE paper's."""
 
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class QfeConfig(Config):
+    ceilings: ClassVar[Mapping[str, int]] = {"character_filters": 2**16}
+
     # "independent" is HotpotQA's baseline, which classifies each sentence alone.
     extractor: Literal["recurrent", "independent"] = "recurrent"
     # A word's vector is learned, or frozen: from the stage `words`, or from the stage `encoder`.
@@ -37,6 +40,8 @@ class QfeConfig(Config):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class QfeSearchConfig(SelectionConfig):
+    ceilings: ClassVar[Mapping[str, int]] = {"max_evidence": 2**16}
+
     beam_size: int = 5  # Of the recurrent extractor.
     max_evidence: int = 12  # Sentences.
     threshold: float = 0.3  # The probability above which the independent one takes a sentence.
@@ -57,6 +62,7 @@ class QfeSystem(Trainable):
 
     vocab_kinds: ClassVar[tuple[str, ...]] = ("word",)
     may_change: ClassVar[tuple[str, ...]] = ("dropout",)
+    ceilings: ClassVar[Mapping[str, int]] = {"max_sentences": 2**16}
 
     model: QfeConfig = dataclasses.field(default_factory=QfeConfig)
     search: QfeSearchConfig = dataclasses.field(default_factory=QfeSearchConfig, metadata=UNKEYED)  # type: ignore[assignment]

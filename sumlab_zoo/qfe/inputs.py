@@ -1,4 +1,8 @@
-"""From passages to the arrays that the reader takes."""
+"""Turns an example into the arrays that the reader takes.
+
+`Passage` lays the documents out as one run of tokens, and finds the answer and the evidence in it.
+`Inputs` makes arrays of passages.
+"""
 
 import bisect
 import collections
@@ -23,10 +27,11 @@ from sumlab_zoo.oracle import greedy_selection
 from sumlab_zoo.qfe.config import QfeSystem
 from sumlab_zoo.word_vectors import read_table
 
-# § An example's documents as one run of tokens, with the places of its answer and evidence.
-
 SPAN = "span"
 ANSWER_TYPES = (SPAN, "yes", "no")
+
+CHARACTERS = 16  # The bytes of a word that are read.
+MATCHES = 3  # The features that `word_matches` gives each word.
 
 
 class Token(NamedTuple):
@@ -77,7 +82,10 @@ class Passage:
         return [number for number, line in numbered if self.fact(line) in example.evidence]
 
     def locate(self, answer: str, evidence: list[int]) -> tuple[int, int] | None:
-        """The first and last token of the best mention: in whole tokens, and then in evidence."""
+        """The first and last token of the answer's best mention.
+
+        A mention of whole tokens is preferred, and then one that lies in the evidence.
+        """
         pattern = re.compile(r"\s*".join(map(re.escape, answer.split())) or "(?!)", re.IGNORECASE)
         supporting = [self.sentences[number - 1] for number in evidence]
         mentions, offset = [], 0
@@ -100,10 +108,6 @@ def _tokens_of(text: str, version: int) -> list[Token]:
     return [
         Token(word, text[start:end], start, end) for word, start, end in token_spans(text, version)
     ]
-
-
-CHARACTERS = 16  # The bytes of a word that are read.
-MATCHES = 3
 
 
 class Inputs:

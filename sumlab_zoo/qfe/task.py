@@ -1,8 +1,11 @@
-"""The targets and the loss: the answer's type and span, and the evidence."""
+"""Trains the reader on answers and evidence, and answers queries with it.
+
+The summary of an example is the evidence for its answer.
+"""
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -23,14 +26,15 @@ from sumlab.nn.layers import Dropout
 from sumlab.runtime.layout import Layout, fetch
 from sumlab.training.task import Losses, Task
 from sumlab_zoo.qfe.config import QfeSearchConfig, QfeSystem
-from sumlab_zoo.qfe.extractors import END, Evidence, IndependentExtractor
 from sumlab_zoo.qfe.inputs import ANSWER_TYPES, SPAN, Inputs, Passage
-from sumlab_zoo.qfe.reader import Reader, best_span
-
-# § Answers each example's query, and gives the evidence as its summary.
+from sumlab_zoo.qfe.model import END, Evidence, IndependentExtractor, Reader, best_span
+from sumlab_zoo.wrapper import Windowed
 
 _SORTED_BATCHES = 8  # Examples are sorted by length within windows of this many batches.
-_WIDTHS = (128, 256, 512)  # And then multiples of the last. Each compiles once.
+# Sources are padded to these widths or to a multiple of the last. Each width compiles once.
+_WIDTHS = (128, 256, 512)
+
+_UNKNOWN = -1  # A part of the answer that adds no loss.
 
 
 class _Found(NamedTuple):
@@ -39,85 +43,6 @@ class _Found(NamedTuple):
     last: Array
     chosen_K: Array
     finished: Array  # Whether the evidence ended before its limit.
-
-
-class QfeSummarizer(Summarizer):
-    def __init__(self, model: Reader, inputs: Inputs, system: QfeSystem) -> None:
-        self._layout = Layout(system.search.layout)
-        self._model = model
-        self._inputs = inputs
-        self._system = system
-
-    def generate(self, examples: Iterable[Example]) -> Iterator[Summary]:
-        size = self._system.search.batch_size
-        for window in windows(examples, size * _SORTED_BATCHES):
-            passages = list(map(self._inputs.passage, window))
-            summaries = [
-                Summary(id=example.id, text="", ending="empty_input") for example in window
-            ]
-            order = [index for index, passage in enumerate(passages) if passage.sentences]
-            order.sort(key=lambda index: len(passages[index].tokens))
-            for start in range(0, len(order), size):
-                indices = order[start : start + size]
-                found = self._search([passages[index] for index in indices])
-                for index, own in zip(indices, found, strict=False):
-                    summaries[index] = self._describe(window[index], passages[index], own)
-            yield from summaries
-
-    def _search(self, passages: Sequence[Passage]) -> Iterator[_Found]:
-        search, longest = self._system.search, len(passages[-1].tokens)
-        wide = -(-longest // _WIDTHS[-1]) * _WIDTHS[-1]
-        width = min(
-            self._system.training.source_length, wide, *(w for w in _WIDTHS if w >= longest)
-        )
-        rows = self._layout.rows(search.batch_size)
-        batch = self._inputs.collate(self._inputs.featurize(passages), rows, width)
-        found = fetch(_find(self._model, self._layout.place_rows(batch), search))
-        return map(_Found, *found)
-
-    def _describe(self, example: Example, passage: Passage, found: _Found) -> Summary:
-        chosen = list(itertools.compress(passage.sentences, found.chosen_K))
-        kind = ANSWER_TYPES[found.type]
-        answer = passage.spell(int(found.first), int(found.last)) if kind == SPAN else kind
-        return Summary(
-            id=example.id,
-            text="\n".join(line.text for line in chosen),
-            ending="stop" if found.finished else "length_limit",
-            source_truncated=len(passage.tokens) > self._system.training.source_length
-            or len(passage.sentences) > self._system.max_sentences,
-            answer=answer if example.query else None,
-            evidence=tuple(map(passage.fact, chosen)) if example.titles else None,
-        )
-
-
-@functools.partial(jax.jit, static_argnames="search")
-def _find(model: Reader, batch: Batch, search: QfeSearchConfig) -> _Found:
-    """The arrays have a row for each of the batch's."""
-    answer, evidence = model(batch, Dropout())
-    span = best_span(answer, batch["line"], search.answer_length)
-    return _Found(answer.type_BA.argmax(1), *span, *choose(model, evidence, search))
-
-
-def choose(model: Reader, evidence: Evidence, search: QfeSearchConfig) -> tuple[Array, Array]:
-    """Which sentences are evidence, at least one, and whether the limit left that choice whole."""
-    if isinstance(model.extractor, IndependentExtractor):
-        logits_BK = model.extractor(evidence)
-        rank_BK = (-logits_BK).argsort(1).argsort(1)
-        above_BK = (jax.nn.sigmoid(logits_BK) > search.threshold) | (rank_BK == 0)
-        chosen_BK = above_BK & (rank_BK < search.max_evidence)
-        return chosen_BK & evidence.mask_BK, above_BK.sum(1) <= search.max_evidence
-
-    config = SearchConfig(
-        beam_size=search.beam_size, min_length=1, max_length=search.max_evidence + 1, force_end=True
-    )
-    batch = {"source_length": evidence.mask_BK.sum(1), "evidence": evidence}
-    best = beam_search(model.extractor, batch, config, SpecialIds(END, END, END))
-    number_K = 1 + jnp.arange(evidence.mask_BK.shape[1])
-    chosen_BK = (best.tokens_BT[..., None] == number_K).any(1)
-    return chosen_BK & evidence.mask_BK, best.finished_B
-
-
-_UNKNOWN = -1  # A part of the answer that adds no loss.
 
 
 class QfeTask(Task):
@@ -145,7 +70,7 @@ class QfeTask(Task):
         return [own and own | next(inputs) for own in targets]
 
     def collate(self, rows: Sequence[Features], shape: Shape) -> Batch:
-        """What lies beyond the limits is not asked for."""
+        """An answer or evidence that lies beyond the length limits adds no loss."""
         batch = self._inputs.collate(rows, shape.rows, shape.source_length)
         batch["answer"] = np.full((shape.rows, 3), _UNKNOWN, np.int32)
         batch["gold"] = np.zeros(batch["first"].shape, bool)
@@ -177,7 +102,72 @@ class QfeTask(Task):
         return {name: ((term_B * real_B).sum(), real_B.sum()) for name, term_B in terms.items()}
 
     def summarizer(self, model: Reader) -> Summarizer:
-        return QfeSummarizer(model, self._inputs, self._system)
+        window = self._system.search.batch_size * _SORTED_BATCHES
+        return Windowed(functools.partial(self._answer, model), window)
+
+    def _answer(self, model: Reader, examples: Sequence[Example]) -> list[Summary]:
+        passages = list(map(self._inputs.passage, examples))
+        summaries = [Summary(id=e.id, text="", ending="empty_input") for e in examples]
+        order = [index for index, passage in enumerate(passages) if passage.sentences]
+        order.sort(key=lambda index: len(passages[index].tokens))
+        for indices in windows(order, self._system.search.batch_size):
+            found = self._search(model, [passages[index] for index in indices])
+            for index, own in zip(indices, found, strict=False):
+                summaries[index] = self._describe(examples[index], passages[index], own)
+        return summaries
+
+    def _search(self, model: Reader, passages: Sequence[Passage]) -> Iterator[_Found]:
+        search, longest = self._system.search, len(passages[-1].tokens)
+        wide = -(-longest // _WIDTHS[-1]) * _WIDTHS[-1]
+        width = min(
+            self._system.training.source_length, wide, *(w for w in _WIDTHS if w >= longest)
+        )
+        layout = Layout(search.layout)
+        rows = layout.rows(search.batch_size)
+        batch = self._inputs.collate(self._inputs.featurize(passages), rows, width)
+        found = fetch(_find(model, layout.place_rows(batch), search))
+        return map(_Found, *found)
+
+    def _describe(self, example: Example, passage: Passage, found: _Found) -> Summary:
+        chosen = list(itertools.compress(passage.sentences, found.chosen_K))
+        kind = ANSWER_TYPES[found.type]
+        answer = passage.spell(int(found.first), int(found.last)) if kind == SPAN else kind
+        return Summary(
+            id=example.id,
+            text="\n".join(line.text for line in chosen),
+            ending="stop" if found.finished else "length_limit",
+            source_truncated=len(passage.tokens) > self._system.training.source_length
+            or len(passage.sentences) > self._system.max_sentences,
+            answer=answer if example.query else None,
+            evidence=tuple(map(passage.fact, chosen)) if example.titles else None,
+        )
+
+
+def choose(model: Reader, evidence: Evidence, search: QfeSearchConfig) -> tuple[Array, Array]:
+    """Which sentences are evidence, at least one, and whether the limit left that choice whole."""
+    if isinstance(model.extractor, IndependentExtractor):
+        logits_BK = model.extractor(evidence)
+        rank_BK = (-logits_BK).argsort(1).argsort(1)
+        above_BK = (jax.nn.sigmoid(logits_BK) > search.threshold) | (rank_BK == 0)
+        chosen_BK = above_BK & (rank_BK < search.max_evidence)
+        return chosen_BK & evidence.mask_BK, above_BK.sum(1) <= search.max_evidence
+
+    config = SearchConfig(
+        beam_size=search.beam_size, min_length=1, max_length=search.max_evidence + 1, force_end=True
+    )
+    batch = {"source_length": evidence.mask_BK.sum(1), "evidence": evidence}
+    best = beam_search(model.extractor, batch, config, SpecialIds(END, END, END))
+    number_K = 1 + jnp.arange(evidence.mask_BK.shape[1])
+    chosen_BK = (best.tokens_BT[..., None] == number_K).any(1)
+    return chosen_BK & evidence.mask_BK, best.finished_B
+
+
+@functools.partial(jax.jit, static_argnames="search")
+def _find(model: Reader, batch: Batch, search: QfeSearchConfig) -> _Found:
+    """The arrays have a row for each of the batch's."""
+    answer, evidence = model(batch, Dropout())
+    span = best_span(answer, batch["line"], search.answer_length)
+    return _Found(answer.type_BA.argmax(1), *span, *choose(model, evidence, search))
 
 
 def _targets(passage: Passage, example: Example) -> Features | None:

@@ -13,6 +13,8 @@ from sumlab_zoo.extractive.config import SentenceSystem
 if TYPE_CHECKING:
     from sumlab.training.task import Task
 
+Anchor = Literal["transformed", "document", "reference"]
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class StrassConfig(Config):
@@ -26,7 +28,7 @@ class StrassConfig(Config):
 class StrassSearch(SelectionConfig):
     # What sentences are compared with. "document" is the paper's untrained baseline, and
     # "reference" its oracle.
-    anchor: Literal["transformed", "document", "reference"] = "transformed"
+    anchor: Anchor = "transformed"
     threshold: float | None = None  # By default, as in training. A lower one keeps more sentences.
 
     def validate(self) -> None:

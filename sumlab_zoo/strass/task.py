@@ -1,4 +1,7 @@
-"""STRASS's features and choice. The encoder is always frozen."""
+"""STRASS's transform, loss and choice of sentences. The encoder is always frozen.
+
+T counts sentences. A sentence of no words is padding.
+"""
 
 from collections.abc import Sequence
 
@@ -11,19 +14,18 @@ from jax import Array
 from sumlab.nn.batch import Batch, Features, Shape
 from sumlab.text.rouge_tokens import unicode_tokens
 from sumlab.training.task import Losses
-from sumlab_zoo.extractive.config import Document, frozen_vectors
 from sumlab_zoo.extractive.task import (
+    Document,
     Read,
     SentenceTask,
     cosine,
+    frozen_vectors,
     lengths,
     stack,
     unit,
     weighted_sum,
 )
-from sumlab_zoo.strass.config import StrassSystem
-
-# § STRASS's transform, similarity and loss. T counts sentences; one of no words is padding.
+from sumlab_zoo.strass.config import Anchor, StrassSystem
 
 _LEAST_VARIANCE = 1e-10  # Equal sentences, or a lone one, all score 1.
 
@@ -37,52 +39,6 @@ class Transform(nnx.Module):
 
     def __call__(self, document_BD: Array) -> Array:
         return document_BD @ self.kernel[...] + self.bias[...]
-
-
-def text_vector(vectors_BTD: Array, words_BT: Array) -> Array:
-    """By words, as sent2vec's vector of a text is the mean of its words' vectors."""
-    return unit(weighted_sum(words_BT, vectors_BTD))
-
-
-def normalized_similarity(vectors_BTD: Array, words_BT: Array, anchor_BD: Array) -> Array:
-    """ncos = r / max r, with r = 0.5 + (c − mean c) / std c over a document's cosines c.
-
-    The paper first maps c to (c + 1) / 2, which standardising undoes.
-    """
-    real_BT, cosines_BT = words_BT > 0, cosine(vectors_BTD, anchor_BD[:, None])
-
-    def mean(x_BT: Array) -> Array:
-        count_B1 = jnp.maximum(real_BT.sum(axis=1, keepdims=True), 1)
-        return jnp.sum(x_BT, axis=1, keepdims=True, where=real_BT) / count_B1
-
-    centred_BT = jnp.where(real_BT, cosines_BT - mean(cosines_BT), 0)
-    variance_B1 = mean(centred_BT**2)
-    scale_B1 = jax.lax.rsqrt(jnp.maximum(variance_B1, _LEAST_VARIANCE))
-    relative_BT = 0.5 + jnp.where(variance_B1 > _LEAST_VARIANCE, centred_BT * scale_B1, 0)
-    # The gradient of `max` looks for equal values, and is NaN if XLA recomputes them another way.
-    best_B1 = relative_BT.argmax(axis=1, keepdims=True)
-    return relative_BT / jnp.take_along_axis(relative_BT, best_B1, axis=1)
-
-
-def selection_loss(
-    selected_BT: Array,
-    vectors_BTD: Array,
-    words_BT: Array,
-    reference_BD: Array,
-    compression_weight: float,
-) -> Losses:
-    """λ words(summary) / words(d) + (1 − λ) (1 − cos(ŷ, y)), with ŷ = Σ words(s) sel(s) s."""
-    taken_BT, words_B = selected_BT * words_BT, words_BT.sum(axis=1)
-    compression = jnp.sum(taken_BT.sum(axis=1) / jnp.maximum(words_B, 1))
-    distance_B = 1 - cosine(weighted_sum(taken_BT, vectors_BTD), reference_BD)
-    distance = jnp.sum(distance_B, where=words_B > 0)
-    loss = compression_weight * compression + (1 - compression_weight) * distance
-    examples = jnp.sum(words_B > 0, dtype=jnp.float32)
-    return {
-        "loss": (loss, examples),
-        "compression": (compression, examples),
-        "distance": (distance, examples),
-    }
 
 
 class StrassTask(SentenceTask):
@@ -147,13 +103,59 @@ class StrassTask(SentenceTask):
         ]
 
 
-def _similarity(model: Transform, batch: Batch, anchor: str) -> Array:
+def normalized_similarity(vectors_BTD: Array, words_BT: Array, anchor_BD: Array) -> Array:
+    """ncos = r / max r, with r = 0.5 + (c − mean c) / std c over a document's cosines c.
+
+    The paper first maps c to (c + 1) / 2, which standardising undoes.
+    """
+    real_BT, cosines_BT = words_BT > 0, cosine(vectors_BTD, anchor_BD[:, None])
+
+    def mean(x_BT: Array) -> Array:
+        count_B1 = jnp.maximum(real_BT.sum(axis=1, keepdims=True), 1)
+        return jnp.sum(x_BT, axis=1, keepdims=True, where=real_BT) / count_B1
+
+    centred_BT = jnp.where(real_BT, cosines_BT - mean(cosines_BT), 0)
+    variance_B1 = mean(centred_BT**2)
+    scale_B1 = jax.lax.rsqrt(jnp.maximum(variance_B1, _LEAST_VARIANCE))
+    relative_BT = 0.5 + jnp.where(variance_B1 > _LEAST_VARIANCE, centred_BT * scale_B1, 0)
+    # The gradient of `max` looks for equal values, and is NaN if XLA recomputes them another way.
+    best_B1 = relative_BT.argmax(axis=1, keepdims=True)
+    return relative_BT / jnp.take_along_axis(relative_BT, best_B1, axis=1)
+
+
+def selection_loss(
+    selected_BT: Array,
+    vectors_BTD: Array,
+    words_BT: Array,
+    reference_BD: Array,
+    compression_weight: float,
+) -> Losses:
+    """λ words(summary) / words(d) + (1 − λ) (1 − cos(ŷ, y)), with ŷ = Σ words(s) sel(s) s."""
+    taken_BT, words_B = selected_BT * words_BT, words_BT.sum(axis=1)
+    compression = jnp.sum(taken_BT.sum(axis=1) / jnp.maximum(words_B, 1))
+    distance_B = 1 - cosine(weighted_sum(taken_BT, vectors_BTD), reference_BD)
+    distance = jnp.sum(distance_B, where=words_B > 0)
+    loss = compression_weight * compression + (1 - compression_weight) * distance
+    examples = jnp.sum(words_B > 0, dtype=jnp.float32)
+    return {
+        "loss": (loss, examples),
+        "compression": (compression, examples),
+        "distance": (distance, examples),
+    }
+
+
+def _text_vector(vectors_BTD: Array, words_BT: Array) -> Array:
+    """Weighs each sentence by its words, as sent2vec's vector of a text is a mean over words."""
+    return unit(weighted_sum(words_BT, vectors_BTD))
+
+
+def _similarity(model: Transform, batch: Batch, anchor: Anchor) -> Array:
     vectors_BTD, words_BT = batch["vectors"], batch["words"]
-    anchor_BD = batch["reference"] if anchor == "reference" else text_vector(vectors_BTD, words_BT)
+    anchor_BD = batch["reference"] if anchor == "reference" else _text_vector(vectors_BTD, words_BT)
     anchor_BD = model(anchor_BD) if anchor == "transformed" else anchor_BD
     return normalized_similarity(vectors_BTD, words_BT, anchor_BD)
 
 
 def _words(document: Document) -> np.ndarray:
-    """Without punctuation, so that a tokenized text has as many as a raw one."""
+    """Counts words without punctuation, so that a tokenized text has as many as a raw one."""
     return np.array([max(len(unicode_tokens(text)), 1) for text in document.sentences], np.float32)

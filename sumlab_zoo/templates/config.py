@@ -1,6 +1,10 @@
-"""The template systems' settings. Sizes default to the papers'."""
+"""The settings of Re3Sum, BiSET and BiSET's reranker. Sizes default to the papers'.
+
+Costs come from formulas, whose FLOPs are those of matrix products on full-length examples.
+"""
 
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal
 
@@ -14,8 +18,9 @@ from sumlab_zoo.templates.library import LibraryStage
 if TYPE_CHECKING:
     from sumlab.training.task import Task
 
-# "first" is BM25's best hit, and "oracle" the hit nearest to the reference. "random" is any
-# summary of the library, which the article's text decides.
+
+# How the template is chosen. "first" is BM25's best hit, and "oracle" the hit nearest to the
+# reference. "random" is any summary of the library, drawn with the article's text as the seed.
 Choice = Literal["reranked", "first", "random", "oracle"]
 
 
@@ -39,6 +44,8 @@ class RewriterConfig(Config):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RerankerConfig(Config):
+    ceilings: ClassVar[Mapping[str, int]] = {"blocks": 256}
+
     dim: int = 300
     blocks: int = 4
     matches: int = 10  # The article's best-matched words, which alone decide the score.
@@ -111,10 +118,15 @@ class Re3SumSystem(RankingSystem):
     search: RewriterSearch = dataclasses.field(default_factory=RewriterSearch, metadata=UNKEYED)
 
     def cost(self, vocab_size: int, source_length: int, target_length: int) -> Cost:
-        return _re3sum_cost(self, vocab_size, source_length, target_length)
+        dim, drawn, template = self.model.hidden_dim, self.drawn, self.template_length
+        read, seen = source_length + drawn * template, source_length + bool(drawn) * template
+        saliency = dim * dim + drawn * dim
+        return _rewriter_cost(
+            self, vocab_size, (read, seen, target_length), dim * dim + 1, saliency
+        )
 
     def task(self, tokenizer: Tokenizer, **parts: Path) -> "Task":
-        from sumlab_zoo.templates.rewriting import Re3SumTask
+        from sumlab_zoo.templates.rewriter import Re3SumTask
 
         return Re3SumTask(self, tokenizer, parts["library"])
 
@@ -137,7 +149,16 @@ class RerankerSystem(RankingSystem):
         return self.search.template == "oracle"
 
     def cost(self, vocab_size: int, source_length: int, target_length: int) -> Cost:
-        return _reranker_cost(self, vocab_size, source_length)
+        model, templates = self.model, self.drawn * self.template_length
+        dim, matches, positions = model.dim, model.matches, source_length + templates
+        kernels = model.blocks * 3 * dim * 2 * dim
+        head = matches * matches + matches
+        products = positions * kernels + source_length * templates * dim + self.drawn * head
+        return Cost(
+            parameters=vocab_size * dim + kernels + model.blocks * 2 * dim + head + matches + 1,
+            flops=2 * products,
+            activations=positions * dim * (1 + 3 * model.blocks) + source_length * templates,
+        )
 
     def task(self, tokenizer: Tokenizer, **parts: Path) -> "Task":
         from sumlab_zoo.templates.ranking import RerankerTask
@@ -157,17 +178,20 @@ class BiSetSystem(TemplateSystem):
         return ("reranker",)
 
     def cost(self, vocab_size: int, source_length: int, target_length: int) -> Cost:
-        return _biset_cost(self, vocab_size, source_length, target_length)
+        dim = self.model.hidden_dim
+        lengths = (source_length + self.template_length, source_length, target_length)
+        gates = (source_length + 2) * dim * dim
+        return _rewriter_cost(self, vocab_size, lengths, 3 * dim * dim + dim, gates)
 
     def task(self, tokenizer: Tokenizer, **parts: Path) -> "Task":
-        from sumlab_zoo.templates.rewriting import BiSetTask
+        from sumlab_zoo.templates.rewriter import BiSetTask
 
         return BiSetTask(self, tokenizer, parts["reranker"])
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TemplateTrain(Train):
-    """With `init`, both are that model's by default."""
+    """Trains a system with its parts. With `init`, they default to the parts of that model."""
 
     library: LibraryStage | None = None
     reranker: Train | None = None
@@ -180,35 +204,8 @@ class TemplateTrain(Train):
         return system.cost(0, system.training.source_length, 0)._replace(parameters=0)
 
 
-# § Sizes and arithmetic by formula. FLOPs are those of matrix products, on full-length examples.
-
-
-def _re3sum_cost(system: "Re3SumSystem", vocab_size: int, source: int, target: int) -> Cost:
-    dim, drawn, template = system.model.hidden_dim, system.drawn, system.template_length
-    read, seen = source + drawn * template, source + bool(drawn) * template
-    saliency = dim * dim + drawn * dim
-    return _rewriter(system, vocab_size, (read, seen, target), dim * dim + 1, saliency)
-
-
-def _biset_cost(system: "BiSetSystem", vocab_size: int, source: int, target: int) -> Cost:
-    dim, lengths = system.model.hidden_dim, (source + system.template_length, source, target)
-    return _rewriter(system, vocab_size, lengths, 3 * dim * dim + dim, (source + 2) * dim * dim)
-
-
-def _reranker_cost(system: "RerankerSystem", vocab_size: int, source: int) -> Cost:
-    model, templates = system.model, system.drawn * system.template_length
-    dim, matches, positions = model.dim, model.matches, source + templates
-    kernels = model.blocks * 3 * dim * 2 * dim
-    head = matches * matches + matches
-    return Cost(
-        parameters=vocab_size * dim + kernels + model.blocks * 2 * dim + head + matches + 1,
-        flops=2 * (positions * kernels + source * templates * dim + system.drawn * head),
-        activations=positions * dim * (1 + 3 * model.blocks) + source * templates,
-    )
-
-
-def _rewriter(
-    system: "Re3SumSystem | BiSetSystem",
+def _rewriter_cost(
+    system: Re3SumSystem | BiSetSystem,
     vocab_size: int,
     lengths: tuple[int, int, int],  # The positions that are encoded, attended to and written.
     own_parameters: int,

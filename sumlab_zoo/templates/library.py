@@ -3,14 +3,14 @@
 import dataclasses
 import hashlib
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from sumlab.base.config import Config
-from sumlab.base.errors import InputError
+from sumlab.base.errors import InputError, needing_extra
 from sumlab.base.example import Example
 from sumlab.base.formats import read_record, write_record
 from sumlab.data.dataset import training_split
@@ -60,12 +60,10 @@ class LibraryStage(Reading):
 
 
 def write_library(folder: Path, examples: Iterable[Example], config: LibraryConfig) -> None:
-    import bm25s
-    from bm25s.stopwords import STOPWORDS_EN  # Lucene's.
-
+    index, stop_words = _bm25(k1=config.k1, b=config.b, csc_backend="scipy")
     numbers: dict[str, int] = {}
     articles, summaries, digests = [], [], []
-    stop = set(_terms(" ".join(STOPWORDS_EN), len(STOPWORDS_EN)))
+    stop = set(_terms(" ".join(stop_words), len(stop_words)))
     for example in examples:
         terms = [term for term in _terms(example.text, config.words) if term not in stop]
         if terms and example.reference:
@@ -74,7 +72,6 @@ def write_library(folder: Path, examples: Iterable[Example], config: LibraryConf
             digests.append(_digest(example.text))
     if not articles:
         raise InputError("No training row has a document and a summary, so there are no templates.")
-    index = bm25s.BM25(k1=config.k1, b=config.b, method="lucene", csc_backend="scipy")
     index.index((articles, numbers), create_empty_token=False, show_progress=False)
     arrays = {
         "terms": np.frombuffer("\n".join(numbers).encode(), np.uint8),
@@ -87,16 +84,14 @@ def write_library(folder: Path, examples: Iterable[Example], config: LibraryConf
 
 
 class Library:
-    """No row is ever offered for its own article, or for a copy of that."""
+    """Searches a stored library. An article never gets its own summary, or that of a copy."""
 
     def __init__(self, folder: Path) -> None:
-        import bm25s
-
         record = read_record(folder / CONFIG)
         rows, self._words = record["rows"], record["library"]["words"]
         self._arrays = arrays = read_weights(folder)
         self._numbers = {t: i for i, t in enumerate(arrays["terms"].tobytes().decode().split("\n"))}
-        self._index: Any = bm25s.BM25(method="lucene")
+        self._index, _ = _bm25()
         self._index.scores = {name: arrays[name] for name in _INDEX} | {"num_docs": rows}
         self._index.nonoccurrence_array = None
 
@@ -122,6 +117,14 @@ class Library:
 
     def _is_other(self, article: str) -> np.ndarray:
         return self._arrays["articles"] != np.uint64(_digest(article))
+
+
+def _bm25(**settings: Any) -> tuple[Any, Sequence[str]]:
+    """An empty index that weighs terms as Lucene does, and Lucene's stop words."""
+    with needing_extra("templates", "Retrieving templates"):
+        from bm25s import BM25, stopwords
+
+    return BM25(method="lucene", **settings), stopwords.STOPWORDS_EN
 
 
 def _terms(text: str, limit: int) -> list[str]:

@@ -1,10 +1,13 @@
-"""An article's template: BM25's hits, their ROUGE in training, and the choice among them."""
+"""Chooses an article's template among BM25's hits, and learns to do so from their ROUGE.
+
+K numbers the candidates, and R a template's positions.
+"""
 
 import abc
 import functools
 import itertools
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -35,11 +38,12 @@ from sumlab_zoo.templates.config import (
     TemplateSystem,
 )
 from sumlab_zoo.templates.library import Library
-
-# § BiSET's fast rerank. Axes: K candidates, R a template's positions.
+from sumlab_zoo.wrapper import Windowed
 
 
 class Reranker(nnx.Module):
+    """BiSET's fast rerank, which scores a template by how well its words match the article's."""
+
     def __init__(self, config: RerankerConfig, vocab_size: int, *, rngs: nnx.Rngs) -> None:
         self.config = config
         # Random words then lie at a squared distance of about 2, where exp(-d²) still has a slope.
@@ -49,8 +53,8 @@ class Reranker(nnx.Module):
         self.blocks = nnx.List(
             nnx.Linear(3 * config.dim, 2 * config.dim, rngs=rngs) for _ in range(config.blocks)
         )
-        # The score starts near a usual ROUGE, and rises with each match. From random signs it can
-        # get there by falling with the matches instead, and then ranks no better than chance.
+        # The score starts near a usual ROUGE and rises with each match. With random signs it could
+        # reach that level by falling with the matches, and would then rank no better than chance.
         rising = nnx.initializers.uniform(2 / config.matches)
         self.hidden = nnx.Linear(config.matches, config.matches, kernel_init=rising, rngs=rngs)
         low = nnx.initializers.constant(-2.5)
@@ -76,22 +80,8 @@ class Reranker(nnx.Module):
         return x
 
 
-def best_matches(
-    article_BSD: Array, mask_BS: Array, template_BKRD: Array, mask_BKR: Array, count: int
-) -> Array:
-    """The `count` largest of max_j exp(-‖a_i - t_j‖²) over the article's words i, or zeros."""
-    article_BSD, template_BKRD = article_BSD.astype(float), template_BKRD.astype(float)
-    squared_BKSR = (
-        (article_BSD**2).sum(-1)[:, None, :, None]
-        + (template_BKRD**2).sum(-1)[:, :, None]
-        - 2 * jnp.einsum("bsd,bkrd->bksr", article_BSD, template_BKRD)
-    )
-    match_BKS = (jnp.exp(-squared_BKSR) * mask_BKR[:, :, None]).max(-1) * mask_BS[:, None]
-    return jax.lax.top_k(jnp.pad(match_BKS, ((0, 0), (0, 0), (0, count))), count)[0]
-
-
 class TemplateTask(Task):
-    """A stored example names its `templates` by their rows in the library."""
+    """What the template systems share. Features name their `templates` by rows of the library."""
 
     library: Library
 
@@ -127,7 +117,7 @@ class TemplateTask(Task):
 
 
 class RankingTask(TemplateTask):
-    """Its model has `saliency`, which gives a batch's candidates their logits."""
+    """The task of a model with a method `saliency`, which gives each candidate a logit."""
 
     system: RankingSystem
     metrics: ClassVar[tuple[str, ...]]  # The sum of their F1 is what saliency should be, up to 1.
@@ -165,7 +155,7 @@ class RankingTask(TemplateTask):
         return batch
 
     def hits(self, example: Example, *, training: bool = False) -> list[int]:
-        """Training also goes without another article's summary if it is this one's own."""
+        """BM25's hits. Training drops any whose summary equals the example's own reference."""
         hits = self.library.search(example.text, self.system.candidates)
         if not training:
             return hits
@@ -173,6 +163,7 @@ class RankingTask(TemplateTask):
         return [row for row in hits if tokenize(self.library.summary(row)) != own]
 
     def rouge(self, example: Example, hits: Sequence[int]) -> np.ndarray:
+        """The saliency that each hit should get."""
         if not hits:
             return np.zeros(0, np.float32)
         reference = self._rouge_tokens([example.reference.replace("\n", " ")])
@@ -205,11 +196,9 @@ class RankingTask(TemplateTask):
     ) -> Iterator[np.ndarray]:
         layout, width = Layout(self.system.search.layout), self.system.training.source_length
         size = layout.rows(self.system.search.batch_size)
-        for start in range(0, len(examples), size):
-            sources = [
-                self.encode(self.tokenizer.split(e.text)) for e in examples[start : start + size]
-            ]
-            texts = [[*map(self.library.summary, own)] for own in hits[start : start + size]]
+        for window in windows(zip(examples, hits, strict=True), size):
+            sources = [self.encode(self.tokenizer.split(example.text)) for example, _ in window]
+            texts = [[*map(self.library.summary, own)] for _, own in window]
             batch = self.template_arrays(texts, size, self.system.candidates)
             batch["source"], batch["source_length"] = pad(sources, size, width)
             yield from fetch(_saliency(model, layout.place_rows(batch)))[: len(sources)]
@@ -234,11 +223,32 @@ class RerankerTask(RankingTask):
         return {"loss": saliency_loss(model.saliency(batch, key), batch)}
 
     def summarizer(self, model: Reranker) -> Summarizer:
-        def texts(examples: Sequence[Example]) -> list[str]:
-            chosen = self.choose(model, examples, self.system.search.template)
-            return ["".join(map(self.library.summary, own)) for own in chosen]
+        search = self.system.search
 
-        return _Retrieved(texts, self.system)
+        def retrieve(examples: Sequence[Example]) -> Iterator[Summary]:
+            chosen = self.choose(model, examples, search.template)
+            for example, own in zip(examples, chosen, strict=True):
+                text = "".join(map(self.library.summary, own))
+                if example.text.strip():
+                    yield Summary(id=example.id, text=text, details={"template": text})
+                else:
+                    yield Summary(id=example.id, text="", ending="empty_input")
+
+        return Windowed(retrieve, search.batch_size, oracle=self.system.oracle)
+
+
+def best_matches(
+    article_BSD: Array, mask_BS: Array, template_BKRD: Array, mask_BKR: Array, count: int
+) -> Array:
+    """The `count` largest of max_j exp(-‖a_i - t_j‖²) over the article's words i, or zeros."""
+    article_BSD, template_BKRD = article_BSD.astype(float), template_BKRD.astype(float)
+    squared_BKSR = (
+        (article_BSD**2).sum(-1)[:, None, :, None]
+        + (template_BKRD**2).sum(-1)[:, :, None]
+        - 2 * jnp.einsum("bsd,bkrd->bksr", article_BSD, template_BKRD)
+    )
+    match_BKS = (jnp.exp(-squared_BKSR) * mask_BKR[:, :, None]).max(-1) * mask_BS[:, None]
+    return jax.lax.top_k(jnp.pad(match_BKS, ((0, 0), (0, 0), (0, count))), count)[0]
 
 
 def saliency_loss(logits_BK: Array, batch: Batch) -> tuple[Array, Array]:
@@ -247,23 +257,6 @@ def saliency_loss(logits_BK: Array, batch: Batch) -> tuple[Array, Array]:
     each_BK = optax.sigmoid_binary_cross_entropy(logits_BK, batch["saliency"])
     means_B = each_BK.sum(1, where=real_BK) / jnp.maximum(real_BK.sum(1), 1)
     return means_B.sum(), (batch["source_length"] > 0).sum()
-
-
-class _Retrieved(Summarizer):
-    def __init__(
-        self, texts: Callable[[Sequence[Example]], list[str]], system: RerankerSystem
-    ) -> None:
-        self.oracle = system.oracle
-        self._texts = texts
-        self._window = system.search.batch_size
-
-    def generate(self, examples: Iterable[Example]) -> Iterator[Summary]:
-        for window in windows(examples, self._window):
-            for example, text in zip(window, self._texts(window), strict=True):
-                if example.text.strip():
-                    yield Summary(id=example.id, text=text, details={"template": text})
-                else:
-                    yield Summary(id=example.id, text="", ending="empty_input")
 
 
 @jax.jit

@@ -1,4 +1,4 @@
-"""report.html: one page that holds all that it needs, and can request nothing."""
+"""Writes report.html, a page that holds everything it shows and may request nothing."""
 
 import base64
 import hashlib
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sumlab.base.files import atomic_write
-from sumlab.report import tables
+from sumlab.report import cells, tables
 from sumlab.report.plots import read_plots
 
 _SECTIONS = ("Scores", "Learning curves", "Repetition and novelty")
@@ -42,11 +42,11 @@ def write_page(results: dict[str, Any], folder: Path, workdir: Path | None) -> N
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     style, script = _read("page.css"), _read("marking.js") + _read("browser.js")
     text = environment.from_string(_read("page.html.j2")).render(
-        study=tables.printable(results["study"]),
-        scale=tables.printable(results["scale"]),
+        study=cells.printable(results["study"]),
+        scale=cells.printable(results["scale"]),
         table=tables.build(results),
         departures_title=tables.DEPARTURES,
-        gaps=(tables.FAILED, tables.UNFINISHED),
+        gaps=(cells.FAILED, cells.UNFINISHED),
         sections={title: found for title, found in sections.items() if found},
         undrawn=not all(png for _, _, png in plots),
         datasets=datasets,
@@ -60,7 +60,7 @@ def write_page(results: dict[str, Any], folder: Path, workdir: Path | None) -> N
 
 
 def _policy(style: str, script: str) -> str:
-    """Only these two may run, so even text that escaped its quoting could do nothing."""
+    """Allows only the page's own style and script, so text that escaped its quoting cannot run."""
     style, script = (_base64(hashlib.sha256(text.encode()).digest()) for text in (style, script))
     return (
         f"default-src 'none'; img-src data:; style-src 'sha256-{style}'; "

@@ -1,4 +1,8 @@
-"""Gathers what the example browser shows from the stages' files and the data."""
+"""Gathers the examples that report.html shows, from the stages' files and the data.
+
+The page's size is bounded, so `select` chooses which examples it holds. `Article` then marks what
+each summary copies from its article, and the words that the article lacks.
+"""
 
 import itertools
 import json
@@ -27,11 +31,44 @@ from sumlab.runs.score import EXAMPLE_SCORES
 from sumlab.runs.workspace import Workspace
 from sumlab.text.words import token_spans
 
-# § Which examples a page of bounded size holds.
-# §
-# § Scores are whole numbers, [systems, examples], so that the page's script orders them alike.
-
 SEED = 0
+
+SHORTEST_COPY = 3  # Tokens. Shorter runs match by chance.
+
+_ABSENT, _BREAK = "\0", "\1"
+
+_Systems = dict[str, list[Row]]  # A row for each seed.
+
+MOST_EXAMPLES = 60  # Of a dataset.
+MOST_BYTES = 4_000_000  # Of all datasets' examples together.
+LONGEST_ARTICLE, LONGEST_SUMMARY = 12_000, 3_000  # Characters.
+_MOST_REFERENCES = 4
+_METRICS = ("rouge1", "rouge2", "rougeLsum")  # The first decides who wins.
+
+
+def gather(results: dict[str, Any], workdir: Path) -> tuple[list[dict[str, Any]], list[str]]:
+    """The script's data for each dataset, and a line for each thing that is missing."""
+    groups: dict[tuple[str, str], _Systems] = {}
+    datasets, notes = [], []
+    for name, systems in cells.group(results).items():
+        gaps = []
+        for system, runs in systems.items():
+            if gap := cells.gap(runs):
+                gaps.append(f"{system} ({gap})")
+            else:
+                groups.setdefault((name, runs[0]["split"]), {})[system] = runs
+        notes += [f"No summaries of {name} from {'; '.join(gaps)}."] * bool(gaps)
+    for (name, split), rows in groups.items():
+        try:
+            if name not in results.get("data", {}):
+                raise InputError("These results do not say where the data is. Run the study again.")
+            if found := list(_read_systems(rows, workdir / "stages", notes)):
+                source = _open(results["data"][name], workdir)
+                content = _dataset(name, source, split, found, MOST_BYTES // len(groups), notes)
+                datasets.append({"name": printable(f"{name}, {split}"), **content})
+        except (InputError, OSError) as error:
+            notes.append(f"No examples of {name} are shown. {error}")
+    return datasets, [printable(note) for note in notes]
 
 
 class Selection(NamedTuple):
@@ -40,7 +77,10 @@ class Selection(NamedTuple):
 
 
 def select(scores: np.ndarray, capacity: int) -> Selection:
-    """Two of the pairs' biggest wins to each random draw."""
+    """Takes two of the biggest wins of one system over another for each random example.
+
+    `scores` is [systems, examples], in whole numbers so that the page's script orders them alike.
+    """
     systems, count = scores.shape
     sample = random.Random(SEED).sample(range(count), min(capacity, count))
     # Neighbours in the study come first, in case there are more pairs than places.
@@ -58,7 +98,7 @@ def select(scores: np.ndarray, capacity: int) -> Selection:
 
 
 def count_wins(scores: np.ndarray, held: Iterable[int]) -> list[list[tuple[int, int]]]:
-    """For each system over each: its wins, and how many of the biggest are held without a gap."""
+    """For each pair of systems: the number of wins, and how many of the biggest the page holds."""
     is_held = set(held).__contains__
 
     def count(winner: int, loser: int) -> tuple[int, int]:
@@ -68,21 +108,8 @@ def count_wins(scores: np.ndarray, held: Iterable[int]) -> list[list[tuple[int, 
     return [[count(winner, loser) for loser in range(len(scores))] for winner in range(len(scores))]
 
 
-def _wins(scores: np.ndarray, winner: int, loser: int) -> np.ndarray:
-    """The biggest first. Ties keep the data's order."""
-    margin = scores[winner] - scores[loser]
-    return np.argsort(-margin, kind="stable")[: np.count_nonzero(margin > 0)]
-
-
-# § Finds what a summary copies from its article, and the words that the article lacks.
-
-SHORTEST_COPY = 3  # Tokens. Shorter runs match by chance.
-
-_ABSENT, _BREAK = "\0", "\1"
-
-
 class Article:
-    """Its tokens are those of the novelty figures. Offsets are in `Example.text`."""
+    """Finds phrases in an article by the tokens of novelty. Offsets are in `Example.text`."""
 
     def __init__(self, example: Example) -> None:
         # With a character for each distinct token, a phrase is a substring.
@@ -130,13 +157,15 @@ class Article:
         return place, length
 
 
-_Systems = dict[str, list[Row]]  # A row for each seed.
+def embedded_size(content: Any) -> int:
+    text = json.dumps(content, separators=(",", ":"))
+    return len(text) + 5 * sum(map(text.count, "<>&'"))  # The page spells these as \uXXXX.
 
-MOST_EXAMPLES = 60  # Of a dataset.
-MOST_BYTES = 4_000_000  # Of all datasets' examples together.
-LONGEST_ARTICLE, LONGEST_SUMMARY = 12_000, 3_000  # Characters.
-_MOST_REFERENCES = 4
-_METRICS = ("rouge1", "rouge2", "rougeLsum")  # The first decides who wins.
+
+def _wins(scores: np.ndarray, winner: int, loser: int) -> np.ndarray:
+    """The examples on which `winner` scores higher, by falling margin. Ties keep their order."""
+    margin = scores[winner] - scores[loser]
+    return np.argsort(-margin, kind="stable")[: np.count_nonzero(margin > 0)]
 
 
 class _System(NamedTuple):
@@ -149,31 +178,6 @@ class _System(NamedTuple):
     scores: dict[str, list[int]]  # By id, in hundredths.
 
 
-def gather(results: dict[str, Any], workdir: Path) -> tuple[list[dict[str, Any]], list[str]]:
-    """The script's data for each dataset, and a line for each thing that is missing."""
-    groups: dict[tuple[str, str], _Systems] = {}
-    datasets, notes = [], []
-    for name, systems in cells.group(results).items():
-        gaps = []
-        for system, runs in systems.items():
-            if gap := cells.gap(runs):
-                gaps.append(f"{system} ({gap})")
-            else:
-                groups.setdefault((name, runs[0]["split"]), {})[system] = runs
-        notes += [f"No summaries of {name} from {'; '.join(gaps)}."] * bool(gaps)
-    for (name, split), rows in groups.items():
-        try:
-            if name not in results.get("data", {}):
-                raise InputError("These results do not say where the data is. Run the study again.")
-            if found := list(_read_systems(rows, workdir / "stages", notes)):
-                source = _open(results["data"][name], workdir)
-                content = _dataset(name, source, split, found, MOST_BYTES // len(groups), notes)
-                datasets.append({"name": printable(f"{name}, {split}"), **content})
-        except (InputError, OSError) as error:
-            notes.append(f"No examples of {name} are shown. {error}")
-    return datasets, [printable(note) for note in notes]
-
-
 def _read_systems(rows: _Systems, stages: Path, notes: list[str]) -> Iterator[_System]:
     lost = []
     for name, (row, *other_seeds) in rows.items():
@@ -181,10 +185,8 @@ def _read_systems(rows: _Systems, stages: Path, notes: list[str]) -> Iterator[_S
             folders = {
                 folder.partition("-")[0]: stages / folder for folder in row["stages"].values()
             }
-            stage, stored = (
-                folders["predict"],
-                ExampleScores.read(folders["score"] / EXAMPLE_SCORES),
-            )
+            stage = folders["predict"]
+            stored = ExampleScores.read(folders["score"] / EXAMPLE_SCORES)
             record = read_record(stage / "stage.json")
             fingerprints, other = record["fingerprints"], record["parents"].get("documents")
             predictions = read_predictions(stage / PREDICTIONS).join(stored.ids, name)
@@ -256,11 +258,6 @@ def _dataset(
         "wins": count_wins(scores, held),
         "examples": list(held.values()),
     }
-
-
-def embedded_size(content: Any) -> int:
-    text = json.dumps(content, separators=(",", ":"))
-    return len(text) + 5 * sum(map(text.count, "<>&'"))  # The page spells these as \uXXXX.
 
 
 def _open(entry: Row, workdir: Path) -> Dataset:

@@ -20,8 +20,8 @@ from sumlab.systems.models import open_summarizer, read_system
 
 logger = logging.getLogger(__name__)
 
-HEAVIEST = 6  # Attention weights that are kept for each word,
-LIGHTEST = 0.02  # unless they are below this. The first is always kept.
+HEAVIEST = 6  # The most attention weights that are kept for each word.
+LIGHTEST = 0.02  # Smaller weights are dropped, except for the largest of a word.
 
 # By example: the page's `read` and `steps`, or None if decoding again gave another summary.
 Traces = dict[str, dict[str, Any] | None]
@@ -30,7 +30,7 @@ Traces = dict[str, dict[str, Any] | None]
 def load_traces(
     stage: Path, examples: Sequence[Example], predictions: Mapping[str, Prediction]
 ) -> tuple[Traces, str | None]:
-    """For a predict stage's summaries that have a p_gen; and the reason, if some are missing."""
+    """Traces a predict stage's summaries that have a p_gen. Also says why, if some are missing."""
     wanted = [example for example in examples if predictions[example.id].p_gen is not None]
     path = stage.parent.parent / "cache" / "traces" / f"{stage.name}.json"
     run = read_record(stage / "complete.json")["run"]

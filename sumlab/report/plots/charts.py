@@ -1,4 +1,4 @@
-"""What each kind of plot shows, as plain data."""
+"""Decides from a results.json which charts there are, and describes each as plain data."""
 
 import dataclasses
 import itertools
@@ -9,10 +9,23 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from sumlab.metrics.outputs import NGRAM_NAMES
-from sumlab.report import cells, standings
+from sumlab.report import cells
 from sumlab.report.cells import Row, printable
 
 Run = dict[str, list[list[float]]]  # `train` and `validation`, as lists of [step, loss].
+
+Systems = dict[str, list[Row]]  # A row for each seed.
+
+_ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeLsum": "ROUGE-Lsum"}
+_ANSWERS = {"support_em": "Support EM", "answer_f1": "Answer F1", "joint_f1": "Joint F1"}
+_NGRAMS = tuple(NGRAM_NAMES.values())
+# See et al. count a sentence as novel unless it is a whole sentence of the article.
+_TRAITS = (
+    ("Repetition", "duplicate", "duplicate_sentences", "repeat an earlier one of the summary"),
+    ("Novelty", "novel", "copied_sentences", "are not in the article"),
+)
+_UNKNOWN = "Unknown tokens count as novel."
+_MOST_BESIDE = 4  # With more systems off a sweep's axis, all get a chart by system too.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -33,11 +46,12 @@ class Chart:
     wide: ClassVar[bool] = False
 
     title: str
-    warning: str  # That the data is synthetic or the scale reduced, since plots travel alone.
+    # Says that the data is synthetic or the scale reduced, since a plot may be copied alone.
+    warning: str
     remarks: list[str]
 
     def in_words(self) -> str:
-        """For those who cannot see it."""
+        """A description for readers who cannot see the image."""
         return " ".join(filter(None, [f"{self.title}.", self.warning, "; ".join(self._figures())]))
 
     def _figures(self) -> Iterator[str]:
@@ -119,25 +133,11 @@ class Bars(Chart):
             yield f"{name}: " + ", ".join(f"{column} {value}" for column, value in cells if value)
 
 
-# § Decides from a results.json which charts there are, and what is in them.
-
-Systems = dict[str, list[Row]]  # A row for each seed.
 Named = Iterator[tuple[str, Chart]]
-
-_ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeLsum": "ROUGE-Lsum"}
-_ANSWERS = {"support_em": "Support EM", "answer_f1": "Answer F1", "joint_f1": "Joint F1"}
-_NGRAMS = tuple(NGRAM_NAMES.values())
-# See et al. count a sentence as novel unless it is a whole sentence of the article.
-_TRAITS = (
-    ("Repetition", "duplicate", "duplicate_sentences", "repeat an earlier one of the summary"),
-    ("Novelty", "novel", "copied_sentences", "are not in the article"),
-)
-_UNKNOWN = "Unknown tokens count as novel."
-_MOST_BESIDE = 4  # With more systems off a sweep's axis, all get a chart by system too.
 
 
 def plan_charts(results: dict[str, Any]) -> dict[str, Chart]:
-    """By the stem of their files."""
+    """The charts that the results call for, by the stem of their files' names."""
     warning = _warning(results)
     found = list(_curves(results, warning))
     for dataset, named in cells.group(results).items():
@@ -206,11 +206,11 @@ def _scores(dataset: str, systems: Systems, warning: str) -> Named:
 
 
 def _tradeoffs(dataset: str, systems: Systems, warning: str) -> Named:
-    ranked = {name: rows for name, rows in systems.items() if standings.is_ranked(rows)}
+    ranked = {name: rows for name, rows in systems.items() if cells.is_ranked(rows)}
     values = {name: _value(rows, "rougeLsum") for name, rows in ranked.items()}
     for name, axis, cost in (
         ("training cost", "FLOPs of training", lambda rows: rows[0].get("cost", {}).get("flops")),
-        ("speed", "summaries a second", lambda rows: cells.mean(rows, standings.SPEED)),
+        ("speed", "summaries a second", lambda rows: cells.mean(rows, cells.SPEED)),
     ):
         points = {
             system: (cost(ranked[system]), dataclasses.replace(value, published=None))
@@ -288,7 +288,7 @@ def _curves(results: dict[str, Any], warning: str) -> Named:
 
 
 def _label(users: list[Row]) -> str:
-    """A model that others go on from is named after the systems that it is the end of."""
+    """Names a training after the systems that end with it, and not those that continue from it."""
     fewest = min((len(row.get("stages", ())) for row in users), default=0)
     names = [*{row["system"]: None for row in users if len(row.get("stages", ())) == fewest}]
     return " / ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more"
@@ -326,7 +326,7 @@ def _value(rows: list[Row], field: str) -> Value | None:
     """None unless every seed has the figure, as in the tables."""
     if (mean := cells.mean(rows, field)) is None:
         return None
-    interval = rows[0].get("interval" if len(rows) == 1 else "mean_interval", {}).get(field)
+    interval = cells.interval(rows).get(field)
     return Value(
         mean=mean,
         interval=interval and tuple(interval),

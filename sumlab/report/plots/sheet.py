@@ -1,7 +1,7 @@
-"""What all plots share: the style, the heading, the key and the remarks. Lengths are in inches.
+"""What all plots share: the style, the frame, the symbols and the axis of a swept number.
 
-Placing these by measure takes half the time of matplotlib's layout engines, and lets a plot grow
-with its names.
+Lengths are in inches. The heading, key and remarks are placed by measuring their text, which takes
+half the time of matplotlib's layout engines and lets a plot grow with its names.
 """
 
 import bisect
@@ -43,11 +43,21 @@ _MARGIN = 0.14
 _LEADING = 1.45 / 72  # For each point of type.
 _HANDLE = 0.5  # A key's symbol, with the space around it.
 
+_LOG_RATIO = 8  # Values that span less than this stay on a linear axis.
+_TICK_GAP = 0.07  # The least share of the axis between two labels.
+
+# After Okabe and Ito. Series also differ in their marker and their dashes.
+_COLORS = ("#0072b2", "#d55e00", "#009e73", "#a8558c", "#a87400", "#3d3d3d", "#3d9fd6")
+_MARKERS = "os^vPX<>p*h"
+_DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))
+_SEEDS: dict[str, Any] = {"linewidth": 9, "alpha": 0.28, "solid_capstyle": "butt"}
+_PAPER: dict[str, Any] = {"marker": "D", "markersize": 5.5, "fillstyle": "none", "linestyle": ""}
+
 
 def sheet(
     chart: Chart, key: Sequence[Key], *, height: float, left: float, right: float = 0.08
 ) -> tuple[Figure, Axes]:
-    """A figure with all but the data. Its axes have that height, and those margins for labels."""
+    """A figure that lacks only its data. `height` is the axes', and the margins hold labels."""
     width = 9.2 if chart.wide else 4.6
     room = width - 2 * _MARGIN
     figure = Figure()
@@ -87,7 +97,7 @@ def sheet(
 
 
 def wrap(text: str, size: float, room: float, most: int = 4) -> list[str]:
-    """At most so many lines that fit. A character that the font lacks is spelled as its code."""
+    """Breaks text into at most `most` lines. A character that the font lacks shows as its code."""
     text = "".join(c if _advance(c) is not None else f"[U+{ord(c):04X}]" for c in text)
     lines: list[str] = []
     while text := text.lstrip():
@@ -106,30 +116,6 @@ def width_of(text: str, size: float) -> float:
     return max(sum(_advance(c) or 0 for c in line) for line in text.split("\n")) * size / 72
 
 
-def _key_width(labels: Sequence[str], columns: int) -> float:
-    """matplotlib fills columns from the top, and the first ones take what is left over."""
-    share, extra = divmod(len(labels), columns)
-    starts = [column * share + min(column, extra) for column in range(columns + 1)]
-    texts = ["\n".join(labels[starts[i] : starts[i + 1]]) for i in range(columns)]
-    return sum(width_of(text, SMALL) + _HANDLE for text in texts if text)
-
-
-@functools.cache
-def _advance(character: str) -> float | None:
-    """In ems."""
-    font = font_manager.get_font(font_manager.findfont(STYLE["font.family"]))
-    if not font.get_char_index(ord(character)):
-        return None
-    font.set_size(100, 72)
-    return font.load_char(ord(character), LoadFlags.NO_HINTING).linearHoriAdvance / 65536 / 100
-
-
-# § Lays out a swept number's axis.
-
-_LOG_RATIO = 8  # Values that span less than this stay on a linear axis.
-_TICK_GAP = 0.07  # The least share of the axis between two labels.
-
-
 class Axis(NamedTuple):
     places: dict[float, float]  # Of each value, from 0 to 1.
     labels: dict[float, str]  # By place.
@@ -138,7 +124,7 @@ class Axis(NamedTuple):
 
 
 def lay_out(values: Iterable[float]) -> Axis:
-    """The axis is logarithmic if that spaces the values more evenly."""
+    """Places swept values on an axis, which is logarithmic if that spaces them more evenly."""
     ordered = sorted(set(values))
     positive = [value for value in ordered if value > 0]
     logs = list(map(math.log, positive))
@@ -168,20 +154,6 @@ def short(value: float) -> str:
     return f"{value:,.8g}"
 
 
-def _widest_step(ordered: list[float]) -> float:
-    return max(b - a for a, b in itertools.pairwise(ordered)) / (ordered[-1] - ordered[0])
-
-
-# § The symbols for a value, its two kinds of spread, and the paper's figure.
-
-# After Okabe and Ito. Series also differ in their marker and their dashes.
-_COLORS = ("#0072b2", "#d55e00", "#009e73", "#a8558c", "#a87400", "#3d3d3d", "#3d9fd6")
-_MARKERS = "os^vPX<>p*h"
-_DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))
-_SEEDS: dict[str, Any] = {"linewidth": 9, "alpha": 0.28, "solid_capstyle": "butt"}
-_PAPER: dict[str, Any] = {"marker": "D", "markersize": 5.5, "fillstyle": "none", "linestyle": ""}
-
-
 def series_style(index: int, **changes: Any) -> dict[str, Any]:
     return {
         "color": _COLORS[index % len(_COLORS)],
@@ -198,6 +170,7 @@ def symbol(**style: Any) -> Line2D:
 
 
 def draw_value(axes: Axes, place: float, value: Value, index: int, *, upright: bool) -> None:
+    """Draws a value with its interval, its spread over seeds and the paper's figure."""
     style = series_style(index)
 
     def draw(*scores: float, **how: Any) -> None:
@@ -227,3 +200,25 @@ def explain(values: Iterable[Value]) -> list[tuple[Artist, str]]:
     if any(value.published is not None for value in values):
         key.append((symbol(color=MUTED, **_PAPER), "paper"))
     return key
+
+
+def _key_width(labels: Sequence[str], columns: int) -> float:
+    """matplotlib fills columns from the top, and the first ones take what is left over."""
+    share, extra = divmod(len(labels), columns)
+    starts = [column * share + min(column, extra) for column in range(columns + 1)]
+    texts = ["\n".join(labels[starts[i] : starts[i + 1]]) for i in range(columns)]
+    return sum(width_of(text, SMALL) + _HANDLE for text in texts if text)
+
+
+@functools.cache
+def _advance(character: str) -> float | None:
+    """A character's width in ems, or None if the font lacks it."""
+    font = font_manager.get_font(font_manager.findfont(STYLE["font.family"]))
+    if not font.get_char_index(ord(character)):
+        return None
+    font.set_size(100, 72)
+    return font.load_char(ord(character), LoadFlags.NO_HINTING).linearHoriAdvance / 65536 / 100
+
+
+def _widest_step(ordered: list[float]) -> float:
+    return max(b - a for a, b in itertools.pairwise(ordered)) / (ordered[-1] - ordered[0])

@@ -1,4 +1,5 @@
 import shutil
+import sys
 from collections import Counter
 
 import pytest
@@ -194,3 +195,10 @@ def test_mistaken_arguments(folder):
         exact(["a"], ["a", "b"])
     with pytest.raises(InputError, match="not a zip file"):
         meteor.score(["a"], ["a"], "full", folder / "index.noun")
+
+
+def test_full_meteor_names_its_extra(monkeypatch):
+    monkeypatch.delenv("WNSEARCHDIR", raising=False)
+    monkeypatch.setitem(sys.modules, "nltk.data", None)
+    with pytest.raises(InputError, match=r"\[meteor\]"):
+        meteor.score(["a"], ["a"], "full")

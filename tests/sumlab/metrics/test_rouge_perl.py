@@ -71,7 +71,8 @@ def test_a_damaged_word_list_is_refused(monkeypatch, tmp_path, fault):
         (tmp_path / "rouge" / "wordnet_key_value.txt").write_text("geese|goose\n")
     monkeypatch.setattr(importlib.metadata, "distribution", distribution)
     rouge_perl.irregular_forms.cache_clear()
-    with pytest.raises(InputError, match=r"reinstall --no-deps py-rouge==1\.1"):
+    cure = r"\[meteor\]" if fault == "uninstalled" else r"reinstall --no-deps py-rouge==1\.1"
+    with pytest.raises(InputError, match=cure):
         score(["a"], ["a"], rouge="perl")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from sumlab.nn.batch import pad
 from sumlab.systems.models import read_weights
 from sumlab_zoo.encoder.encoder import Encoder, save_encoder
-from sumlab_zoo.encoder.hugging_face import Checkpoint
+from sumlab_zoo.encoder.stage import Checkpoint
 from tests.sumlab.nn.random_weights import loaded
 
 CHECKPOINTS = Path(__file__).parent / "checkpoints"

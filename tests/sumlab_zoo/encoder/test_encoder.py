@@ -11,8 +11,7 @@ from sumlab.base.errors import InputError
 from sumlab.runs.workspace import Workspace
 from sumlab_zoo.encoder import encoder as encoder_module
 from sumlab_zoo.encoder.config import EncoderConfig
-from sumlab_zoo.encoder.hugging_face import Checkpoint
-from sumlab_zoo.encoder.stage import EncoderStage
+from sumlab_zoo.encoder.stage import Checkpoint, EncoderStage
 from tests.sumlab_zoo.encoder.stored import CHECKPOINTS, imported, largest_difference
 
 

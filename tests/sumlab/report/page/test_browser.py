@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from sumlab.metrics.example_scores import ExampleScores
-from tests.sumlab.report.page.hostile import DATASET, HOSTILE, SYSTEMS, embedded
+from tests.sumlab.report.hostile import DATASET, HOSTILE, SYSTEMS, embedded
 
 BROWSERS = ("chromium", "google-chrome")
 OFFLINE = [

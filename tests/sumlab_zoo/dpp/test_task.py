@@ -4,8 +4,14 @@ import jax
 import numpy as np
 import pytest
 
-from sumlab_zoo.dpp.cluster import FEATURES, read_cluster
-from sumlab_zoo.dpp.task import JITTER, as_similarity, greedy_order, log_probability
+from sumlab_zoo.dpp.task import (
+    FEATURES,
+    JITTER,
+    as_similarity,
+    greedy_order,
+    log_probability,
+    read_cluster,
+)
 
 SIZE = 5
 

@@ -9,8 +9,14 @@ from flax import nnx
 from sumlab.nn.recurrent import BiGRU
 from sumlab.nn.weights import Blueprint
 from sumlab_zoo.qfe.config import QfeSearchConfig
-from sumlab_zoo.qfe.extractors import Evidence, IndependentExtractor, RecurrentExtractor
-from sumlab_zoo.qfe.reader import Answer, BiAttention, best_span
+from sumlab_zoo.qfe.model import (
+    Answer,
+    BiAttention,
+    Evidence,
+    IndependentExtractor,
+    RecurrentExtractor,
+    best_span,
+)
 from sumlab_zoo.qfe.task import choose
 
 DIM = 4

@@ -4,7 +4,7 @@ from sumlab.report.plots import plan_charts
 from sumlab.report.plots.charts import Value
 from sumlab.report.plots.drawing import draw, render
 from sumlab.report.plots.sheet import lay_out
-from tests.sumlab.report.page.hostile import DATASET, SYSTEMS, pdf_text
+from tests.sumlab.report.hostile import DATASET, SYSTEMS, pdf_text
 
 
 def row(system, rouge1, x=None, **fields):

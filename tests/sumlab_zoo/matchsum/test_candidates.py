@@ -1,4 +1,4 @@
-"""Blocking, candidates and the analysis of a dataset. None of these runs a network."""
+"""Candidates and the analysis of a dataset. None of these tests runs a network."""
 
 import pytest
 
@@ -6,7 +6,6 @@ import sumlab
 from sumlab.base.errors import InputError
 from sumlab.base.formats import read_record
 from sumlab.data.jsonl import write_rows
-from sumlab_zoo.bertext.task import take
 from sumlab_zoo.matchsum.candidates import (
     make_candidates,
     mean_rouge,
@@ -14,14 +13,6 @@ from sumlab_zoo.matchsum.candidates import (
     rank_distribution,
 )
 from sumlab_zoo.matchsum.config import CandidateConfig
-
-
-@pytest.mark.parametrize(
-    ("ngram", "taken"), [(0, [1, 0, 2]), (4, [1, 0, 3]), (3, [1, 2, 3]), (1, [1, 3])]
-)
-def test_blocking_passes_over_a_sentence_that_repeats_one_taken(ngram, taken):
-    sentences = ["The red fox ran far.", "I saw the red fox.", "One fox ran far.", "Rain"]
-    assert take(sentences, [1, 0, 2, 3], 3, ngram) == taken
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from sumlab.runs.predict import PredictConfig
 from sumlab.systems.models import read_weights, restore
 from sumlab.text.sentences import split_sentences
 from sumlab.training.features import FeatureFiles
+from sumlab_zoo.bertext.task import take
 from sumlab_zoo.matchsum.candidates import mean_rouge
 from sumlab_zoo.matchsum.task import cosines
 from tests.sumlab_zoo.encoder.stored import CHECKPOINTS
@@ -203,3 +204,11 @@ def test_mistakes_name_their_cure(cli, shared_workdir, flag, message):
     flags = ["--recipe=bertext", "--scale=test", "--data=synthetic", f"--workdir={shared_workdir}"]
     outcome = cli("train", *flags, flag, check=False)
     assert outcome.status and message in outcome.err and "Traceback" not in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("ngram", "taken"), [(0, [1, 0, 2]), (4, [1, 0, 3]), (3, [1, 2, 3]), (1, [1, 3])]
+)
+def test_blocking_passes_over_a_sentence_that_repeats_one_taken(ngram, taken):
+    sentences = ["The red fox ran far.", "I saw the red fox.", "One fox ran far.", "Rain"]
+    assert take(sentences, [1, 0, 2, 3], 3, ngram) == taken

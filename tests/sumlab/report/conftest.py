@@ -9,7 +9,7 @@ import pytest
 from sumlab.base.errors import TrainingError
 from sumlab.data.jsonl import write_rows
 from sumlab.runs.train import Train
-from tests.sumlab.report.page.hostile import DATASET, HOSTILE, SYSTEMS
+from tests.sumlab.report.hostile import DATASET, HOSTILE, SYSTEMS
 
 STUDY = f'''
 import dataclasses

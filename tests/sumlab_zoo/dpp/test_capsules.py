@@ -14,8 +14,7 @@ from sumlab.nn.batch import Shape
 from sumlab.nn.weights import Blueprint, weights_of
 from sumlab.systems.models import read_weights, restore
 from sumlab_zoo.dpp.capsules import mine_triples
-from sumlab_zoo.dpp.cluster import FEATURES
-from sumlab_zoo.dpp.task import JITTER, DppTask, Quality
+from sumlab_zoo.dpp.task import FEATURES, JITTER, DppTask, Quality
 
 ARTICLE = Example(
     id="a",

@@ -11,7 +11,7 @@ import pytest
 import sumlab
 from sumlab.base.example import Example
 from sumlab.report.page import examples
-from tests.sumlab.report.page.hostile import DATASET, SYSTEMS, embedded, pdf_text
+from tests.sumlab.report.hostile import DATASET, SYSTEMS, embedded, pdf_text
 
 
 @pytest.fixture
