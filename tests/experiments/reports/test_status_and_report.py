@@ -1,6 +1,7 @@
 """sumlab status and sumlab report"""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -106,6 +107,7 @@ def test_stages_of_a_replaced_plan_are_listed_apart(run, status):
     assert len(status("--study=truncation")) == 4
 
 
+@pytest.mark.slow
 def test_an_unfinished_study_has_failed_and_missing_cells(
     run, status, report, workdir, monkeypatch
 ):
@@ -157,6 +159,7 @@ def test_report_rebuilds_the_same_files_without_the_data(run, report, news, work
     assert (folder / "results.json").read_bytes() == expected[folder / "results.json"]
 
 
+@pytest.mark.slow
 def test_intervals_are_those_of_compare_and_are_drawn_once(cli, run, workdir, monkeypatch):
     results = run("--seeds=0,1")[1]
     flags = ["--study=pointer_generator", f"--workdir={workdir}", "--metrics=rouge1", "--json"]
@@ -190,6 +193,7 @@ def test_a_long_curve_keeps_its_ends_and_its_best(tmp_path):
     assert {1, 777, 5000} <= {step for step, _ in curve["validation"]}
 
 
+@pytest.mark.slow
 def test_neither_command_imports_jax(run, workdir):
     run(*ONE_CELL, study="truncation")
     script = (
@@ -227,3 +231,28 @@ def test_a_mistake_is_one_line(cli, tmp_path, monkeypatch, command, message):
     assert (outcome.status, len(outcome.err.splitlines())) == (2, 1)
     assert message in outcome.err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["bad", "new", "old"]
+
+
+def snapshot(folder):
+    return {path: path.stat().st_mtime_ns for path in (folder, *folder.rglob("*"))}
+
+
+def test_a_read_only_workdir_is_reported_elsewhere(cli, run, news, tmp_path, monkeypatch):
+    printed, _ = run(f"--data={news}", "--grid=system=lead-3", study="compare")
+    workdir, output = tmp_path / "runs", tmp_path / "out"
+    before = snapshot(workdir)
+    monkeypatch.setattr(os, "access", lambda path, *_, **__: workdir not in path.parents)
+    assert "as --output" in cli("report", f"--workdir={workdir}", check=False).err
+    monkeypatch.undo()
+    monkeypatch.setattr("sumlab.report.plots.write_plots", lambda *_, **__: [])
+    for _ in range(2):
+        assert cli("report", f"--workdir={workdir}", f"--output={output}").out == printed.out
+    assert snapshot(workdir) == before
+    for name in ("results.json", "table.md", "table.csv"):
+        assert (output / "compare" / name).read_text() == (workdir / "compare" / name).read_text()
+    assert "lead-3" in (page := (output / "compare/report.html").read_text())
+    assert "No examples" not in page and "Examples were left out" not in page
+
+    shutil.copytree(news, tmp_path / "data/compare")
+    refused = cli("report", f"--workdir={workdir}", f"--output={tmp_path}/data", check=False)
+    assert "holds other files" in refused.err

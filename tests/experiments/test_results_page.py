@@ -1,5 +1,7 @@
-"""The verdicts and the generated page, on made-up results."""
+"""The verdicts and the generated pages, on made-up results."""
 
+import importlib
+import re
 from pathlib import Path
 
 import pytest
@@ -13,8 +15,7 @@ from sumlab.runs import records
 from sumlab.runs.study import Setup
 
 A_BEATS_ALL = Claim("", "", "a", ".*")
-SKELETON = "Top\n\n<!-- generated: claims -->\nold\n<!-- end: claims -->\n\nMiddle\n\n"
-SKELETON += "<!-- generated: studies -->\n<!-- end: studies -->\n"
+FOLDER = Path(__file__).parents[2] / "docs/results"
 
 
 def results(scores, pairs=(), known="xsum", model="pegasus", **fields):
@@ -84,10 +85,7 @@ def test_a_claim_may_name_data_outside_the_catalog(spec, options, count):
 
 
 def test_every_recorded_study_with_claims_ran_on_data_that_one_is_about():
-    recorded = [
-        records.read_results(path)
-        for path in (Path(__file__).parents[3] / "docs/results").glob("*.json")
-    ]
+    recorded = [records.read_results(path) for path in FOLDER.glob("*.json")]
     judged = {
         found["study"]: any(any(judge(claim, found)) for claim in CLAIMS[found["study"]])
         for found in recorded
@@ -107,41 +105,59 @@ def test_every_claim_finds_its_rows(scale):
         assert [claim.text for claim in claims if not any(claim.pairs(labels))] == left_out
 
 
-def test_the_page_is_rewritten_between_its_marks(tmp_path):
-    (page := tmp_path / "results.md").write_text(SKELETON)
+def words(page):
+    return {" ".join(line.split()) for line in page.read_text().splitlines()}
+
+
+def test_the_pages_are_rewritten_between_their_marks(tmp_path, monkeypatch):
+    page = tmp_path / "gsr.md"
+    page.write_text("Top\n\n<!-- generated -->\nold\n<!-- end generated -->\n\nRemarks\n")
     pairs = [("ratio 0.3", "ratio 0.15", 3, 2, 4)]
-    made_up = results({"ratio 0.15": [20], "ratio 0.3": [22, 23, 24]}, pairs)
-    records.write(tmp_path / "results/gsr-cpu.json", made_up)
-    text = results_page.rewritten(page)
-    lines = {" ".join(line.split()) for line in text.splitlines()}
+    notes = ["Synthetic data.", "Incomplete train split of news.", "Incomplete test split."]
+    made_up = results({"ratio 0.15": [20], "ratio 0.3": [22, 23, 24]}, pairs, notes=notes)
+    records.write(tmp_path / "gsr-cpu.json", made_up)
+    (stale := tmp_path / "plots/gone.png").parent.mkdir()
+    stale.touch()
+    monkeypatch.setattr("sys.argv", ["results_page", str(tmp_path)])
+    results_page.main()
+
     assert {
         "Top",
-        "Middle",
-        "| gsr | A ratio of 30% is best | Zhang et al. | held on news |",
-        "| gsr | A ratio of 15% is best | Zhang et al. | not tested |",
-        "| truncation | 400 source tokens beat 800 | See et al. | not yet run |",
-        "| A ratio of 30% is best | news | held | ratio 0.3 minus ratio 0.15 "
+        "Remarks",
+        "> Synthetic data. Only [part of the data](README.md#the-data) was used.",
+        "- Dataset: news",
+        "| A ratio of 15% is best (Zhang et al.) | not tested | – | – | – |",
+        "| A ratio of 30% is best (Zhang et al.) | held on news | ratio 0.3 minus ratio 0.15 "
         r"| ROUGE +3.00 \[+2.00, +4.00\] | 2.31 |",
-        "![rouge1 on news](results/plots/gsr-cpu-rouge1-on-news.png)",
-    } <= lines
-    assert "old" not in lines
-    waiting = text.partition("## Not yet run")[2]
-    assert ("`truncation`" in waiting, "`gsr`" in waiting) == (True, False)
-
-    page.write_text(text)
-    assert results_page.rewritten(page) == text
-    (stale := tmp_path / "results/plots/gone.png").parent.mkdir()
-    stale.touch()
-    results_page.draw(page)
+        "![rouge1 on news](plots/gsr-cpu-rouge1-on-news.png)",
+    } <= words(page)
+    assert "old" not in words(page)
+    waiting = "| 400 source tokens beat 800 | See et al. | not yet run |"
+    assert waiting in words(tmp_path / "truncation.md")
+    assert {
+        "| [`gsr`](gsr.md) | PEGASUS by gap-sentence ratio | cpu | 1 held, 2 not tested |",
+        "| [`objective`](objective.md) | PEGASUS by pretraining objective | not yet run | |",
+    } <= words(tmp_path / "README.md")
     assert [path.name for path in stale.parent.iterdir()] == ["gsr-cpu-rouge1-on-news.png"]
+    assert results_page.pages(tmp_path) == {p: p.read_text() for p in tmp_path.glob("*.md")}
 
     page.write_text("No marks.")
-    with pytest.raises(InputError, match="generated: claims"):
-        results_page.rewritten(page)
+    with pytest.raises(InputError, match="needs a line <!-- generated -->"):
+        results_page.pages(tmp_path)
+    with pytest.raises(InputError, match="There is no folder"):
+        results_page.pages(tmp_path / "absent")
 
 
-def test_the_committed_page_is_up_to_date():
-    page = Path(__file__).parents[3] / "docs/results.md"
-    assert results_page.rewritten(page) == page.read_text(), (
-        "Run python -m experiments.results_page"
-    )
+def test_the_committed_pages_are_up_to_date():
+    pages = results_page.pages(FOLDER)
+    stale = [path.name for path, text in pages.items() if path.read_text() != text]
+    assert stale == [], "Run python -m experiments.results_page"
+    shown = re.findall(r"\]\(plots/(.*)\)", "".join(pages.values()))
+    assert sorted(shown) == sorted(path.name for path in FOLDER.glob("plots/*.png"))
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_studys_docstring_gives_its_command_and_its_page(name):
+    docstring = importlib.import_module(STUDIES[name].__module__).__doc__
+    assert f"sumlab run --study={name} " in docstring
+    assert f"docs/results/{name}.md" in docstring
