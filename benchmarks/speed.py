@@ -1,4 +1,10 @@
-"""Times sumlab beside its peers on the same work. docs/speed.md gives the method."""
+"""Times sumlab beside its peers on the same work. docs/speed.md gives the method.
+
+Each device and precision has its own results file and its own section of that page. New results
+replace those of the same contestant. A row loses its older results when its work changes, and a
+file starts afresh on another machine. --device=cuda needs sumlab's `cuda` extra and a CUDA build of
+PyTorch, and has never been run. Some peers lack bfloat16 on a CPU, and are then reported as failed.
+"""
 
 import argparse
 import dataclasses

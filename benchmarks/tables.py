@@ -8,17 +8,7 @@ from typing import Any
 
 from benchmarks.rows import OURS, ROWS, Row
 
-_SPEEDS = (
-    "Work",
-    "Contestant",
-    "A second: median (min–max)",
-    "Passes",
-    "Peak GB",
-    "First call, s",
-    "Compiling, s",
-    "Output",
-)
-_AIMS = ("Work", "Comparison", "Result", "Bar", "Goal")
+_HEADER = ("Contestant", "A second (min–max)", "sumlab ÷ peer", "Peak GB", "Compiling, s", "Output")
 
 
 def rate(result: dict[str, Any]) -> float:
@@ -27,16 +17,14 @@ def rate(result: dict[str, Any]) -> float:
 
 def render(record: dict[str, Any]) -> str:
     rows = [(row, record["rows"][name]) for name, row in ROWS.items() if name in record["rows"]]
-    aims = [line for row, stored in rows for line in _aims(row, stored["contestants"])]
-    speeds = [line for row, stored in rows for line in _speeds(row, stored["contestants"])]
-    parts = [_table(_AIMS, aims)] if aims else []
-    if any("†" in line[2] for line in aims):
+    parts = []
+    for row, stored in rows:
+        work = f"**{row.title}**, in {row.unit}. {stored['work']['description']}"
+        parts += [textwrap.fill(work, 100), _table(_speeds(row, stored["contestants"]))]
+    if any("†" in part for part in parts):
         parts.append("† The two sides were timed in different runs.")
-    parts.append(_table(_SPEEDS, speeds))
-    works = (f"- {row.title}: {stored['work']['description']}" for row, stored in rows)
-    parts.append("\n".join(textwrap.fill(work, 100, subsequent_indent="  ") for work in works))
     results = [result for _, stored in rows for result in stored["contestants"].values()]
-    parts.append(textwrap.fill(_setting(record, results), 100))
+    parts.append(textwrap.fill(_setting(record, results), 100, break_on_hyphens=False))
     return "\n\n".join(parts)
 
 
@@ -50,23 +38,6 @@ def rewrite(page: Path, label: str, report: str) -> None:
     page.write_text(f"{before}{begin}\n{report}\n\n{after}")
 
 
-def _aims(row: Row, results: dict[str, Any]) -> Iterator[tuple[str, ...]]:
-    for aim in row.aims:
-        if aim.ours in results and aim.against in results:
-            ours, theirs = results[aim.ours], results[aim.against]
-            ratio = rate(ours) / rate(theirs)
-            shown = f"{_number(ratio)}×" + ("" if ours["run"] == theirs["run"] else " †")
-            marks = (
-                f"{level:.3g}×, {_verdict(ratio >= level)}" if level else ""
-                for level in (aim.bar, aim.goal)
-            )
-            yield row.title, f"{aim.ours} / {aim.against}", shown, *marks
-    if row.memory_bar and OURS in results:
-        peak = results[OURS]["peak_bytes"] / 1e9
-        bar = f"under {row.memory_bar} GB, {_verdict(peak < row.memory_bar)}"
-        yield row.title, f"{OURS}'s peak memory", f"{peak:.2f} GB", bar, ""
-
-
 def _speeds(row: Row, results: dict[str, Any]) -> Iterator[tuple[str, ...]]:
     for name in filter(results.__contains__, row.contestants):
         result = results[name]
@@ -74,15 +45,21 @@ def _speeds(row: Row, results: dict[str, Any]) -> Iterator[tuple[str, ...]]:
         spread = f"{_number(units / max(seconds))}–{_number(units / min(seconds))}"
         ours = results[OURS]["outputs"] if name != OURS and OURS in results else {}
         yield (
-            row.title,
             name,
-            f"{_number(rate(result))} {row.unit} ({spread})",
-            str(len(seconds)),
+            f"{_number(rate(result))} ({spread})",
+            "; ".join(_ratios(row, result, results)) if row.contestants[name].environment else "",
             f"{result['peak_bytes'] / 1e9:.2f}",
-            f"{first:.1f}",
             f"{max(0, first - statistics.median(seconds)):.1f}" if result["compiles"] else "",
             "; ".join(_outputs(result["outputs"], ours)),
         )
+
+
+def _ratios(row: Row, peer: dict[str, Any], results: dict[str, Any]) -> Iterator[str]:
+    for name in (OURS, row.variant):
+        if name in results:
+            ratio = f"{_number(rate(results[name]) / rate(peer))}×"
+            mark = "" if results[name]["run"] == peer["run"] else " †"
+            yield (ratio if name == OURS else f"{name} {ratio}") + mark
 
 
 def _outputs(own: dict[str, Any], ours: dict[str, Any]) -> Iterator[str]:
@@ -111,18 +88,10 @@ def _setting(record: dict[str, Any], results: list[dict[str, Any]]) -> str:
     )
 
 
-def _verdict(met: bool) -> str:
-    return "met" if met else "missed"
-
-
 def _number(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 
-def _table(header: tuple[str, ...], lines: list[tuple[str, ...]]) -> str:
-    """The first column names each work once."""
-    text, last = [f"| {' | '.join(header)} |", "|" + "---|" * len(header)], None
-    for title, *cells in lines:
-        text.append(f"| {' | '.join(['' if title == last else title, *cells])} |")
-        last = title
-    return "\n".join(text)
+def _table(lines: Iterator[tuple[str, ...]]) -> str:
+    header, *body = (f"| {' | '.join(cells)} |" for cells in (_HEADER, *lines))
+    return "\n".join([header, "|" + "---|" * len(_HEADER), *body])
