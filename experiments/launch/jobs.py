@@ -1,4 +1,4 @@
-"""Which jobs a study needs, and what they leave behind.
+"""What both launchers share: which jobs a study needs, and what runs inside each.
 
 Each stage is a job, except that scoring is cheap and rides with the last job, which writes the
 tables. A job is `sumlab run` with the study's flags and `--job=NAME`, so it plans the study anew.
@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 
-from sumlab.base.errors import InputError
+from sumlab.base.errors import InputError, needing_extra
 from sumlab.runs import states
 from sumlab.runs.score import Score
 from sumlab.runs.stage import Stage, lineage
@@ -23,14 +23,66 @@ from sumlab.runtime import hosts
 
 from ..cli import main
 
-# § What submitit calls in a job. Only this function's name and some strings reach it.
-
+TABLES = "tables"  # The name of the last job.
 WARNING_SIGNAL = "USR2"  # NCCL may catch USR1.
 STOPPED = 128 + signal.SIGTERM  # The exit status of a job that has saved, and can continue.
 
 
+@dataclasses.dataclass(frozen=True)
+class Job:
+    name: str
+    stage: Stage
+    after: tuple[str, ...]  # The jobs that must succeed first.
+
+    def describe(self) -> str:
+        return f"{self.stage.name} on {self.stage.data}"
+
+
+def all_jobs(cells: Sequence[Cell], name: Callable[[Stage], str]) -> list[Job]:
+    """The cells' jobs, parents first. Stages that get the same `name` share a job."""
+    jobs: dict[str, Job] = {}
+    for stage in (member for cell in cells for member in lineage(cell.result.predictions)):
+        after = tuple(map(name, stage.parents.values()))
+        jobs.setdefault(name(stage), Job(name(stage), stage, after))
+    return list(jobs.values())
+
+
+def unfinished_jobs(cells: Sequence[Cell], workspace: Workspace) -> list[Job]:
+    """The jobs that are still to run, named by their stages' folders."""
+    jobs = all_jobs(cells, lambda stage: workspace.folder(stage).name)
+    left = {job.name: job for job in jobs if not is_finished(job.stage, workspace)}
+    return [
+        dataclasses.replace(job, after=tuple(name for name in job.after if name in left))
+        for job in left.values()
+    ]
+
+
+def is_finished(stage: Stage, workspace: Workspace) -> bool:
+    """Whether the workspace would reuse the stage: complete, from its parents as they are now."""
+    return states.finished_run(workspace.folder(stage)) is not None
+
+
+def import_submitit(root: Path) -> ModuleType:
+    """The library, if it is installed and can keep its files in this workdir."""
+    if tag := re.search("%[jtaA]", str(root.absolute())):
+        raise InputError(
+            f"submitit would put a job's number in place of {tag[0]} in {str(root.absolute())!r}. "
+            "Choose a --workdir without it."
+        )
+    with needing_extra("slurm", "This launcher"):
+        import submitit
+    return submitit
+
+
+def job_folder(root: Path, name: str) -> Path:
+    return root.absolute() / "jobs" / name
+
+
 def work(arguments: Sequence[str], folder: str, environment: Mapping[str, str | None]) -> None:
-    """Runs `sumlab ARGUMENTS` in `folder`. In `environment`, None unsets a variable."""
+    """Runs `sumlab ARGUMENTS` in `folder`. In `environment`, None unsets a variable.
+
+    This is what submitit calls in a job, so only its name and some strings are ever pickled.
+    """
     # submitit would ignore SIGTERM, and on the warning it would exit with nothing saved.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(STOPPED))  # Until `main` has its own.
     warning = signal.Signals[f"SIG{WARNING_SIGNAL}"]
@@ -46,68 +98,6 @@ def work(arguments: Sequence[str], folder: str, environment: Mapping[str, str | 
         signal.signal(number, signal.SIG_IGN)  # A late one must not change the status.
     if status:
         sys.exit(status)
-
-
-# § What both of submitit's executors need.
-
-
-def import_submitit(root: Path) -> ModuleType:
-    """The library, if it is installed and can keep its files in this workdir."""
-    if tag := re.search("%[jtaA]", str(root.absolute())):
-        raise InputError(
-            f"submitit would put a job's number in place of {tag[0]} in {str(root.absolute())!r}. "
-            "Choose a --workdir without it."
-        )
-    try:
-        import submitit
-    except ImportError:
-        raise InputError("This launcher needs submitit: pip install submitit.") from None
-    return submitit
-
-
-TABLES = "tables"
-
-
-@dataclasses.dataclass(frozen=True)
-class Job:
-    name: str
-    stage: Stage
-    after: tuple[str, ...]  # The jobs that must succeed first.
-
-    @property
-    def runs_a_network(self) -> bool:
-        return self.stage.on_devices
-
-    def describe(self) -> str:
-        return f"{self.stage.name} on {self.stage.data}"
-
-
-def all_jobs(cells: Sequence[Cell], name: Callable[[Stage], str]) -> list[Job]:
-    """In an order that they can run in. Stages of the same name share a job."""
-    jobs: dict[str, Job] = {}
-    for stage in (member for cell in cells for member in lineage(cell.result.predictions)):
-        after = tuple(map(name, stage.parents.values()))
-        jobs.setdefault(name(stage), Job(name(stage), stage, after))
-    return list(jobs.values())
-
-
-def unfinished_jobs(cells: Sequence[Cell], workspace: Workspace) -> list[Job]:
-    """Named by their stages' folders, and waiting only for each other."""
-    jobs = all_jobs(cells, lambda stage: workspace.folder(stage).name)
-    left = {job.name: job for job in jobs if not is_finished(job.stage, workspace)}
-    return [
-        dataclasses.replace(job, after=tuple(name for name in job.after if name in left))
-        for job in left.values()
-    ]
-
-
-def is_finished(stage: Stage, workspace: Workspace) -> bool:
-    """Whether the workspace would reuse the stage: complete, from its parents as they are now."""
-    return states.finished_run(workspace.folder(stage)) is not None
-
-
-def job_folder(root: Path, name: str) -> Path:
-    return root.absolute() / "jobs" / name
 
 
 def run_job(name: str, cells: Sequence[Cell], workspace: Workspace) -> None:
@@ -127,7 +117,7 @@ def run_job(name: str, cells: Sequence[Cell], workspace: Workspace) -> None:
 
 
 def obstacle(stage: Stage, workspace: Workspace) -> str | None:
-    """Why the tables have to do without a stage that was left to a job, if they do."""
+    """Why a stage that was left to a job is not finished, or None if nothing is in the way."""
     if isinstance(stage, Score) or is_finished(stage, workspace):
         return None
     root, name = workspace.root, workspace.folder(stage).name

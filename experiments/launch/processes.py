@@ -21,7 +21,7 @@ _NO_TIME_LIMIT = 10 * 365 * 24 * 60  # In minutes. The executor's default is two
 
 
 def run_jobs(arguments: Sequence[str], cells: Sequence[Cell], workspace: Workspace) -> None:
-    """One at a time, since that executor knows no dependencies. The tables are left to write."""
+    """Runs one job at a time, since that executor knows no dependencies. It writes no tables."""
     submitit = import_submitit(workspace.root)
     # The executor hides every GPU that it is not told the number of.
     environment = {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES")}
@@ -40,7 +40,7 @@ def run_jobs(arguments: Sequence[str], cells: Sequence[Cell], workspace: Workspa
             logger.info("%s: %s", job.describe(), started.paths.stdout)
             _wait(started)
         except KeyboardInterrupt:
-            if not started.done():  # Its id is that of a process that passes SIGTERM on.
+            if not started.done():  # The job's id is that of a process that passes SIGTERM on.
                 os.kill(int(started.job_id), signal.SIGTERM)
                 _wait(started)
             raise

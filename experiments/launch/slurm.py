@@ -30,9 +30,7 @@ from .jobs import (
     work,
 )
 
-# § The options of a job's #SBATCH lines, and what those lines cannot hold.
-
-WARNING_SECONDS = 180  # Before the time limit. Slurm may send the signal up to a minute earlier.
+_WARNING_SECONDS = 180  # Before the time limit. Slurm may send the signal up to a minute earlier.
 
 Options = dict[str, str | int | bool]
 
@@ -45,11 +43,27 @@ _RESERVED = {
 # submitit quotes for a shell, but sbatch reads these lines itself. It ends one at a line break,
 # drops backslashes even in quotes, and takes two words, anywhere, for the start of another job.
 _UNWRITABLE = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]|hetjob|packjob", re.IGNORECASE)
+# Some versions of srun do not inherit the job's CPUs. Its output goes to the job's log.
+_SRUN = 'srun --unbuffered ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"}'
+# The batch script requeues a job that has saved and stopped, so that this happens once however many
+# hosts stop. It leaves alone a job that Slurm no longer counts as running, which is cancelled or
+# being requeued already. The cap on restarts ends a job that never gets far enough to save.
+_REQUEUE = f"""\
+status=$?
+if [ "$status" = {STOPPED} ] && [ "${{SLURM_RESTART_COUNT:-0}}" -lt 100 ] &&
+   [ "$(squeue --noheader --jobs="$SLURM_JOB_ID" --format=%T)" = RUNNING ]; then
+  scontrol requeue "$SLURM_JOB_ID"
+fi
+exit "$status"
+"""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Resources:
-    """Nodes and GPUs go only to jobs that run a network. Each node runs one process."""
+    """What jobs ask of Slurm. Only jobs that run a network get several nodes, or GPUs.
+
+    Each node runs one process.
+    """
 
     minutes: int
     nodes: int = 1
@@ -60,7 +74,7 @@ class Resources:
 
     def __post_init__(self) -> None:
         for name in ("partition", "cpu_partition"):
-            check_writable(f"--{name}", getattr(self, name) or "")
+            _check_writable(f"--{name}", getattr(self, name) or "")
 
     def options(self, network: bool) -> Options:
         options: Options = {"time": self.minutes, "nodes": self.nodes if network else 1}
@@ -78,18 +92,6 @@ class Resources:
         return {"SUMLAB_HOSTS": "slurm", **({"JAX_LOCAL_DEVICE_IDS": devices} if devices else {})}
 
 
-def fixed_options(name: str, folder: Path) -> Options:
-    return {
-        "job-name": name,
-        "ntasks-per-node": 1,
-        "output": str(folder).replace("%", "%%") + "/%j.log",  # Slurm reads it as a pattern.
-        "requeue": True,
-        "signal": f"{WARNING_SIGNAL}@{WARNING_SECONDS}",
-        # Or a job whose parent has failed would wait for ever, and the tables with it.
-        "kill-on-invalid-dep": "yes",
-    }
-
-
 def read_extra(items: Sequence[str]) -> dict[str, str | bool]:
     """The values of --sbatch: NAME=VALUE, or NAME for a switch."""
     extra: dict[str, str | bool] = {}
@@ -105,35 +107,13 @@ def read_extra(items: Sequence[str]) -> dict[str, str | bool]:
             if taken in _OWN_FLAGS:
                 raise InputError(f"Give --{_OWN_FLAGS[taken]} in place of --sbatch={name}.")
             raise InputError(f"The launcher has to control sbatch's --{taken}. Drop it.")
-        check_writable(f"--sbatch={name}", value)
+        _check_writable(f"--sbatch={name}", value)
         extra[name] = value or True
     return extra
 
 
-def check_writable(flag: str, value: str) -> None:
-    if found := _UNWRITABLE.search(value):
-        raise InputError(
-            f"An #SBATCH line cannot hold {found[0]!r}, which is in {value!r}. "
-            f"Give {flag} a value without it."
-        )
-
-
-# Some versions of srun do not inherit the job's CPUs. Its output goes to the job's log.
-_SRUN = 'srun --unbuffered ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"}'
-# In the script, so that it happens once however many hosts stop. A job that Slurm no longer counts
-# as running is cancelled or being requeued. One that never gets to save must not return for ever.
-_REQUEUE = f"""\
-status=$?
-if [ "$status" = {STOPPED} ] && [ "${{SLURM_RESTART_COUNT:-0}}" -lt 100 ] &&
-   [ "$(squeue --noheader --jobs="$SLURM_JOB_ID" --format=%T)" = RUNNING ]; then
-  scontrol requeue "$SLURM_JOB_ID"
-fi
-exit "$status"
-"""
-
-
 def describe_jobs(cells: Sequence[Cell], resources: Resources | None) -> Iterator[str]:
-    """Jobs by the numbers of their stages in the plan. Reads no data."""
+    """The lines of a dry run. Jobs are named by their stages' numbers in the plan."""
     numbered = number_stages(cell.result for cell in cells)
 
     def number(stage: Stage) -> str:
@@ -147,13 +127,13 @@ def describe_jobs(cells: Sequence[Cell], resources: Resources | None) -> Iterato
     yield "Jobs, of which a launch leaves out those that are finished or queued:"
     for job in all_jobs(cells, number):
         after = "".join(f", after {name} succeeds" for name in job.after)
-        yield f"  job {job.name}, {job.describe()}{after}{spell(job.runs_a_network)}"
+        yield f"  job {job.name}, {job.describe()}{after}{spell(job.stage.on_devices)}"
     yield f"  scores and tables, after all have ended{spell(network=False)}"
 
 
 def check_cluster(root: Path) -> None:
-    """Refuses what would fail later, and less clearly."""
-    check_writable("--workdir", str(root.absolute()))
+    """Refuses a workdir, a Python or a machine with which the launch would fail less clearly."""
+    _check_writable("--workdir", str(root.absolute()))
     if re.search(r"\r|[\ud800-\udfff]", sys.executable):
         raise InputError(f"A Slurm script cannot name {sys.executable!r}. Move this Python.")
     import_submitit(root)
@@ -175,14 +155,15 @@ def queue_jobs(
 
     def submit(name: str, label: str, network: bool, dependency: str) -> str:
         folder = job_folder(root, name)
-        options = {**resources.options(network), **fixed_options(f"{label}-{suffix}", folder)}
+        options = {**resources.options(network), **_fixed_options(f"{label}-{suffix}", folder)}
         if dependency:
             options["dependency"] = dependency
         command = [*arguments, f"--job={name}"]
         return _submit(folder, options, command, resources.environment(network))
 
     with filelock.FileLock(root / "jobs" / ".launch.lock"):
-        queued = _queued()  # First, so that a job that ends just now counts as one or the other.
+        # The queue is read before the workdir, or a job that ends in between would be in neither.
+        queued = _queued()
         ids: dict[str, str] = {}
         fresh = False
         for job in unfinished_jobs(cells, workspace):
@@ -192,7 +173,7 @@ def queue_jobs(
                 continue
             states.forget_failure(root, job.name)
             dependency = _dependency("afterok", [ids[name] for name in job.after])
-            ids[job.name] = submit(job.name, job.name, job.runs_a_network, dependency)
+            ids[job.name] = submit(job.name, job.name, job.stage.on_devices, dependency)
             fresh = True
             yield f"{ids[job.name]} {job.describe()}"
 
@@ -200,9 +181,29 @@ def queue_jobs(
         earlier = queued.get(f"{label}-{suffix}", [])
         if earlier and not fresh:
             yield f"{earlier[-1]} scores and tables (already queued)"
-        else:  # An earlier one does not wait for the new jobs, and must not have the last word.
+        else:  # An earlier job for the tables does not wait for the new jobs, so one must follow.
             dependency = _dependency("afterany", [*ids.values(), *earlier])
             yield f"{submit(TABLES, label, False, dependency)} scores and tables"
+
+
+def _fixed_options(name: str, folder: Path) -> Options:
+    return {
+        "job-name": name,
+        "ntasks-per-node": 1,
+        "output": str(folder).replace("%", "%%") + "/%j.log",  # Slurm reads it as a pattern.
+        "requeue": True,
+        "signal": f"{WARNING_SIGNAL}@{_WARNING_SECONDS}",
+        # Or a job whose parent has failed would wait for ever, and the tables with it.
+        "kill-on-invalid-dep": "yes",
+    }
+
+
+def _check_writable(flag: str, value: str) -> None:
+    if found := _UNWRITABLE.search(value):
+        raise InputError(
+            f"An #SBATCH line cannot hold {found[0]!r}, which is in {value!r}. "
+            f"Give {flag} a value without it."
+        )
 
 
 def _dependency(kind: str, ids: Sequence[str]) -> str:
@@ -233,7 +234,7 @@ def _submit(
 ) -> str:
     submitit = import_submitit(folder)
     executor = submitit.SlurmExecutor(folder, python=f"{_SRUN} {shlex.quote(sys.executable)}")
-    # Its own srun would take the log's path unescaped. Some clusters refuse its default wckey.
+    # submitit's own srun line would not escape the log's path, and some clusters refuse its wckey.
     executor.update_parameters(
         use_srun=False,
         stderr_to_stdout=True,

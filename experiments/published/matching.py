@@ -91,7 +91,7 @@ def model_name(cell: Cell) -> str:
 
 
 class PaperRecipes:
-    """A study's cells at paper scale, with no flag that could change them."""
+    """The paper's recipe for each cell: the study as planned at `paper` scale, without settings."""
 
     def __init__(self, study: Study, setup: Setup) -> None:
         own = study in STUDIES.values()
@@ -100,12 +100,13 @@ class PaperRecipes:
         self._planned = functools.cache(self._plan)
 
     def departures(self, cell: Cell) -> dict[str, list[Any]] | None:
-        """From the cell of the same published system, or of the same label, or the nearest one.
+        """The settings in which `cell` differs from its counterpart at `paper` scale.
 
-        None if no cell has the same kind of model.
+        That is the cell of the same published system, or of the same label, or else the nearest
+        one. None if no cell there has the same kind of model.
         """
         name = data_name(cell.result.data)
-        found = [pair for pair in self._planned(None) if _data(pair[0]) == name]
+        found = [pair for pair in self._planned(None) if data_name(pair[0].result.data) == name]
         found = found or self._planned(cell.result.data.removeprefix(seeded_split.PREFIX))
         found = [pair for pair in found if pair[2] == model_name(cell)]
         if cell.published:
@@ -125,7 +126,7 @@ class PaperRecipes:
         return {path: both for path, both in nearest.items() if not f".{path}".endswith(swept)}
 
     def _plan(self, data: str | None) -> list[tuple[Cell, Settings, str]]:
-        """On the studies' own datasets, or on `data` and their own corpus."""
+        """Plans the studies on their own datasets, or on `data` with their own corpus."""
         cells: list[Cell] = []
         for study in self._studies:
             with contextlib.suppress(InputError):  # Such as an --init that it cannot take.
@@ -136,11 +137,7 @@ class PaperRecipes:
         return [(cell, settings_of(cell.result), model_name(cell)) for cell in cells]
 
     def _corpus(self, study: Study) -> str | None:
-        """Left to itself, a study that is given data would pretrain on it too."""
+        """The study's own corpus. If that is not named, a study pretrains on its --data."""
         cells = study(Setup(scale="paper", init=self._init))
         corpora = {s.data for cell in cells for s in lineage(cell.result) if s.name == "pretrain"}
         return corpora.pop() if len(corpora) == 1 else None
-
-
-def _data(cell: Cell) -> str:
-    return data_name(cell.result.data)

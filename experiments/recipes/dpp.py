@@ -1,4 +1,4 @@
-"""Cho et al.'s DPP and its capsule network. docs/dpp.md lists how each scale departs."""
+"""Cho et al.'s DPP and its capsule network. docs/other-systems.md lists how each scale departs."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from sumlab_zoo.word_vectors import WordVectors, WordVectorsConfig
 
 from . import rules
 
-COMBINED = 0.2  # The paper's λ on DUC-2004.
+COMBINED = 0.2  # The capsule network's share of the similarity: the paper's λ on DUC-2004.
 _TUNED_ON = ("multi_news", "cnn_dailymail")
 
 
@@ -136,7 +136,7 @@ SCALES = {"test": _TEST, "demo": _DEMO, "cpu": _CPU, "paper": _PAPER}
 def dpp(scale: str, data: str, init: Path | None = None) -> Train:
     """A DPP for several documents, after the capsule network that joins its cosine similarity."""
     config = override(SCALES[scale].dpp, {"model.capsule_weight": COMBINED})
-    if init:  # It brings its capsule network.
+    if init:  # The stored model has its own capsule network.
         return _stage(sized_like(config, init), scale, data, init=init)
     return _stage(config, scale, data, capsule=_capsule(scale, data))
 
@@ -158,6 +158,7 @@ def _stage(config: Trainable, scale: str, data: str, **start: Any) -> Train:
 
 
 def _summary_length(stage: Train, profile: Profile) -> dict[str, int]:
+    """Limits a summary to the median length of the references."""
     words = profile.summary_words.quantile(0.5)
     return {"search.max_words": words} if words else {}
 
@@ -166,8 +167,7 @@ def _capsule(scale: str, data: str) -> Train:
     sizes = SCALES[scale]
     data, config = sizes.pairs or data, sizes.capsule
     if isinstance(sizes.words, VocabConfig):
-        rule = rules.where_untuned(rules.vocabulary, scale, data, _TUNED_ON)
-        vocab = Vocab(config=sizes.words, data=data, rule=rule)
+        vocab = rules.sized_vocab(sizes.words, scale, data, _TUNED_ON)
         return CapsuleTrain(name="capsule", config=config, data=data, vocab=vocab)
     words = WordVectors(config=sizes.words, data=data)
     return CapsuleTrain(name="capsule", config=config, data=data, words=words)

@@ -1,4 +1,4 @@
-"""BertExt, MatchSum and STRASS. docs/extractive.md lists how each scale departs from the papers."""
+"""BertExt, MatchSum and STRASS. docs/other-systems.md lists how each scale departs."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,39 +22,25 @@ from sumlab_zoo.strass.config import StrassSearch, StrassSystem
 
 from . import rules
 
-# § The encoder that each scale gives to the systems that need one.
-
 _ENCODERS = {
     "test": EncoderConfig(dim=8, vocab=VocabConfig(kind="bpe", size=150, max_examples=32)),
     "demo": EncoderConfig(dim=48, vocab=VocabConfig(kind="bpe", size=1600, max_examples=1000)),
     "cpu": EncoderConfig(name="sentence-transformers/all-MiniLM-L6-v2"),
     "paper": EncoderConfig(name="google-bert/bert-base-uncased"),
 }
-
-
-def encoder_stage(scale: str, data: str) -> EncoderStage:
-    config = _ENCODERS[scale]
-    rule = None if config.name else rules.where_untuned(_vocabulary, scale, data)
-    return EncoderStage(config=config, data=data, rule=rule)
-
-
-def _vocabulary(stage: EncoderStage, profile: Profile) -> dict[str, Any]:
-    if stage.config.name or "vocab.size" in stage.given:
-        return {}
-    words = Vocab(config=stage.config.vocab, data=stage.data)
-    return {"vocab.size": rules.vocabulary(words, profile)["size"], "vocab.flexible": True}
-
-
 _PRETRAINED_DIM = 128  # An encoder this wide is not one of the small scales' random ones.
 _MOST_SENTENCES = 9
 
 
 class Budget(NamedTuple):
+    """How many sentences BertExt selects, and which summaries MatchSum chooses among."""
+
     sentences: int
     candidates: CandidateConfig
 
 
-# The datasets of Zhong et al. (2020). Any other is measured, or else gets CNN/DailyMail's sizes.
+# The datasets of Zhong et al. (2020). Any other gets a budget from its summaries' length where a
+# rule sizes the recipe, and otherwise CNN/DailyMail's.
 BUDGETS = {
     "reddit_tifu": Budget(2, CandidateConfig(keep=5, fewest=1, most=2)),
     "xsum": Budget(2, CandidateConfig(keep=5, fewest=1, most=2)),
@@ -212,6 +198,20 @@ def strass(scale: str, data: str, init: Path | None = None) -> Train:
     )
 
 
+def encoder_stage(scale: str, data: str) -> EncoderStage:
+    """The scale's encoder: a pretrained one, or at small scales one with random weights."""
+    config = _ENCODERS[scale]
+    rule = None if config.name else rules.where_untuned(_vocabulary, scale, data)
+    return EncoderStage(config=config, data=data, rule=rule)
+
+
+def _vocabulary(stage: EncoderStage, profile: Profile) -> dict[str, Any]:
+    if stage.config.name or "vocab.size" in stage.given:
+        return {}
+    words = Vocab(config=stage.config.vocab, data=stage.data)
+    return {"vocab.size": rules.vocabulary(words, profile)["size"], "vocab.flexible": True}
+
+
 def _measured(profile: Profile) -> Budget:
     """As many sentences as make up a usual summary. Candidates may have one fewer."""
     if not profile.summary_words:
@@ -232,7 +232,7 @@ def _matching(sizes: Budget) -> dict[str, int]:
 
 
 def _candidates(stage: Train, profile: Profile) -> dict[str, int]:
-    """They limit each other, so if one is given, all stand."""
+    """The candidates' sizes depend on each other, so if the user has set one, none is changed."""
     settings = _matching(_measured(profile))
     return {} if stage.given & settings.keys() else settings
 
@@ -248,7 +248,7 @@ def _start(system: Trainable, scale: str, data: str, init: Path | None) -> dict[
         )
     system = sized_like(system, init)
     for folder in part_folders(init, system.tuned_parts).values():
-        if read_architecture(folder).dim >= _PRETRAINED_DIM:  # Other scales' rates would wreck it.
+        if read_architecture(folder).dim >= _PRETRAINED_DIM:  # A higher rate would wreck it.
             rate = {"training.optimizer.learning_rate": _FINE_TUNING.learning_rate}
             system = override(system, rate)
     return {"config": system, "init": init}

@@ -1,4 +1,9 @@
-"""PEGASUS's pretraining and fine-tuning. docs/departures.md lists how each scale departs."""
+"""PEGASUS's pretraining and fine-tuning, with or without a copy head.
+
+At `cpu` scale the data sizes each training: `_small_model` is the rule for a model that starts from
+random weights, and `_checkpoint` the rule for a pretrained one. docs/pegasus.md and
+docs/hugging-face.md give those rules in words, and say how each scale departs from the paper.
+"""
 
 import dataclasses
 import math
@@ -23,106 +28,19 @@ from sumlab_zoo.pegasus_pointer.config import PegasusPointerSystem
 
 from . import rules
 
-# § How data sizes PEGASUS's `cpu` recipes: the small model's, and that for a pretrained checkpoint.
-# §
-# § docs/pegasus.md and docs/hugging-face.md give the rules in words.
-
 _FEWEST_STEPS = 50
 _VALIDATIONS = 8
 # Beyond so many passes over its data, a stage only learns it by heart.
 _EPOCHS = {"pretrain": 10, "finetune": 4, "few": 2, "checkpoint": 3}
-_RATE_FOR_FEW = 0.008
+_RATE_FOR_FEW = 0.008  # The learning rate with fewer than `rules.ENOUGH_EXAMPLES`.
 _ONE_SENTENCE = 48  # Tokens. So short a summary has no cause to repeat a pair of them.
 _CHECKPOINT_FLOPS = 6e13  # About 40 minutes of two slow cores, which train at 25 GFLOP/s.
-_CHECKPOINT_EXAMPLES = 1000  # A checkpoint's sources are cut so that it gets to see this many,
-_CHECKPOINT_SOURCES = (512, 384, 256)  # as far as the shortest of these allows.
+# A checkpoint gets the longest of these source limits with which it can afford so many examples.
+_CHECKPOINT_SOURCES = (512, 384, 256)
+_CHECKPOINT_EXAMPLES = 1000
 _LONGEST_TARGET = 128
-_COVERED = 0.95
-_EXTRACTIVE = 0.3  # Of the references' bigrams. News highlights have 0.44, and XSum has 0.16.
-
-
-def lengths(stage: Train, profile: Profile) -> dict[str, Any]:
-    return (rules.source_length if _system(stage).gaps else rules.lengths)(stage, profile)
-
-
-def small(stage: Train, profile: Profile) -> dict[str, Any]:
-    """Lengths from the data, and the steps that the recipe's FLOPs then buy."""
-    settings = lengths(stage, profile)
-    if profile.source.quantile(0.5) < 0.75 * settings["training.source_length"]:
-        settings["training.source_buckets"] = 3  # Or most of a batch would be padding.
-    sized = adjusted(stage, settings)
-    steps = stage.config.training.steps * _flops(stage, profile) / _flops(sized, profile)
-    if _system(stage).gaps:
-        return settings | _schedule(sized, profile, steps, _EPOCHS["pretrain"])
-    if few := profile.examples < rules.ENOUGH_EXAMPLES:
-        settings["training.optimizer.learning_rate"] = _RATE_FOR_FEW
-    settings |= _schedule(sized, profile, steps, _EPOCHS["few" if few else "finetune"])
-    if profile.target and profile.target.quantile(0.5) < _ONE_SENTENCE:
-        settings["search.no_repeat_ngram"] = 2
-    return settings | _search(sized, profile, longest=stage.config.search.max_length)
-
-
-def checkpoint(stage: Train, profile: Profile) -> dict[str, Any]:
-    """The longest sources with which the budget still buys enough examples."""
-    system = _system(stage)
-    positions = system.model.learned_positions or sys.maxsize
-    needed = min(positions, rules.rounded(profile.source.quantile(_COVERED)))
-    target = system.training.target_length
-    if not system.gaps:
-        target = rules.rounded(profile.target.quantile(_COVERED))
-    for limit in _CHECKPOINT_SOURCES:
-        settings: dict[str, Any] = {
-            "training.source_length": min(limit, needed),
-            "training.target_length": min(target, _LONGEST_TARGET, positions),
-        }
-        sized = adjusted(stage, settings)
-        examples = _CHECKPOINT_FLOPS / _flops(sized, profile)
-        if examples >= _CHECKPOINT_EXAMPLES:
-            break
-    config = sized.config.training
-    settings |= _schedule(sized, profile, examples / config.batch_size, _EPOCHS["checkpoint"])
-    if system.gaps:  # With their gaps taken out, so many words about fill the source.
-        return settings | {"gaps.max_words": config.source_length}
-    # Reading costs a third of training, and the checkpoint has learnt to read further than this.
-    read = max(config.source_length, min(_CHECKPOINT_SOURCES[0], needed))
-    search = _search(sized, profile, longest=min(2 * _LONGEST_TARGET, positions))
-    return settings | {"search.source_length": read} | search
-
-
-def _schedule(stage: Train, profile: Profile, affordable: float, epochs: int) -> dict[str, Any]:
-    enough = max(_FEWEST_STEPS, epochs * profile.examples / stage.config.training.batch_size)
-    steps = max(1, int(min(affordable, enough)))
-    actual = adjusted(stage, {"training.steps": steps}).config.training.steps
-    return {
-        "training.steps": steps,
-        "training.validate_every": max(_FEWEST_STEPS, math.ceil(actual / _VALIDATIONS)),
-    }
-
-
-def _search(stage: Train, profile: Profile, longest: int) -> dict[str, Any]:
-    """A model that copies would end after a sentence or two, so it is held to the usual length."""
-    if not profile.target:
-        return {}
-    stage = adjusted(stage, {"search.max_length": longest})
-    settings = rules.search_lengths(stage, profile, stage.config.training.target_length)
-    if profile.extractive > _EXTRACTIVE:
-        usual = min(profile.target.quantile(0.4) - 1, settings["search.max_length"] * 3 // 4)
-        settings["search.min_length"] = usual
-    return settings
-
-
-def _flops(stage: Train, profile: Profile) -> float:
-    """Of training on one example."""
-    config = stage.config.training
-    cost = stage.cost(profile.vocab_size, config.source_length, config.target_length)
-    assert cost is not None
-    return 3 * cost.flops
-
-
-def _system(stage: Train) -> PegasusSystem:
-    assert isinstance(stage.config, PegasusSystem)
-    return stage.config
-
+# References count as extractive if they copy a larger share of their bigrams than this.
+_EXTRACTIVE = 0.3  # News highlights copy 0.44, and XSum's summaries 0.16.
 
 # Adafactor's rate is relative to each weight's size, so one suits T5 and BART, whose sizes differ.
 _CHECKPOINT = {
@@ -241,8 +159,7 @@ SCALES = {"test": _TEST, "demo": _DEMO, "cpu": _CPU, "paper": _PAPER}
 
 
 def vocab(scale: str, corpus: str) -> Vocab:
-    rule = rules.where_untuned(rules.vocabulary, scale, corpus)
-    return Vocab(config=SCALES[scale].vocab, data=corpus, rule=rule)
+    return rules.sized_vocab(SCALES[scale].vocab, scale, corpus)
 
 
 def pretrain(scale: str, data: str, init: Path | None = None) -> Train:
@@ -264,14 +181,24 @@ def finetune(scale: str, data: str, init: Train | Vocab | Path | None = None) ->
     return _stage("finetune", scale, data, system, init=init or pretrain(scale, data))
 
 
+def pegasus_pointer(scale: str, data: str, init: Train | Vocab | Path | None = None) -> Train:
+    """The Transformer with a copy head: gap-sentence pretraining, then summaries and coverage."""
+    return _with_head(finetune(scale, data, init or pretrain_pointer(scale, data)), coverage=1)
+
+
+def pretrain_pointer(scale: str, data: str) -> Train:
+    """Pretrains without the coverage loss, which See et al. found to harm an untrained model."""
+    return _with_head(pretrain(scale, data), coverage=0)
+
+
 def _stage(name: str, scale: str, data: str, system: Trainable, **start: Any) -> Train:
-    rule = rules.where_untuned(lengths, scale, data)
+    rule = rules.where_untuned(_lengths, scale, data)
     if scale in ("demo", "cpu") and _is_checkpoint(system):
         repeats = open_model(start["init"]).system().search.no_repeat_ngram or 3
         system = override_known(system, _CHECKPOINT | {"search.no_repeat_ngram": repeats})
-        rule = checkpoint if scale == "cpu" else rule
+        rule = _checkpoint if scale == "cpu" else rule
     elif scale == "cpu":
-        rule = small
+        rule = _small_model
     return Train(name=name, config=system, data=data, rule=rule, **start)
 
 
@@ -288,19 +215,90 @@ def _published(scale: str, data: str) -> dict[str, Any]:
     return paper.settings() if paper and scale == "paper" else {}
 
 
-# § PEGASUS's recipes with a copy head. docs/pegasus-pointer.md gives the reasons.
-
-
-def pegasus_pointer(scale: str, data: str, init: Train | Vocab | Path | None = None) -> Train:
-    """The Transformer with a copy head: gap-sentence pretraining, then summaries and coverage."""
-    return _with_head(finetune(scale, data, init or pretrain_pointer(scale, data)), coverage=1)
-
-
-def pretrain_pointer(scale: str, data: str) -> Train:
-    """Without the coverage loss, which See et al. found to harm a model that cannot yet attend."""
-    return _with_head(pretrain(scale, data), coverage=0)
-
-
 def _with_head(stage: Train, coverage: float) -> Train:
     system = PegasusPointerSystem(**vars(stage.config), coverage_weight=coverage)
     return dataclasses.replace(stage, config=system)
+
+
+def _lengths(stage: Train, profile: Profile) -> dict[str, Any]:
+    return (rules.source_length if _system(stage).gaps else rules.lengths)(stage, profile)
+
+
+def _small_model(stage: Train, profile: Profile) -> dict[str, Any]:
+    """Lengths from the data, and the steps that the recipe's FLOPs then buy."""
+    settings = _lengths(stage, profile)
+    if profile.source.quantile(0.5) < 0.75 * settings["training.source_length"]:
+        settings["training.source_buckets"] = 3  # Or most of a batch would be padding.
+    sized = adjusted(stage, settings)
+    steps = stage.config.training.steps * _flops(stage, profile) / _flops(sized, profile)
+    if _system(stage).gaps:
+        return settings | _schedule(sized, profile, steps, _EPOCHS["pretrain"])
+    if few := profile.examples < rules.ENOUGH_EXAMPLES:
+        settings["training.optimizer.learning_rate"] = _RATE_FOR_FEW
+    settings |= _schedule(sized, profile, steps, _EPOCHS["few" if few else "finetune"])
+    if profile.target and profile.target.quantile(0.5) < _ONE_SENTENCE:
+        settings["search.no_repeat_ngram"] = 2
+    return settings | _search(sized, profile, longest=stage.config.search.max_length)
+
+
+def _checkpoint(stage: Train, profile: Profile) -> dict[str, Any]:
+    """The longest sources with which the budget still buys enough examples."""
+    system = _system(stage)
+    positions = system.model.learned_positions or sys.maxsize
+    needed = min(positions, rules.rounded(profile.source.quantile(rules.COVERED)))
+    target = system.training.target_length
+    if not system.gaps:
+        target = rules.rounded(profile.target.quantile(rules.COVERED))
+    for limit in _CHECKPOINT_SOURCES:
+        settings: dict[str, Any] = {
+            "training.source_length": min(limit, needed),
+            "training.target_length": min(target, _LONGEST_TARGET, positions),
+        }
+        sized = adjusted(stage, settings)
+        examples = _CHECKPOINT_FLOPS / _flops(sized, profile)
+        if examples >= _CHECKPOINT_EXAMPLES:
+            break
+    config = sized.config.training
+    settings |= _schedule(sized, profile, examples / config.batch_size, _EPOCHS["checkpoint"])
+    if system.gaps:  # With their gaps taken out, so many words about fill the source.
+        return settings | {"gaps.max_words": config.source_length}
+    # Reading costs a third of training, and the checkpoint has learnt to read further than this.
+    read = max(config.source_length, min(_CHECKPOINT_SOURCES[0], needed))
+    search = _search(sized, profile, longest=min(2 * _LONGEST_TARGET, positions))
+    return settings | {"search.source_length": read} | search
+
+
+def _schedule(stage: Train, profile: Profile, affordable: float, epochs: int) -> dict[str, Any]:
+    """As many steps as are `affordable`, but no more than `epochs` passes over the data."""
+    enough = max(_FEWEST_STEPS, epochs * profile.examples / stage.config.training.batch_size)
+    steps = max(1, int(min(affordable, enough)))
+    actual = adjusted(stage, {"training.steps": steps}).config.training.steps
+    return {
+        "training.steps": steps,
+        "training.validate_every": max(_FEWEST_STEPS, math.ceil(actual / _VALIDATIONS)),
+    }
+
+
+def _search(stage: Train, profile: Profile, longest: int) -> dict[str, Any]:
+    """A model that copies would end after a sentence or two, so it is held to the usual length."""
+    if not profile.target:
+        return {}
+    stage = adjusted(stage, {"search.max_length": longest})
+    settings = rules.search_lengths(stage, profile, stage.config.training.target_length)
+    if profile.extractive > _EXTRACTIVE:
+        usual = min(profile.target.quantile(0.4) - 1, settings["search.max_length"] * 3 // 4)
+        settings["search.min_length"] = usual
+    return settings
+
+
+def _flops(stage: Train, profile: Profile) -> float:
+    """The FLOPs of training on one example."""
+    config = stage.config.training
+    cost = stage.cost(profile.vocab_size, config.source_length, config.target_length)
+    assert cost is not None
+    return 3 * cost.flops
+
+
+def _system(stage: Train) -> PegasusSystem:
+    assert isinstance(stage.config, PegasusSystem)
+    return stage.config

@@ -1,4 +1,4 @@
-"""See et al.'s three models. docs/departures.md lists how each scale departs from them."""
+"""See et al.'s three models. docs/pointer-generator.md lists how each scale departs from them."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -161,8 +161,7 @@ def pointer_coverage(scale: str, data: str, init: Path | None = None) -> Train:
 
 
 def vocab(scale: str, data: str) -> Vocab:
-    rule = rules.where_untuned(rules.vocabulary, scale, data, TUNED_ON)
-    return Vocab(config=SCALES[scale].vocab, data=data, rule=rule)
+    return rules.sized_vocab(SCALES[scale].vocab, scale, data, TUNED_ON)
 
 
 def _stage(

@@ -1,4 +1,4 @@
-"""Nishida et al.'s extractor and HotpotQA's baseline. docs/qfe.md lists how each scale departs."""
+"""Nishida et al.'s extractor and HotpotQA's baseline. docs/other-systems.md has the departures."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,7 +7,6 @@ from sumlab.base.config import override
 from sumlab.runs.sizing import Profile
 from sumlab.runs.stage import configure
 from sumlab.runs.train import Train, sized_like
-from sumlab.runs.vocab import Vocab
 from sumlab.systems.system import Trainable
 from sumlab.text.vocab import VocabConfig
 from sumlab.training.config import OptimizerConfig, TrainingConfig
@@ -64,7 +63,8 @@ _CPU = Scale(
         search=QfeSearchConfig(batch_size=8, max_evidence=5),
         query_length=64,
     ),
-    # Its loss is a mean over some forty sentences. This brings it near the size of QFE's sum.
+    # The baseline's loss is a mean over some forty sentences, and QFE's is a sum. The weight
+    # brings the two near each other.
     baseline={"evidence_weight": 20},
 )
 
@@ -130,8 +130,7 @@ def baseline(scale: str, data: str) -> Train:
 def _from_scratch(scale: str, data: str, system: QfeSystem) -> Train:
     parent: dict[str, Any]
     if vocab := SCALES[scale].vocab:
-        rule = rules.where_untuned(rules.vocabulary, scale, data)
-        parent = {"vocab": Vocab(config=vocab, data=data, rule=rule)}
+        parent = {"vocab": rules.sized_vocab(vocab, scale, data)}
     elif system.model.vectors == "words":
         parent = {"words": WordVectors(config=_GLOVE, data=data)}
     else:
@@ -145,6 +144,6 @@ def _stage(system: Trainable, scale: str, data: str, **start: Any) -> Train:
 
 
 def _passage_length(stage: Train, profile: Profile) -> dict[str, int]:
-    """Evidence may be anywhere, and titles come on top, so there is room beyond the longest."""
+    """Room for the longest passage and the titles that are added, as evidence may be anywhere."""
     needed = rules.rounded(1.5 * profile.source.quantile(1), 64)
     return {"training.source_length": min(stage.config.training.source_length, needed)}

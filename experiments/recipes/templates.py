@@ -1,4 +1,4 @@
-"""Re3Sum and BiSET. docs/templates.md lists how each scale departs from the papers."""
+"""Re3Sum and BiSET. docs/other-systems.md lists how each scale departs from the papers."""
 
 import dataclasses
 from pathlib import Path
@@ -9,7 +9,6 @@ from sumlab.base.errors import InputError
 from sumlab.data import known
 from sumlab.runs.sizing import Profile
 from sumlab.runs.train import Train, sized_like
-from sumlab.runs.vocab import Vocab
 from sumlab.systems.models import open_model
 from sumlab.systems.system import Trainable, name_of
 from sumlab.text.vocab import VocabConfig
@@ -149,6 +148,7 @@ def biset(scale: str, data: str, init: Path | None = None) -> Train:
 
 
 def reranker(scale: str, data: str) -> Train:
+    """BiSET's reranker, which as a summarizer gives the template that it picks."""
     sizes, like = SCALES[scale], _sized(scale, data)
     system = RerankerSystem(
         model=sizes.reranker,
@@ -184,10 +184,10 @@ def _stage(
 ) -> Train:
     rule = rules.where_untuned(_lengths, scale, data, _TUNED_ON)
     if init:
-        if type(stored := open_model(init).system()) is not type(system):  # Their sizes are alike.
+        # `sized_like` would not notice the other system, since both have the same sizes.
+        if type(stored := open_model(init).system()) is not type(system):
             raise InputError(f"{init} is a {name_of(stored)} model, and this recipe trains {name}.")
         system = sized_like(system, init)
         return TemplateTrain(name=name, config=system, data=data, init=init, rule=rule)
-    words = rules.where_untuned(rules.vocabulary, scale, data, _TUNED_ON)
-    vocab = Vocab(config=SCALES[scale].vocab, data=data, rule=words)
+    vocab = rules.sized_vocab(SCALES[scale].vocab, scale, data, _TUNED_ON)
     return TemplateTrain(name=name, config=system, data=data, vocab=vocab, rule=rule, **parts)

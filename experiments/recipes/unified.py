@@ -1,7 +1,7 @@
-"""The unified model's four trainings. docs/unified.md lists how each scale departs from Hsu's."""
+"""The unified model's four trainings. docs/other-systems.md lists how each scale departs."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sumlab.base.config import override
 from sumlab.runs.train import Train, sized_like
@@ -14,6 +14,13 @@ from sumlab_zoo.unified.config import (
 )
 
 from . import pointer_generator, rules
+
+# How a model summarizes, by the part that its last training changed.
+_MODES: dict[str, Literal["extractor", "two_stage", "end_to_end"]] = {
+    "extractor": "extractor",
+    "abstracter": "two_stage",
+    "both": "end_to_end",
+}
 
 
 class Scale(NamedTuple):
@@ -59,7 +66,7 @@ SCALES = {
 
 def unified(scale: str, data: str, init: Path | None = None) -> Train:
     """Hsu et al.'s extractor and abstracter, trained apart and then end to end."""
-    system: Trainable = _system(scale, "both", "end_to_end", SCALES[scale].joint, coverage=True)
+    system: Trainable = _system(scale, "both", SCALES[scale].joint, coverage=True)
     if init:
         system = override(sized_like(system, init), {"model.coverage": True})
     return _stage("unified", system, scale, data, init=init or two_stage(scale, data))
@@ -68,14 +75,14 @@ def unified(scale: str, data: str, init: Path | None = None) -> Train:
 def two_stage(scale: str, data: str) -> Train:
     """The abstracter learns from the labelled sentences, and then learns coverage."""
     sizes = SCALES[scale]
-    plain = _system(scale, "abstracter", "two_stage", sizes.abstracter)
-    covering = _system(scale, "abstracter", "two_stage", sizes.coverage, coverage=True)
+    plain = _system(scale, "abstracter", sizes.abstracter)
+    covering = _system(scale, "abstracter", sizes.coverage, coverage=True)
     first = _stage("abstracter", plain, scale, data, init=extractor(scale, data))
     return _stage("coverage", covering, scale, data, init=first)
 
 
 def extractor(scale: str, data: str) -> Train:
-    system = _system(scale, "extractor", "extractor", SCALES[scale].extractor)
+    system = _system(scale, "extractor", SCALES[scale].extractor)
     return _stage("extractor", system, scale, data, vocab=pointer_generator.vocab(scale, data))
 
 
@@ -85,17 +92,21 @@ def _stage(name: str, system: Trainable, scale: str, data: str, **start: Any) ->
 
 
 def _system(
-    scale: str, trains: Any, mode: Any, training: dict[str, Any], *, coverage: bool = False
+    scale: str,
+    trains: Literal["extractor", "abstracter", "both"],
+    training: dict[str, Any],
+    *,
+    coverage: bool = False,
 ) -> UnifiedSystem:
     pointer = pointer_generator.SCALES[scale].pointer
     if trains != "abstracter" or coverage:
         training = {"schedule": "", **training}
-    if trains == "extractor":  # It reads no buckets' widths, and writes no words to inspect.
+    if trains == "extractor":  # The extractor has fixed shapes, and writes no sample summaries.
         training = {"source_buckets": 1, "target_buckets": 1, "sample_examples": 0, **training}
     system = UnifiedSystem(
         model=UnifiedConfig(**vars(pointer.model), extractor=SCALES[scale].sizes),
         training=override(pointer.training, training),
-        search=UnifiedSearchConfig(**vars(pointer.search), mode=mode),
+        search=UnifiedSearchConfig(**vars(pointer.search), mode=_MODES[trains]),
         trains=trains,
     )
     return override(system, {"model.coverage": coverage})

@@ -1,5 +1,6 @@
 """What the papers claim, by the study that tests it. `sumlab.report.verdicts` has the rule.
 
+A claim's two patterns match row labels, and say that the first rows measure higher than the second.
 Where a pattern offers two sizes, one is the paper's and the other stands for it at `cpu` scale.
 """
 
@@ -10,7 +11,7 @@ from sumlab.report.verdicts import Claim
 _SEE, _ZHANG = "See et al.", "Zhang et al."
 _HSU, _OUYANG = "Hsu et al.", "Ouyang et al., who judged fluency"
 _SCITLDR = ("split:scitldr_de_mt",)
-_TRANSLATOR = r"(|, translate\.model=[^,]*)"  # A label names any other than the usual one.
+_TRANSLATOR = r"(|, translate\.model=[^,]*)"  # Labels name a translator that --set chose.
 _JOINT = "end to end, inconsistency weight "
 _REPEATS: Final = "duplicate_trigrams"
 _STRATEGY = "Random|Lead|(?:Ind|Seq)-(?:Orig|Uniq)"

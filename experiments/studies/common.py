@@ -1,8 +1,8 @@
-"""Fits a system's trainings to a number of FLOPs, as `--dry_run` counts them."""
+"""What the studies share: their data and budgets at each scale, and checks of their settings."""
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from pegasus_gsg.gap_config import GapConfig
 from sumlab.base.errors import InputError
@@ -12,9 +12,20 @@ from sumlab.runs.stage import StageT, configure, lineage
 from sumlab.runs.study import Setup
 from sumlab.runs.train import Train
 
-# § The data that studies use at each scale, unless --data and --corpus name other.
-
 _SYNTHETIC_SCALES = ("test", "demo")
+# Sweeps train for less than the recipes do, so that a cell takes 10 to 15 minutes on two cores.
+# Every sweep starts from these settings, which lets them share the cells that they have in common.
+_CPU_SWEEP = {
+    "pointer.training.steps": 1800,
+    "pointer.training.schedule": "100/80:50%",  # That of `truncation`'s growing rows.
+    "coverage.training.steps": 300,
+    "pretrain.training.steps": 600,
+    "finetune.training.steps": 700,
+}
+_CPU_SAMPLES = {"validation": 1000, "test": 2000}
+
+# Comparisons of systems report on test. Sweeps choose a setting, so they report on validation.
+Split = Literal["validation", "test"]
 
 
 def is_synthetic(setup: Setup) -> bool:
@@ -22,6 +33,7 @@ def is_synthetic(setup: Setup) -> bool:
 
 
 def datasets(setup: Setup, *real: str) -> Sequence[str]:
+    """Those of --data, or else the study's `real` ones, which small scales replace by synthetic."""
     return setup.datasets or (["synthetic"] if is_synthetic(setup) else real)
 
 
@@ -30,42 +42,25 @@ def pretraining_corpus(setup: Setup) -> str:
     return setup.corpus or datasets(setup, "c4" if setup.scale == "paper" else "cnn_dailymail")[0]
 
 
-def held_out(setup: Setup, split: Literal["validation", "test"]) -> PredictConfig:
-    """Comparisons of systems report on test. Sweeps choose a setting, so they use validation."""
+def held_out(setup: Setup, split: Split) -> PredictConfig:
+    """Scores the whole split, or eight examples of it at `test` scale."""
     return PredictConfig(split=split, limit=8 if setup.scale == "test" else None)
 
 
-# § What a cell of a sweep may spend. Sweeps build on these, and so share the cells they can.
-# §
-# § At `cpu` scale a cell takes 10 to 15 minutes on two cores. Other scales keep the recipes' sizes.
-
-_SWEEPS: dict[str, dict[str, Any]] = {
-    "cpu": {
-        "pointer.training.steps": 1800,
-        "pointer.training.schedule": "100/80:50%",  # That of `truncation`'s growing rows.
-        "coverage.training.steps": 300,
-        "pretrain.training.steps": 600,
-        "finetune.training.steps": 700,
-    },
-}
-_SAMPLES = {"cpu": {"validation": 1000, "test": 2000}}
+def sampled(setup: Setup, split: Split) -> PredictConfig:
+    """Like `held_out`, but `cpu` scale scores a sample, since it cannot afford to decode more."""
+    if setup.scale == "cpu":
+        return PredictConfig(split=split, sample=_CPU_SAMPLES[split])
+    return held_out(setup, split)
 
 
 def for_sweep(setup: Setup, stage: StageT) -> StageT:
-    return configure(stage, _SWEEPS.get(setup.scale, {}))
-
-
-def sampled(setup: Setup, split: Literal["validation", "test"]) -> PredictConfig:
-    """The split, or as much of it as the scale affords to decode for every cell."""
-    size = _SAMPLES.get(setup.scale, {}).get(split)
-    return PredictConfig(split=split, sample=size) if size else held_out(setup, split)
-
-
-# § Settings that would leave a PEGASUS row's label untrue without touching a swept value.
+    """The stage with a sweep's shorter training, which only `cpu` scale has."""
+    return configure(stage, _CPU_SWEEP if setup.scale == "cpu" else {})
 
 
 def objective_of(setup: Setup, pretrained: Train) -> GapConfig:
-    """Refuses a pretraining that would read the summaries."""
+    """The pretraining's objective. Refuses settings under which it would train on summaries."""
     if (gaps := getattr(setup.configured(pretrained).config, "gaps", None)) is None:
         raise InputError(
             "This study pretrains, which the settings have switched off. Drop gaps=false."
@@ -74,7 +69,7 @@ def objective_of(setup: Setup, pretrained: Train) -> GapConfig:
 
 
 def gap_sentences_of(setup: Setup, pretrained: Train) -> GapConfig:
-    """Refuses one without gap sentences, too."""
+    """Like `objective_of`, but also refuses settings under which no sentence is selected."""
     if (gaps := objective_of(setup, pretrained)).strategy == "none":
         raise InputError(
             "This study's rows stand for gap sentences, which the settings have switched off. "
@@ -84,7 +79,7 @@ def gap_sentences_of(setup: Setup, pretrained: Train) -> GapConfig:
 
 
 def flops_of(model: Train) -> float:
-    """Of all the trainings behind it."""
+    """The FLOPs of every training that leads to the model, as `--dry_run` counts them."""
     estimates = [estimate(stage) for stage in _trainings(model)]
     if not all(estimates):
         raise InputError(
@@ -95,9 +90,10 @@ def flops_of(model: Train) -> float:
 
 
 def steps_within(model: Train, budget: float) -> dict[str, int | str]:
-    """Settings that scale every training's steps alike, with its warm-up and its schedule.
+    """Settings that make the model cost `budget` FLOPs, by scaling all its trainings alike.
 
-    A frozen encoder costs by the example, so then the examples are scaled too.
+    Warm-up and schedule shrink with the steps. A frozen encoder's cost depends on the number of
+    examples and not of steps, so a training that has one also gets fewer examples.
     """
     factor = budget / flops_of(model)
     for margin in (1, 0.999, 0.99):  # Rounding may move a step into a costlier phase.

@@ -1,4 +1,14 @@
-"""sumlab run --study=compare --scale=demo --workdir=runs"""
+"""Ranks every single-document system on CNN/DailyMail, within one budget of training FLOPs.
+
+    sumlab run --study=compare --scale=cpu --workdir=runs
+
+It has not been timed. Its 9e14 FLOPs of training suggest about seven hours on one core. With
+--scale=demo, six systems run on synthetic text in about five minutes on two cores.
+
+At `cpu` scale MatchSum reaches 41.15 ROUGE-1 and BertExt 40.95. Every other trained system is below
+lead-3's 39.97. The recorded PEGASUS rows are of an earlier `cpu` model that could not copy. It has
+not been run at `paper` scale. See docs/results/compare.md.
+"""
 
 import dataclasses
 import math
@@ -46,7 +56,7 @@ def _chosen(setup: Setup, data: str, names: Sequence[str]) -> list[Cell]:
 def _relatives(setup: Setup, data: str, part: PredictConfig) -> Iterator[Cell]:
     scale = setup.scale
     copying = pegasus.pretrain_pointer(scale, pretraining_corpus(setup))
-    rows: dict[str, tuple[Train | str, str | None]] = {  # With the paper's row.
+    rows: dict[str, tuple[Train | str, str | None]] = {  # The model, and its name in its paper.
         "PEGASUS + pointer": (pegasus.pegasus_pointer(scale, data, copying), None),
         "unified": (unified.unified(scale, data), "unified model with inconsistency loss"),
         "Re3Sum": (templates.re3sum(scale, data), "Re3Sum"),
@@ -63,12 +73,13 @@ def _relatives(setup: Setup, data: str, part: PredictConfig) -> Iterator[Cell]:
 
 
 def _own_budget(setup: Setup, data: str) -> float:
-    """That of the `pegasus_pointer` study, whose models therefore serve here too."""
+    """The FLOPs of PEGASUS's recipe. `pegasus_pointer` has this budget too, and shares models."""
     pretrained = pegasus.pretrain(setup.scale, pretraining_corpus(setup))
     return flops_of(setup.configured(pegasus.finetune(setup.scale, data, pretrained)))
 
 
 def _within(setup: Setup, cell: Cell, budget: float) -> Cell:
+    """The cell, with its training shortened if it would cost more than the budget."""
     model = cell.result.predictions.model
     if not isinstance(model, Train) or math.isinf(budget):
         return cell

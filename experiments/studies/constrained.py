@@ -1,4 +1,13 @@
-"""sumlab run --study=constrained --scale=cpu --workdir=runs"""
+"""Asks what it costs in ROUGE to force keywords into a summary.
+
+    sumlab run --study=constrained --scale=cpu --workdir=runs
+
+It has not been timed. It trains the pointer + coverage model of `pointer_generator`, unless the
+workdir has it, and decodes with it five times.
+
+At `cpu` scale three TextRank words raise ROUGE-1 on CNN/DailyMail from 38.44 to 39.09, still below
+lead-3's 39.97. It has not been run at `paper` scale. See docs/results/constrained.md.
+"""
 
 from collections.abc import Iterator
 

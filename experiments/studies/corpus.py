@@ -1,4 +1,11 @@
-"""sumlab run --study=corpus --scale=cpu --workdir=runs [--grid=corpus=NEWS,OTHER]"""
+"""Asks whether pretraining helps most on text of its own kind.
+
+    sumlab run --study=corpus --scale=cpu --workdir=runs [--grid=corpus=NEWS,OTHER]
+
+A row takes up to a quarter of an hour on two cores; the whole study has not been timed.
+
+No run on real data is recorded, at any scale. See docs/results/corpus.md.
+"""
 
 import dataclasses
 import itertools

@@ -1,4 +1,11 @@
-"""sumlab run --study=coverage --scale=cpu --workdir=runs"""
+"""Asks which part of coverage stops the pointer-generator from repeating itself.
+
+    sumlab run --study=coverage --scale=cpu --workdir=runs
+
+A row takes up to a quarter of an hour on two cores; the whole study has not been timed.
+
+No run on real data is recorded, at any scale. See docs/results/coverage.md.
+"""
 
 import dataclasses
 from collections.abc import Iterator

@@ -1,10 +1,18 @@
-"""sumlab run --study=cross_lingual --scale=cpu --workdir=runs"""
+"""Asks whether training on machine-translated text helps to summarize such text.
+
+    sumlab run --study=cross_lingual --scale=cpu --workdir=runs
+
+It takes about 70 minutes on two cores, nearly all of it translating.
+
+At `cpu` scale, on SciTLDR with flan-t5-small as the translator, it does not help: ROUGE-1 on German
+input is 23.91 without that training and 23.79 with it. It has not been run at `paper` scale. See
+docs/results/cross_lingual.md.
+"""
 
 import dataclasses
 import itertools
 from collections.abc import Iterator
 from pathlib import PurePath
-from typing import Any
 
 from sumlab.base.errors import InputError
 from sumlab.data.seeded_split import PREFIX
@@ -21,22 +29,21 @@ from sumlab_zoo.cross_lingual.translation import (
 from ..recipes.pointer_generator import pointer, pointer_coverage
 from .common import datasets, is_synthetic, sampled
 
-_GERMAN = "scitldr_de_mt"  # Its documents are the way out of the round trip already.
+_GERMAN = "scitldr_de_mt"  # Its documents are in German, so half of their round trip is done.
 _OF_ONE_STAGE = [f"translate.{name}" for name in ("column", "source", "target", "prefix")]
-_SIZES: dict[str, dict[str, Any]] = {
-    "cpu": {  # Some 1,800 abstracts, with summaries of one sentence.
-        "vocab.size": 2000,
-        "training.source_length": 256,
-        "training.target_length": 40,
-        "training.target_buckets": 1,
-        "training.schedule": "",
-        "training.validate_every": 50,
-        "training.sample_examples": 0,
-        "pointer.training.steps": 400,
-        "coverage.training.steps": 200,
-        "search.min_length": 10,
-        "search.max_length": 40,
-    }
+# That dataset has some 1,800 abstracts to train on, with summaries of one sentence.
+_GERMAN_CPU_SIZES = {
+    "vocab.size": 2000,
+    "training.source_length": 256,
+    "training.target_length": 40,
+    "training.target_buckets": 1,
+    "training.schedule": "",
+    "training.validate_every": 50,
+    "training.sample_examples": 0,
+    "pointer.training.steps": 400,
+    "coverage.training.steps": 200,
+    "search.min_length": 10,
+    "search.max_length": 40,
 }
 _NOTE = (
     "Both models go on from one trained on clean text, for the same steps. Only German round trips "
@@ -79,7 +86,8 @@ def _inputs(setup: Setup, data: str) -> dict[str, Translate | None]:
         settings |= {"model": SYNTHETIC} if is_synthetic(setup) else {}
         config = TranslateConfig(translate=TranslatorConfig(**settings))  # type: ignore[arg-type]
         stage = Translate(name=name, config=config, data=data)
-        ready = setup.configured(stage).config.translate.column  # Then nothing need come before.
+        # A stage that reads its translation from a column of the data needs no stage before it.
+        ready = setup.configured(stage).config.translate.column
         return stage if ready else dataclasses.replace(stage, documents=before)
 
     if _is_german(data):
@@ -100,7 +108,7 @@ def _model(scale: str, data: str, clean: Translate | None, source: Translate | N
     vocab = dataclasses.replace(first.vocab, documents=clean)
     first = dataclasses.replace(first, vocab=vocab, documents=clean)
     second = dataclasses.replace(pointer_coverage(scale, data), init=first, documents=source)
-    return configure(second, _SIZES.get(scale, {}) if _is_german(data) else {})
+    return configure(second, _GERMAN_CPU_SIZES if scale == "cpu" and _is_german(data) else {})
 
 
 def _is_german(data: str) -> bool:

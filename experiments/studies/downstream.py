@@ -1,4 +1,12 @@
-"""sumlab run --study=downstream --scale=cpu --workdir=runs [--init=google/pegasus-large]"""
+"""Reruns the main table of Zhang et al. (2020), with or without a published checkpoint.
+
+    sumlab run --study=downstream --scale=cpu --workdir=runs [--init=google/pegasus-large]
+
+It trains two models for each dataset, and has not been timed. One such model, pretraining included,
+takes 23 to 40 minutes on one core.
+
+No run on real data is recorded, at any scale. See docs/results/downstream.md.
+"""
 
 import dataclasses
 from collections.abc import Iterator
@@ -10,27 +18,23 @@ from ..recipes import pegasus
 from .common import datasets, sampled
 from .pretraining import with_and_without
 
-# The one pretrained checkpoint that the authors released. No other name says how it was trained.
+# The authors released one pretrained checkpoint. Any other --init gets no published figures.
 _PUBLISHED = {"google/pegasus-large": "PEGASUS-large (mixed & stochastic)"}
 
 
 def downstream(setup: Setup) -> Iterator[Cell]:
     """PEGASUS on its twelve datasets, as in Table 1 of Zhang et al. (2020)."""
+    part = sampled(setup, "test")
     for data in datasets(setup, *DOWNSTREAM):
-        for cell in _from_init(setup, data) or with_and_without(
-            setup, data, sampled(setup, "test")
-        ):
-            yield dataclasses.replace(cell, optional=not setup.datasets and data in DOWNSTREAM)
-
-
-def _from_init(setup: Setup, data: str) -> list[Cell]:
-    if setup.init is None:
-        return []
-    model = pegasus.finetune(setup.scale, data, setup.init)
-    cell = Cell(
-        system=f"{setup.init.name}, fine-tuned",
-        result=evaluate(model, data, sampled(setup, "test")),
-        swept={"finetune.gaps": False},
-        published=_PUBLISHED.get(setup.init.as_posix()),
-    )
-    return [cell]
+        optional = not setup.datasets and data in DOWNSTREAM
+        if setup.init:
+            yield Cell(
+                system=f"{setup.init.name}, fine-tuned",
+                result=evaluate(pegasus.finetune(setup.scale, data, setup.init), data, part),
+                swept={"finetune.gaps": False},
+                published=_PUBLISHED.get(setup.init.as_posix()),
+                optional=optional,
+            )
+        else:
+            for cell in with_and_without(setup, data, part):
+                yield dataclasses.replace(cell, optional=optional)

@@ -1,4 +1,13 @@
-"""sumlab run --study=evidence --scale=cpu --workdir=runs"""
+"""Compares the query-focused extractor (QFE) with a classifier of each sentence, on HotpotQA.
+
+    sumlab run --study=evidence --scale=cpu --workdir=runs
+
+It has not been timed.
+
+At `cpu` scale, from 600 training questions, QFE finds the exact evidence for 18.8% of the questions
+and the classifier for 9.0%. Both have an answer F1 of only about 20. It has not been run at `paper`
+scale. See docs/results/evidence.md.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,13 @@
-"""sumlab run --study=extractive --scale=cpu --workdir=runs"""
+"""Compares the systems that select whole sentences, on CNN/DailyMail.
+
+    sumlab run --study=extractive --scale=cpu --workdir=runs
+
+It has not been timed. Most of its work is the frozen encoder's pass over the articles.
+
+At `cpu` scale, with half of BertExt's articles and steps, MatchSum reaches 41.38 ROUGE-1 and
+BertExt with trigram blocking 41.28. STRASS, at 35.20, is below lead-3's 39.97. It has not been run
+at `paper` scale. See docs/results/extractive.md.
+"""
 
 import dataclasses
 from collections.abc import Iterator
@@ -52,7 +61,7 @@ def _rows(
         other = dataclasses.replace(matcher, encoder=roberta)  # type: ignore[call-arg]
         yield "MatchSum, RoBERTa", other, {}, "MatchSum (RoBERTa-base)"
     for label, anchor, published in (
-        ("STRASS", "transformed", "STRASS"),  # First, since the model keeps that row's search.
+        ("STRASS", "transformed", "STRASS"),  # First, as the model stores this row's search.
         ("STRASS, untrained", "document", None),
         ("STRASS (oracle)", "reference", None),
     ):

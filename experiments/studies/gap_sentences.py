@@ -1,4 +1,13 @@
-"""sumlab run --study=gap_sentences --scale=cpu --workdir=runs"""
+"""Asks how much the sentences that pretraining selects resemble real summaries.
+
+    sumlab run --study=gap_sentences --scale=cpu --workdir=runs
+
+It trains nothing, and has not been timed.
+
+At `cpu` scale, on CNN/DailyMail, Lead's sentences reach 33.20 ROUGE-1, Random's 28.03 and
+Ind-Orig's, which are the longest, 26.91. It has not been run at `paper` scale. See
+docs/results/gap_sentences.md.
+"""
 
 from collections.abc import Iterator
 

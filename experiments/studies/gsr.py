@@ -1,4 +1,13 @@
-"""sumlab run --study=gsr --scale=cpu --workdir=runs"""
+"""Sweeps the gap-sentence ratio (GSR): the share of sentences that pretraining takes out.
+
+    sumlab run --study=gsr --scale=cpu --workdir=runs
+
+A row takes up to a quarter of an hour on two cores; the whole study has not been timed.
+
+The only recorded run is of an earlier `cpu` model, which could not copy. That run reached 14.4 to
+15.8 ROUGE-1 on XSum and 10.8 to 12.3 on CNN/DailyMail, below the lead on both. The study has not
+been run at `paper` scale. See docs/results/gsr.md.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,14 @@
-"""sumlab run --study=low_resource --scale=cpu --workdir=runs [--init=google/pegasus-large]"""
+"""Asks how few examples PEGASUS needs for fine-tuning.
+
+    sumlab run --study=low_resource --scale=cpu --workdir=runs [--init=google/pegasus-large]
+
+It has not been timed.
+
+At `cpu` scale, with 1,000 AESLC examples, the pretrained model reaches 34.36 ROUGE-1 and the one
+from scratch 18.26, where lead-1 has 35.83. The only whole run is of an earlier `cpu` model that
+could not copy, and stayed below 7. It has not been run at `paper` scale. See
+docs/results/low_resource.md.
+"""
 
 import dataclasses
 from collections.abc import Iterator
@@ -64,13 +74,13 @@ def _finetune(scale: str, data: str, init: Train | Vocab | Path, count: int) -> 
     tuned = pegasus.finetune(scale, data, init)
     if scale == "paper":
         return configure(tuned, {"finetune.preset": "low_resource_10000"})
-    if count <= 100 and scale != "test":  # So few are learnt by heart within a hundred steps.
+    if count <= 100 and scale != "test":  # The model overfits these within a hundred steps.
         return configure(tuned, {"finetune.training.validate_every": 20})
     return tuned
 
 
 def _within(count: int, tuned: Train) -> dict[str, int]:
-    """Keeps a row's labels, validation's included, in proportion to its count."""
+    """Settings that keep a row's batch and its validation set within its number of examples."""
     config = tuned.config.training
     limits = {
         "validation_examples": min(count, config.validation_examples),

@@ -1,4 +1,13 @@
-"""sumlab run --study=multi_document --scale=cpu --workdir=runs"""
+"""Compares the similarities of a determinantal point process (DPP) on DUC-2004.
+
+    sumlab run --study=multi_document --scale=cpu --workdir=runs
+
+It has not been timed.
+
+At `cpu` scale the three DPPs reach 38.7 to 39.0 ROUGE-1 by the Perl scorer, the authors' released
+outputs 38.61 and the lead 34.12. It has not been run at `paper` scale. See
+docs/results/multi_document.md.
+"""
 
 import dataclasses
 from collections.abc import Iterator
@@ -19,8 +28,9 @@ from .common import datasets, held_out
 
 _WORDS = "search.max_words"
 _DUC = "duc2004_task2"
-# What to train on for it. DUC-2003 is given out only under an agreement with NIST.
-_TRAINING = {"cpu": "validation:multi_news", "paper": "duc2003_task2"}
+# DUC-2004 has only a test split, so the DPP trains on other data.
+# DUC-2003 is given out only under an agreement with NIST.
+_PAPER_TRAINING, _OPEN_TRAINING = "duc2003_task2", "validation:multi_news"
 _AUTHORS = ReleasedOutputs(path="outputs/duc2004_dpp_capsnet")
 _PUBLISHED = "DPP-Caps-Comb"
 
@@ -32,9 +42,10 @@ def multi_document(setup: Setup) -> Iterator[Cell]:
 
 
 def _systems(setup: Setup, data: str) -> Iterator[Cell]:
-    training = _TRAINING.get(setup.scale, _TRAINING["cpu"]) if data == _DUC else data
+    for_duc = _PAPER_TRAINING if setup.scale == "paper" else _OPEN_TRAINING
+    training = for_duc if data == _DUC else data
     cosine, with_capsule = dpp_cosine(setup.scale, training), dpp(setup.scale, training)
-    if data == _DUC:  # Its word limit must not follow the summaries of the data that is trained on.
+    if data == _DUC:  # Pins DUC's word limit, which the training data's summaries would change.
         limit = {_WORDS: flatten(cosine.config)[_WORDS]}
         cosine, with_capsule = configure(cosine, limit), configure(with_capsule, limit)
     search = setup.configured(cosine).config.search

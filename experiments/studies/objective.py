@@ -1,4 +1,12 @@
-"""sumlab run --study=objective --scale=cpu --workdir=runs"""
+"""Compares the ways to select gap sentences with each other and with masked words (MLM).
+
+    sumlab run --study=objective --scale=cpu --workdir=runs
+
+Each of the 18 trained rows takes up to a quarter of an hour on two cores; the whole study has not
+been timed.
+
+No run on real data is recorded, at any scale. See docs/results/objective.md.
+"""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,11 +1,20 @@
-"""sumlab run --study=pegasus_pointer --scale=cpu --workdir=runs"""
+"""Asks whether PEGASUS gains from the pointer-generator's copying and coverage.
+
+    sumlab run --study=pegasus_pointer --scale=cpu --workdir=runs
+
+It has not been timed. Its 2.4e14 FLOPs of training suggest about two hours on one core.
+
+The only recorded run is of an earlier `cpu` model, which could not copy. In that run, on
+CNN/DailyMail, the copy head raised ROUGE-1 from 11.27 to 24.75, and pointer + coverage reached
+37.37. All are below lead-3's 39.97. The study has not been run at `paper` scale. See
+docs/results/pegasus_pointer.md.
+"""
 
 from collections.abc import Iterator
 
 from sumlab.runs.study import Cell, Setup, evaluate
 
 from ..recipes import pegasus, pointer_generator
-from ..recipes import pegasus as crossing
 from .common import datasets, flops_of, gap_sentences_of, pretraining_corpus, sampled, steps_within
 
 _NOTE = (
@@ -17,13 +26,13 @@ _NOTE = (
 def pegasus_pointer(setup: Setup) -> Iterator[Cell]:
     """The Transformer with a copy head and coverage against both its parents, at equal compute."""
     scale, corpus = setup.scale, pretraining_corpus(setup)
-    plain, copying = pegasus.pretrain(scale, corpus), crossing.pretrain_pointer(scale, corpus)
+    plain, copying = pegasus.pretrain(scale, corpus), pegasus.pretrain_pointer(scale, corpus)
     gap_sentences_of(setup, plain)
     for data in datasets(setup, "cnn_dailymail"):
         models = {
             "pointer + coverage": pointer_generator.pointer_coverage(scale, data),
             "PEGASUS": pegasus.finetune(scale, data, plain),
-            "PEGASUS + pointer": crossing.pegasus_pointer(scale, data, copying),
+            "PEGASUS + pointer": pegasus.pegasus_pointer(scale, data, copying),
         }
         budget = flops_of(setup.configured(models["PEGASUS"]))
         for label, model in models.items():

@@ -1,4 +1,13 @@
-"""sumlab run --study=pegasus_vocab --scale=cpu --workdir=runs"""
+"""Compares Unigram and BPE vocabularies of several sizes.
+
+    sumlab run --study=pegasus_vocab --scale=cpu --workdir=runs
+
+A row takes up to a quarter of an hour on two cores; the whole study has not been timed.
+
+The only recorded run is of an earlier `cpu` model, which could not copy. That run reached 13.8 to
+15.5 ROUGE-1 on XSum and 12.3 to 13.3 on CNN/DailyMail, below the lead on both. The study has not
+been run at `paper` scale. See docs/results/pegasus_vocab.md.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -42,7 +51,10 @@ def pegasus_vocab(setup: Setup) -> Iterator[Cell]:
 
 
 def _limits(model: Train) -> dict[str, int]:
-    """Those of the recipe's own vocabulary. Each row's would otherwise be fitted to its tokens."""
+    """The steps and length limits that the data gives to the recipe's own vocabulary.
+
+    Every row gets these. Otherwise each would be sized from its own tokens, and so differ.
+    """
     return {
         f"{stage.name}.training.{name}": getattr(stage.config.training, name)
         for stage in lineage(model)

@@ -1,4 +1,12 @@
-"""sumlab run --study=pointer_generator --scale=cpu --workdir=runs"""
+"""Reruns the main table of See et al. (2017) on CNN/DailyMail.
+
+    sumlab run --study=pointer_generator --scale=cpu --workdir=runs
+
+It takes two and a quarter hours on one core.
+
+At `cpu` scale seq2seq reaches 24.50 ROUGE-1, the pointer 30.49 and pointer + coverage 38.48, all
+below lead-3's 39.97. It has not been run at `paper` scale. See docs/results/pointer_generator.md.
+"""
 
 import dataclasses
 from collections.abc import Iterator

@@ -1,4 +1,13 @@
-"""sumlab run --study=pointer_vocab --scale=cpu --workdir=runs"""
+"""Asks whether copying makes up for a small vocabulary.
+
+    sumlab run --study=pointer_vocab --scale=cpu --workdir=runs
+
+A row takes up to a quarter of an hour on two cores; the whole study has not been timed.
+
+At `cpu` scale the pointer reaches about 30 ROUGE-1 on CNN/DailyMail with any vocabulary, and
+seq2seq rises from 17.45 with 1,500 words to 22.35 with 12,000. All are far below lead-3. It has not
+been run at `paper` scale. See docs/results/pointer_vocab.md.
+"""
 
 import dataclasses
 import itertools

@@ -1,4 +1,12 @@
-"""sumlab run --study=summary_level_gap --scale=cpu --workdir=runs"""
+"""Sets the best summary of a document against the summary made of its best sentences.
+
+    sumlab run --study=summary_level_gap --scale=cpu --workdir=runs
+
+It trains nothing, and has not been timed.
+
+On CNN/DailyMail's whole test split the two oracles reach 56.10 and 50.12 ROUGE-1, and agree for
+17.2% of the articles. It has not been run at `paper` scale. See docs/results/summary_level_gap.md.
+"""
 
 import itertools
 import math

@@ -1,4 +1,12 @@
-"""sumlab run --study=templates --scale=cpu --workdir=runs"""
+"""Asks whether a retrieved training summary helps a model to write Gigaword's headlines.
+
+    sumlab run --study=templates --scale=cpu --workdir=runs
+
+It has not been timed. Its 1.5e14 FLOPs of training suggest over an hour on one core.
+
+At `cpu` scale templates do not help: Re3Sum reaches 23.33 ROUGE-1, BiSET 24.66 and the network
+without a template 24.51. It has not been run at `paper` scale. See docs/results/templates.md.
+"""
 
 import dataclasses
 from collections.abc import Iterator
@@ -9,7 +17,7 @@ from ..recipes.templates import biset, re3sum, reranker
 from .common import datasets, sampled
 
 _PATH = "search.template"
-# The first is a model's own, which it keeps as its default.
+# "reranked" comes first, because a stored model keeps the first row's choice as its default.
 _LABELS = {
     "reranked": "reranked",
     "first": "first hit",

@@ -1,4 +1,14 @@
-"""sumlab run --study=truncation --scale=cpu --workdir=runs"""
+"""Asks how much of an article the pointer-generator should read, for a fixed cost of training.
+
+    sumlab run --study=truncation --scale=cpu --workdir=runs
+
+Each of the four rows with a fixed limit trains for 11 to 17 minutes on one core, and three more
+rows have the same FLOPs.
+
+At `cpu` scale every row reaches between 29.3 and 30.6 ROUGE-1 on CNN/DailyMail, far below lead-3,
+and both of the paper's claims are within noise. It has not been run at `paper` scale. See
+docs/results/truncation.md.
+"""
 
 import re
 from collections.abc import Iterator
@@ -27,7 +37,7 @@ def truncation(setup: Setup) -> Iterator[Cell]:
     lengths = setup.sweep("training.source_length", _SOURCE_LENGTHS[setup.scale])
     for data in datasets(setup, "cnn_dailymail"):
         model = for_sweep(setup, pointer(setup.scale, data))
-        reference = setup.configured(model)  # Its FLOPs are every row's.
+        reference = setup.configured(model)  # Every row gets as many FLOPs as this.
         own = _schedules(sorted({*lengths}), reference.config.training.target_length, setup.scale)
         schedules = setup.sweep("training.schedule", defaults := list(own))
         for schedule in schedules:
@@ -51,7 +61,10 @@ def truncation(setup: Setup) -> Iterator[Cell]:
 
 
 def _schedules(lengths: list[int], target: int, scale: str) -> dict[str, int]:
-    """Each with the shortest limit that it grows to: none, one jump, and through every length."""
+    """The schedules to try: none, one jump, and one that passes through every length.
+
+    Each maps to the shortest final limit that it is tried with.
+    """
     schedules = {"": 0, f"{lengths[0]}/{target}:50%": lengths[0] + 1}
     if len(lengths) > 2 and scale != "cpu":
         steps = (f"{length}/{target}:{100 // len(lengths)}%" for length in lengths[:-1])
@@ -60,5 +73,5 @@ def _schedules(lengths: list[int], target: int, scale: str) -> dict[str, int]:
 
 
 def _longest_source(schedule: str) -> int:
-    """A lower limit would cut the schedule down, and make the row's label untrue."""
+    """The schedule's longest source. A row with a lower limit would not follow its schedule."""
     return max(map(int, re.findall(r"(\d+)\s*/", schedule)), default=0)

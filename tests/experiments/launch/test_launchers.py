@@ -30,6 +30,7 @@ def _beside_the_data(news, monkeypatch):
     monkeypatch.chdir(news.parent)
 
 
+@pytest.mark.slow
 def test_the_local_executor_gives_the_same_table(cli, shared_workdir, tmp_path):
     expected = cli(*ONE_CELL, f"--workdir={shared_workdir}").out
     workdir = tmp_path / f"{AWKWARD}\n"
@@ -106,6 +107,7 @@ def test_a_second_launch_queues_only_what_is_missing(cli, cluster, tmp_path):
     assert "already" not in cli(*ONE_CELL, f"--workdir={tmp_path}/other", SLURM).out
 
 
+@pytest.mark.slow
 def test_scripts_run_with_awkward_paths(cli, cluster, news, tmp_path, monkeypatch):
     python = tmp_path / f"{AWKWARD}\n#SBATCH --mem=1 \\ python"
     python.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
@@ -146,12 +148,14 @@ def test_the_tables_give_the_cause_that_a_job_left(cli, cluster, tmp_path, monke
     assert "changed after the launch" in cli(*command, "--job=train-0", check=False).err
 
 
+@pytest.mark.slow
 def test_a_finished_study_queues_nothing(cli, cluster, shared_workdir):
     command = [*ONE_CELL, f"--workdir={shared_workdir}"]
     assert cli(*command).out == cli(*command, SLURM).out
     assert not cluster.script(101).exists()
 
 
+@pytest.mark.slow
 def test_the_warning_makes_the_trainer_save_and_the_job_return(cli, cluster, tmp_path):
     settings = ["--set=training.steps=1000000", "--set=training.validate_every=1000000"]
     cli(*ONE_CELL, f"--workdir={tmp_path}", *settings, "--set=training.log_every=1", SLURM)
@@ -225,6 +229,13 @@ def test_a_cluster_that_is_absent_or_unwilling_is_reported(cli, cluster, tmp_pat
     assert "squeue failed, so nothing was queued" in complaint(SLURM)
     monkeypatch.setattr(slurm.shutil, "which", lambda name: None)
     assert "no sbatch on the PATH" in complaint(SLURM)
+
+
+def test_without_submitit_the_message_names_the_extra(cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "submitit", None)
+    outcome = cli(*ONE_CELL, f"--workdir={tmp_path}", SLURM, check=False)
+    assert outcome.status == 2
+    assert "needs the package submitit" in outcome.err and "[slurm]" in outcome.err
 
 
 def test_a_dry_run_shows_the_jobs_without_a_cluster(cli, tmp_path):
