@@ -1,4 +1,4 @@
-"""Writing files whole or not at all, and hashing them."""
+"""Writing files whole or not at all, reading and writing JSON records, and hashing files."""
 
 import contextlib
 import hashlib
@@ -7,18 +7,21 @@ import os
 import platform
 import re
 import secrets
-import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
+
+from boltons.fileutils import atomic_save
 
 from sumlab.base.errors import WRITE_FAULTS, InputError
 
 # These lead to regular files when the shell redirects them, and even then must not be replaced.
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
-_MACHINE = hashlib.sha256(platform.node().encode()).hexdigest()[:6]
 
+# Temporary files begin with this. The dot hides them, so no dataset takes them for its own.
 PARTIAL = ".partial-"
+# Their names go on with the machine and the process that is writing them.
+_OURS = f"{PARTIAL}{hashlib.sha256(platform.node().encode()).hexdigest()[:6]}_"
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
@@ -30,24 +33,44 @@ def user_path(path: str | os.PathLike[str]) -> Path:
 def atomic_write(path: Path | str) -> Iterator[Path]:
     """Gives a temporary sibling, with the same suffixes, that replaces `path` on success.
 
-    A symbolic link is written through. A device or a pipe is given as it is.
+    A symbolic link is written through. A device or a pipe cannot be replaced, so it is given as is.
     """
     path = Path(path)
-    with writing(path), contextlib.ExitStack() as undo:
+    with writing(path), contextlib.ExitStack() as stack:
         try:
-            temporary = _reserve(path, undo)
+            given = _start_writing(path, stack)
         except OSError as error:
             raise InputError(
                 f"Cannot write {path}: {error.strerror}. Choose another path."
             ) from error
-        yield temporary or path
-        if temporary:
-            with temporary.open("rb+") as file:
-                os.fsync(file.fileno())  # Or a power cut could leave the new name on no data.
-            if path.exists():
-                shutil.copymode(path, temporary)
-            temporary.replace(path.resolve())
-        undo.pop_all()
+        yield given
+
+
+def _start_writing(path: Path, stack: contextlib.ExitStack) -> Path:
+    """Returns the path to write to. When `stack` closes, it takes the place of `path`."""
+    if path.is_dir():
+        raise InputError(f"Cannot write {path}: it is a folder. Give the name of a file.")
+    if str(path).startswith(_DESCRIPTORS) or (path.exists() and not path.is_file()):
+        return path
+    target, ending = path.resolve(), path.name[-50:]
+    make_parents(target, stack)
+    _remove_abandoned(target.parent, ending)
+    temporary = target.with_name(f"{_OURS}{os.getpid()}_{secrets.token_hex(4)}-{ending}")
+    stack.callback(_if_possible, temporary.unlink)  # boltons leaves it if fsync fails.
+    stack.enter_context(atomic_save(str(target), part_file=temporary.name))
+    temporary.open("ab").close()  # It has the target's mode, so a read-only target fails here.
+    return temporary
+
+
+def _remove_abandoned(folder: Path, ending: str) -> None:
+    """Deletes what processes of this machine left when they were killed writing the same file."""
+    pattern = re.compile(rf"{re.escape(_OURS)}(\d{{1,9}})_\w+-{re.escape(ending)}")
+    with contextlib.suppress(OSError):
+        for path in folder.glob(f"{_OURS}*"):
+            import psutil  # Imported late, since it is slow to load and seldom needed.
+
+            if (match := pattern.fullmatch(path.name)) and not psutil.pid_exists(int(match[1])):
+                path.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
@@ -61,52 +84,17 @@ def writing(path: Path) -> Iterator[None]:
         raise
 
 
-def _reserve(path: Path, undo: contextlib.ExitStack) -> Path | None:
-    """Makes the temporary file and its folders; None if `path` has to be written directly."""
-    if path.is_dir():
-        raise InputError(f"Cannot write {path}: it is a folder. Give the name of a file.")
-    if str(path).startswith(_DESCRIPTORS) or (path.exists() and not path.is_file()):
-        return None
-    target = path.resolve()
-    make_parents(target, undo)
-    ending = path.name[-50:]
-    _remove_abandoned(target.parent, ending)
-    writer = f"{_MACHINE}_{os.getpid()}_{secrets.token_hex(4)}"
-    temporary = target.with_name(f"{PARTIAL}{writer}-{ending}")
-    temporary.touch(exist_ok=False)
-    undo.callback(temporary.unlink, missing_ok=True)
-    return temporary
-
-
-def _remove_abandoned(folder: Path, ending: str) -> None:
-    """Deletes what processes of this machine left when they were killed writing the same file."""
-    pattern = re.compile(rf"{re.escape(PARTIAL)}{_MACHINE}_(\d{{1,9}})_\w+-{re.escape(ending)}")
-    with contextlib.suppress(OSError):
-        for path in folder.glob(f"{PARTIAL}*"):
-            if (match := pattern.fullmatch(path.name)) and _has_ended(int(match[1])):
-                path.unlink(missing_ok=True)
-
-
-def _has_ended(process: int) -> bool:
-    if os.name == "posix":  # Elsewhere, signal 0 is more than a question.
-        try:
-            os.kill(process, 0)
-        except OSError as error:
-            return isinstance(error, ProcessLookupError)
-    return False
-
-
 def make_parents(path: Path, undo: contextlib.ExitStack) -> None:
     """Makes the missing folders above `path`. `undo` removes those that are still empty."""
     for folder in reversed(path.parents):
         if not folder.exists():
             folder.mkdir(exist_ok=True)
-            undo.callback(_remove_if_empty, folder)
+            undo.callback(_if_possible, folder.rmdir)
 
 
-def _remove_if_empty(folder: Path) -> None:
+def _if_possible(remove: Callable[[], None]) -> None:
     with contextlib.suppress(OSError):
-        folder.rmdir()
+        remove()
 
 
 def write_json(path: Path | str, value: Any) -> None:

@@ -1,4 +1,7 @@
-"""Files as streams of bytes or text, whatever their compression and encoding."""
+"""Reading files as streams of bytes or text, whatever their compression and encoding.
+
+A file that is damaged, or has a record past the limits, gives an InputError that names the cause.
+"""
 
 import codecs
 import contextlib
@@ -16,11 +19,117 @@ from xopen import xopen
 from sumlab.base.errors import InputError
 from sumlab.base.files import unreadable
 
-# § Bounds on one record, so that a damaged or hostile file is refused before it fills memory.
+_log = logging.getLogger(__name__)
 
-# A long patent is under 5 MB. Text is counted in characters, which is never more than its bytes.
+COMPRESSIONS = (".gz", ".xz", ".bz2", ".zst")
+# Limits on one record, so that a damaged file is refused before it fills memory. A long patent
+# is under 5 MB. Text is counted in characters, which are never more than its bytes.
 MAX_RECORD_BYTES = 64 << 20
 MAX_NESTING = 32
+
+_WEB_PAGE = re.compile(
+    rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype\s+html|html|head|body|error)[\s>]",
+    re.IGNORECASE | re.DOTALL,
+)
+_MARKS = {  # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    codecs.BOM_UTF8: "utf-8",
+}
+_UNDECODED = re.compile("[\udc80-\udcff]")  # How surrogateescape keeps bytes that are not UTF-8.
+_DECODED = re.compile("[^\0-\x7f\udc80-\udcff]")
+# What other code pages look like as Windows-1252: a run of accented letters (Cyrillic, Greek,
+# Chinese), or a sign or a capital inside a word (Central European, Mac, DOS).
+_NOT_WESTERN = re.compile("[À-ÿ]{5}|[¡-¿À-ÿ]{6}|[a-z][ŠŽŒŸƒ¡¢£¥¿¹³¼¾‚„†‡ˆ‰][a-z]|[a-z]{2}[ŽŸ]")
+_CUT_UTF8 = (b"\xc2", b"\xc3", b"\xe2\x80")  # The first bytes of the commonest UTF-8 characters.
+_CURE = "Name its encoding with --encoding, such as cp1251 or mac_roman, or save it as UTF-8."
+
+
+def uncompressed(path: Path) -> Path:
+    """The path without its compression suffix."""
+    return path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path
+
+
+def format_suffix(path: Path) -> str:
+    """The suffix that tells the format: .csv for a.CSV.gz."""
+    return uncompressed(path).suffix.lower()
+
+
+@contextlib.contextmanager
+def open_binary(path: Path) -> Iterator[io.BufferedReader]:
+    """The decompressed bytes. A failure to read them is an InputError that names the cause."""
+    with _naming_faults(path):
+        if path.suffix.lower() in COMPRESSIONS and path.is_file() and not path.stat().st_size:
+            raise EOFError("it has no bytes")  # gzip would take that for an empty text.
+        file = xopen(path, "rb", threads=0)  # With threads, xopen starts a subprocess.
+    raw: Any = _Guarded(file, path)
+    with file, io.BufferedReader(raw, 1 << 16) as guarded:
+        yield guarded
+
+
+@contextlib.contextmanager
+def open_seekable(path: Path) -> Iterator[BinaryIO]:
+    """Opens a file for a format that has to seek. A compressed one is unpacked to disk first."""
+    with contextlib.ExitStack() as stack:
+        if path.suffix.lower() in COMPRESSIONS:
+            file: BinaryIO = stack.enter_context(tempfile.TemporaryFile())
+            with open_binary(path) as packed:
+                shutil.copyfileobj(packed, file)
+            file.seek(0)
+        else:
+            with _naming_faults(path):
+                file = stack.enter_context(path.open("rb"))
+        yield file
+
+
+def read_pieces(path: Path, encoding: str | None, size: int) -> Iterator[str]:
+    """Streams decoded lines, cutting those of more than `size` characters into pieces."""
+    with open_binary(path) as file:
+        yield from _decode(file, path, encoding, size)
+
+
+def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
+    """Streams decoded lines, each with its end, which is LF, CRLF or CR and nothing else."""
+    # A piece has room for a byte-order mark and one character too many, which shows a long line.
+    for number, line in enumerate(read_pieces(path, encoding, MAX_RECORD_BYTES + 2), 1):
+        if len(line) > MAX_RECORD_BYTES:
+            raise too_long(f"{path}, line {number}")
+        yield line
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """The whole text, with LF line ends. It counts as one record."""
+    with open_binary(path) as file:
+        return read_all(file, path, encoding)
+
+
+def read_all(file: BinaryIO, name: object, encoding: str | None = None) -> str:
+    """`read_text` for a stream that is open already. `name` stands for it in messages."""
+    data = file.read(MAX_RECORD_BYTES + 1)
+    if len(data) > MAX_RECORD_BYTES:
+        raise too_long(name)
+    text = "".join(_decode(io.BufferedReader(io.BytesIO(data)), name, encoding, len(data) + 1))
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def refuse_web_page(path: Path) -> None:
+    """Raises InputError if a file that should hold data is a web page or a Git LFS pointer."""
+    try:
+        if not path.is_file():  # A pipe cannot be read twice.
+            return
+        with path.open("rb") as file:
+            head = file.read(1024)
+    except OSError as error:
+        raise unreadable(path, error) from error
+    if _WEB_PAGE.match(head):
+        raise InputError(
+            f"{path} is an HTML web page, not the data that its name says.\n"
+            "A download probably gave an error or sign-in page. Download it again in a browser."
+        )
+    if head.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer, not the data. Fetch it with git lfs pull.")
 
 
 def too_long(where: object) -> InputError:
@@ -49,33 +158,15 @@ def check_nesting(value: Any, where: object) -> None:
     raise too_deep(where)
 
 
-# § Which encoding a text is in.
-
-_log = logging.getLogger(__name__)
-
-_MARKS = {  # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_DECODED = re.compile("[^\0-\x7f\udc80-\udcff]")
-# What other code pages look like as Windows-1252: a run of accented letters (Cyrillic, Greek,
-# Chinese), or a sign or a capital inside a word (Central European, Mac, DOS).
-_NOT_WESTERN = re.compile("[À-ÿ]{5}|[¡-¿À-ÿ]{6}|[a-z][ŠŽŒŸƒ¡¢£¥¿¹³¼¾‚„†‡ˆ‰][a-z]|[a-z]{2}[ŽŸ]")
-_CUT_UTF8 = (b"\xc2", b"\xc3", b"\xe2\x80")
-_CURE = "Name its encoding with --encoding, such as cp1251 or mac_roman, or save it as UTF-8."
-
-
-def decode(file: io.BufferedReader, name: object, encoding: str | None, size: int) -> Iterator[str]:
+def _decode(
+    file: io.BufferedReader, name: object, encoding: str | None, size: int
+) -> Iterator[str]:
     """Streams lines with their ends, in pieces of at most `size` characters.
 
     A byte-order mark outranks `encoding`. With neither, the text is UTF-16 if its zero bytes say
     so, and otherwise UTF-8 or Windows-1252, as its first line that is not ASCII decides.
     """
-    head = file.peek(64)[:64]
+    head = file.peek(4096)[:4096]
     marked = next((codec for mark, codec in _MARKS.items() if head.startswith(mark)), None)
     known = marked or encoding or _unmarked_utf16(head)
     try:
@@ -106,14 +197,26 @@ def decode(file: io.BufferedReader, name: object, encoding: str | None, size: in
 
 
 def _unmarked_utf16(head: bytes) -> str | None:
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > max(len(head) // 8, 4 * min(even, odd)):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
+    """The byte order of a text that begins with the many zero bytes that UTF-16 has."""
+    start = head[:64]
+    if start.count(0) <= len(start) // 8 or bytes(4) in start:  # A run of zeros is damage.
+        return None
+    import charset_normalizer
+
+    sample = head[: (head.rindex(0) | 1) + 1]  # Ending here cuts no character in two.
+    # At the default threshold, short texts with accents are rejected as noise.
+    found = charset_normalizer.from_bytes(
+        sample, cp_isolation=["utf_16_le", "utf_16_be"], threshold=10
+    ).best()
+    return found.encoding if found else None
 
 
 def _utf8_or_western(piece: str, settled: str | None, where: str) -> tuple[str, str]:
-    """The text and its encoding, from a piece that was decoded as UTF-8 as far as it would go."""
+    """The text and the encoding of a piece that was decoded as UTF-8 as far as it would go.
+
+    `settled` is the encoding of the earlier pieces. charset-normalizer cannot make this choice: it
+    takes some valid UTF-8 for Windows-1252, and nearly all Mac Roman too.
+    """
     try:
         piece.encode()
     except UnicodeEncodeError:
@@ -147,104 +250,9 @@ def _partly_utf8(where: str) -> InputError:
     )
 
 
-COMPRESSIONS = (".gz", ".xz", ".bz2", ".zst")
-
-_WEB_PAGE = re.compile(
-    rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype\s+html|html|head|body|error)[\s>]",
-    re.IGNORECASE | re.DOTALL,
-)
-
-
-def uncompressed(path: Path) -> Path:
-    """The path less its compression suffix, so that `suffix` tells the format."""
-    return path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path
-
-
-def format_suffix(path: Path) -> str:
-    """The suffix that tells the format: .csv for a.CSV.gz."""
-    return uncompressed(path).suffix.lower()
-
-
-@contextlib.contextmanager
-def open_binary(path: Path) -> Iterator[io.BufferedReader]:
-    """The decompressed bytes. A failure to read them is an InputError that names the cause."""
-    with _naming_faults(path):
-        if path.suffix.lower() in COMPRESSIONS and path.is_file() and not path.stat().st_size:
-            raise EOFError("it has no bytes")  # gzip would take that for an empty text.
-        file = xopen(path, "rb", threads=0)  # No threads means no subprocess.
-    raw: Any = _Guarded(file, path)
-    with file, io.BufferedReader(raw, 1 << 16) as guarded:
-        yield guarded
-
-
-@contextlib.contextmanager
-def open_seekable(path: Path) -> Iterator[BinaryIO]:
-    """For formats that are read from their end. A compressed file is unpacked to disk first."""
-    with contextlib.ExitStack() as stack:
-        if path.suffix.lower() in COMPRESSIONS:
-            file: BinaryIO = stack.enter_context(tempfile.TemporaryFile())
-            with open_binary(path) as packed:
-                shutil.copyfileobj(packed, file)
-            file.seek(0)
-        else:
-            with _naming_faults(path):
-                file = stack.enter_context(path.open("rb"))
-        yield file
-
-
-def read_pieces(path: Path, encoding: str | None, size: int) -> Iterator[str]:
-    """Streams decoded lines, cutting those of more than `size` characters into pieces."""
-    with open_binary(path) as file:
-        yield from decode(file, path, encoding, size)
-
-
-def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
-    """Streams decoded lines, each with its end, which is LF, CRLF or CR and nothing else."""
-    # Room for one character too many, after a byte-order mark.
-    for number, line in enumerate(read_pieces(path, encoding, MAX_RECORD_BYTES + 2), 1):
-        if len(line) > MAX_RECORD_BYTES:
-            raise too_long(f"{path}, line {number}")
-        yield line
-
-
-def read_text(path: Path, encoding: str | None = None) -> str:
-    """A file that is one record, with LF line ends."""
-    with open_binary(path) as file:
-        return read_all(file, path, encoding)
-
-
-def read_all(file: BinaryIO, name: object, encoding: str | None = None) -> str:
-    """`read_text` for a stream that is open already. `name` stands for it in messages."""
-    data = file.read(MAX_RECORD_BYTES + 1)
-    if len(data) > MAX_RECORD_BYTES:
-        raise too_long(name)
-    text = "".join(decode(io.BufferedReader(io.BytesIO(data)), name, encoding, len(data) + 1))
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def refuse_web_page(path: Path) -> None:
-    """Raises InputError if a file that should hold data is really an HTML page.
-
-    So too for a Git LFS pointer, the other thing that a failed download leaves.
-    """
-    try:
-        if not path.is_file():  # A pipe cannot be read twice.
-            return
-        with path.open("rb") as file:
-            head = file.read(1024)
-    except OSError as error:
-        raise unreadable(path, error) from error
-    if _WEB_PAGE.match(head):
-        raise InputError(
-            f"{path} is an HTML web page, not the data that its name says.\n"
-            "A download probably gave an error or sign-in page. Download it again in a browser."
-        )
-    if head.startswith(b"version https://git-lfs"):
-        raise InputError(f"{path} is a Git LFS pointer, not the data. Fetch it with git lfs pull.")
-
-
 @contextlib.contextmanager
 def _naming_faults(path: Path) -> Iterator[None]:
+    """Turns a failure to read or decompress into an InputError."""
     try:
         yield
     except (MemoryError, ImportError):
@@ -260,7 +268,7 @@ def _naming_faults(path: Path) -> Iterator[None]:
 
 
 class _Guarded(io.RawIOBase):
-    """Names faults as they are read, so that a caller's own errors are not taken for damage."""
+    """Applies `_naming_faults` to each read alone, so a caller's errors are not called damage."""
 
     def __init__(self, file: BinaryIO, path: Path) -> None:
         self._file, self._path = file, path

@@ -59,6 +59,7 @@ def test_other_encodings_have_to_be_named(file, text, encoding):
         ("é\n".encode("cp1252") + "é\n".encode(), None, "line 2: only part of the text is UTF-8"),
         ("café".encode()[:-1], None, "line 1: only part"),
         (b"a line of ordinary text\n\0", None, "line 2: a zero byte"),
+        (bytes(9) + b"text", None, "line 1: a zero byte"),
         (b"a\n\xe9\n", "utf-8", "line 2: not valid utf-8"),
         ("ab".encode("utf-16")[:-1], None, "not valid utf-16"),
         (b"a", "hex", "not a text encoding"),
