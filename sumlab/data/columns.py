@@ -3,8 +3,8 @@
 import functools
 import logging
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
 
 from sumlab.base.errors import InputError
 from sumlab.data import fields
@@ -12,19 +12,22 @@ from sumlab.data.options import ReadOptions
 
 _log = logging.getLogger(__name__)
 
+Role = Literal["document", "summary", "id", "query"]  # What a column holds.
 Row = Mapping[str, Any]
+# Each row comes with its place, such as "test.jsonl, line 3", which messages call `where`.
+Rows = Iterator[tuple[str, Row]]
 
-# In order of precedence.
-USUAL = {
+# The usual names of each role's column, in order of precedence.
+USUAL: dict[Role, tuple[str, ...]] = {
     "document": ("document", "article", "text"),
     "summary": ("summary", "highlights", "abstract"),
     "id": ("id",),
     "query": ("query",),
 }
-# Several texts to a row. They outrank the usual names.
-PLURALS = {"document": "documents", "summary": "references"}
+# Columns that hold several texts to a row. They outrank the usual names.
+PLURALS: dict[Role, str] = {"document": "documents", "summary": "references"}
 # These count only in a row with no usual name, and only if it has just one of them.
-_OTHERS = {
+_OTHERS: dict[Role, tuple[str, ...]] = {
     "document": (
         *("documents", "articles", "article_text", "source_text", "input_text", "full_text"),
         *("body", "content", "email_body", "dialogue", "dialog", "transcript", "report"),
@@ -36,11 +39,11 @@ _OTHERS = {
         *("target", "tgt", "output"),
     ),
 }
-# As often a publisher, a teaser or an instruction as the text itself.
+# These hold a publisher, a teaser or an instruction as often as the document.
 _VAGUE = ("source", "src", "input", "description")
-# Never taken unasked: a model trained on titles by accident would look like a bad summarizer.
+# These need a flag: a model trained on titles by accident would look like a bad summarizer.
 _TITLES = ("title", "headline", "headlines")
-# As often a class or a code as a summary.
+# These hold a class or a code as often as a summary.
 _MAYBE_LABELS = ("target", "tgt", "output", "reference")
 # Beside `summary`, one of these may be the reference, and `summary` some system's output.
 _GOLD = (*USUAL["summary"], "reference", "reference_summary", "gold_summary", "target", "tgt")
@@ -58,9 +61,9 @@ def normal(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.replace("\ufeff", "").strip().casefold())
 
 
-def role_of(name: str, options: ReadOptions) -> str | None:
+def role_of(name: str, options: ReadOptions) -> Role | None:
     """What a column of this name may hold, if anything."""
-    if len(name) > 200:  # A document, when a table's first rows are searched for the header.
+    if len(name) > 200:  # The search for a table's header passes whole documents as names.
         return None
     name = normal(name)
     named = {normal(given): role for given, role in flagged(options).items()}
@@ -68,7 +71,7 @@ def role_of(name: str, options: ReadOptions) -> str | None:
 
 
 @functools.lru_cache(maxsize=16)
-def flagged(options: ReadOptions) -> dict[str, str]:
+def flagged(options: ReadOptions) -> dict[str, Role]:
     """The role of each column that a flag names."""
     named = {name: role for role in USUAL if (name := getattr(options, f"{role}_column"))}
     others = {name: role for name, role in named.items() if role != "summary"}
@@ -76,7 +79,7 @@ def flagged(options: ReadOptions) -> dict[str, str]:
 
 
 def is_plain(row: Row) -> bool:
-    """Whether its names leave no doubt that later rows could settle."""
+    """Whether the row has only the standard names, so that its columns need no guessing."""
     return row.keys() <= _PLAIN
 
 
@@ -102,7 +105,7 @@ class Columns:
         self._taken = frozenset(map(normal, flagged(options)))
         self._labels = {key for key in head[0] if _holds_labels(key, head)}
 
-    def find(self, row: Row, role: str, where: str) -> str | None:
+    def find(self, row: Row, role: Role, where: str) -> str | None:
         """The row's key for a role. Its value may be null."""
         if role in self.named:
             return self._find_named(row, role, self.named[role], where)
@@ -137,7 +140,7 @@ class Columns:
         )
 
     def find_several(self, row: Row, where: str) -> list[str]:
-        """The keys of references that have a column each: by flags, or as summary1, summary2."""
+        """The keys of references with a column each, named by flags or as summary1, summary2."""
         if len(self._summaries) > 1:
             named = (self._find_named(row, "summary", name, where) for name in self._summaries)
             return list(dict.fromkeys(filter(None, named)))
@@ -169,7 +172,7 @@ class Columns:
             return None
         return fields.read_turns(row[keys[0]], keys[0], where)
 
-    def find_plural(self, row: Row, role: str, where: str) -> str | None:
+    def find_plural(self, row: Row, role: Role, where: str) -> str | None:
         """The key of `documents` or `references`, unless a flag names another column."""
         return None if role in self.named else self.find_plain(row, PLURALS[role], where)
 
@@ -184,12 +187,12 @@ class Columns:
                 "%s has no summary. To use its title, give --summary_column=%s.", where, titles[0]
             )
 
-    def _guesses(self, row: Row, role: str, where: str) -> list[str]:
+    def _guesses(self, row: Row, role: Role, where: str) -> list[str]:
         keys = self._present(row, _OTHERS.get(role, ()), where)
         return [key for key in keys if key not in self._labels]
 
-    def _refuse_rivals(self, role: str, key: str, where: str) -> None:
-        """A name alone does not choose where the first rows make another column as likely."""
+    def _refuse_rivals(self, role: Role, key: str, where: str) -> None:
+        """Refuses to choose `key` by its name if the first rows make another column as likely."""
         for other in self._head[0] if role in PLURALS else ():
             if normal(other) in (normal(key), *PLURALS.values(), *self._taken, *self._labels):
                 continue
@@ -205,7 +208,7 @@ class Columns:
                     f"Choose with --{role}_column."
                 )
 
-    def _find_named(self, row: Row, role: str, name: str, where: str) -> str | None:
+    def _find_named(self, row: Row, role: Role, name: str, where: str) -> str | None:
         keys = [name] if name in row else _match(row, (normal(name),), where)
         if not keys and name not in self._found:
             raise InputError(
@@ -271,7 +274,7 @@ def _outweighs(other: str, key: str, head: Sequence[Row]) -> bool:
         return False
     sure = normal(key) in ("document", "documents", "article")
     theirs, ours = (sum(_prose(row.get(name)) for row in head) for name in (other, key))
-    if sure and role is None:  # It yields only if it is no prose itself, as a file's name is not.
+    if sure and role is None:  # Such a name loses only if it holds no prose, only paths or codes.
         return ours == 0 and theirs > 100 * len(head)
     return theirs > ours * (1 if normal(key) in _VAGUE else 2 if sure else 1.5)
 

@@ -1,4 +1,7 @@
-"""One field of a row as an id, a text or a list. `where` names the row's place, for errors."""
+"""Reads one field of a row as an id, a text, a list or a chat.
+
+Chats come in files made for fine-tuning language models. `where` names the row's place, for errors.
+"""
 
 import ast
 import contextlib
@@ -13,6 +16,12 @@ from sumlab.base.errors import InputError
 _LIST_AS_TEXT = re.compile(r"""\[[\s\[]*(["'].*["'][\s\]]*)?\]""", re.DOTALL)
 _LISTS_AS_TEXT = re.compile(r"\[.*\]", re.DOTALL)
 _MARK = re.compile(r"[^\w\s]+")
+
+Turn = tuple[str, str]  # Who speaks, and the text.
+
+CHAT_COLUMNS = ("messages", "conversations", "conversation")
+_KEYS = (("role", "content"), ("from", "value"))  # A turn's keys at OpenAI and in ShareGPT.
+_SIDES = {"human": "user", "gpt": "assistant", "model": "assistant", "developer": "system"}
 
 
 def read_id(value: Any, where: str) -> str:
@@ -63,18 +72,23 @@ def read_each(values: list[Any], field: str, where: str) -> tuple[str, ...]:
 
 
 def are_words(value: Any) -> bool:
+    """Whether the value is a list of strings with one word each."""
     return isinstance(value, list) and all(
         isinstance(item, str) and len(item.split(maxsplit=1)) < 2 for item in value
     )
 
 
 def are_tokens(value: Any, expected: bool = False) -> bool:
-    """Chinese sentences have no spaces either, so it takes a punctuation mark that stands alone."""
+    """Whether the value is a list of tokens, rather than of sentences.
+
+    Chinese sentences have no spaces either. So unless tokens are `expected`, one of the items has
+    to be a punctuation mark.
+    """
     return are_words(value) and (expected or any(_MARK.fullmatch(item) for item in value))
 
 
 def unpack(value: Any, field: str, where: str, *, nested: bool = False) -> Any:
-    """A list that a table had to write as text, as JSON or as Python prints it, as the list.
+    """Parses a list that a table holds as text, either in JSON or as Python prints it.
 
     Any other value stays as it is, and so does prose that merely lies between brackets.
     """
@@ -84,7 +98,7 @@ def unpack(value: Any, field: str, where: str, *, nested: bool = False) -> Any:
     with contextlib.suppress(ValueError, RecursionError):
         return json.loads(value)
     try:
-        with warnings.catch_warnings(action="ignore"):  # Of escapes that Python does not know.
+        with warnings.catch_warnings(action="ignore"):  # Python warns of unknown escapes.
             parsed = ast.literal_eval(value)
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         if not nested:
@@ -99,26 +113,12 @@ def unpack(value: Any, field: str, where: str, *, nested: bool = False) -> Any:
     )
 
 
-def _wrong_type(value: Any, field: str, expected: str, where: str) -> InputError:
-    shown = "null" if value is None else reprlib.repr(value)
-    return InputError(f"{where}: `{field}` is {shown}. Make it {expected}.")
-
-
-# § Rows that hold a chat, as files for fine-tuning language models do.
-
-Turn = tuple[str, str]  # Who speaks, and the text.
-
-CHAT_COLUMNS = ("messages", "conversations", "conversation")
-_KEYS = (("role", "content"), ("from", "value"))  # OpenAI's and ShareGPT's.
-_SIDES = {"human": "user", "gpt": "assistant", "model": "assistant", "developer": "system"}
-
-
 def is_turn(value: Any) -> bool:
     return isinstance(value, dict) and any(who in value and said in value for who, said in _KEYS)
 
 
 def read_turns(value: Any, field: str, where: str) -> list[Turn] | None:
-    """None if the value is no chat."""
+    """The turns of a chat, or None if the value is not one."""
     if isinstance(value, str) and value.startswith("[{"):
         value = unpack(value, field, where, nested=True)
     if not (isinstance(value, list) and value and is_turn(value[0])):
@@ -127,7 +127,7 @@ def read_turns(value: Any, field: str, where: str) -> list[Turn] | None:
 
 
 def as_pair(turns: list[Turn], where: str) -> tuple[str, tuple[str, ...]]:
-    """The user's turn, and the assistant's if there is one. A system prompt is neither."""
+    """The user's turn as the document and the assistant's as its reference. Prompts are dropped."""
     sided = [(_SIDES.get(name := who.strip().lower(), name), text) for who, text in turns]
     spoken = [(who, text) for who, text in sided if who != "system"]
     sides = [who for who, _ in spoken]
@@ -157,3 +157,8 @@ def _read_turn(turn: Any, field: str, where: str) -> Turn:
     parts = said if isinstance(said, list) else [said]  # [{"type": "text", "text": ...}, ...]
     texts = (part.get("text", part) if isinstance(part, dict) else part for part in parts)
     return read_text(who, field, where), "\n".join(read_text(t, field, where) for t in texts)
+
+
+def _wrong_type(value: Any, field: str, expected: str, where: str) -> InputError:
+    shown = "null" if value is None else reprlib.repr(value)
+    return InputError(f"{where}: `{field}` is {shown}. Make it {expected}.")

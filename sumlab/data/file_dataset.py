@@ -5,13 +5,13 @@ import functools
 import hashlib
 import json
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.base.files import hash_files
-from sumlab.data.columns import Row, is_plain, list_fields, normal
+from sumlab.data.columns import Row, Rows, is_plain, list_fields, normal
 from sumlab.data.dataset import UNSPLIT, Dataset, Part
 from sumlab.data.layout import NUMBERED, SPLIT_WORDS, abridge, muted
 from sumlab.data.options import ReadOptions
@@ -33,8 +33,6 @@ _SPLIT_COLUMNS = (
 )
 _IGNORE = "none"  # As the value of --split_column.
 _MOST_SPLITS = 100
-
-_Rows = Iterator[tuple[str, Row]]
 
 
 class FileDataset(Dataset):
@@ -74,14 +72,14 @@ class FileDataset(Dataset):
         rows = _select(self._rows(self._files[split]), self._column, split)
         return to_examples(rows, self._options)
 
-    def _rows(self, paths: Sequence[Path]) -> _Rows:
+    def _rows(self, paths: Sequence[Path]) -> Rows:
         empty = []
         beginnings: dict[int, Path] = {}
         for path in paths:
             rows = read_table(path, self._options)
             if first := next(rows, None):
                 twin = beginnings.setdefault(hash(repr(first[1])), path)
-                if twin != path and not NUMBERED.match(path.name):  # That says it is a shard.
+                if twin != path and not NUMBERED.match(path.name):  # Named shards may begin alike.
                     raise InputError(
                         f"{twin} and {path} begin with the same row, so they may be versions.\n"
                         "Choose one by its path or a glob, or move the other."
@@ -112,7 +110,7 @@ class FileDataset(Dataset):
         return [split for split in dict.fromkeys([*usual, *found]) if split in found]
 
     def _hash(self, split: str) -> str:
-        content = hash_files(self._files[split])  # Stored bytes: far faster than decompressing.
+        content = hash_files(self._files[split])  # Hashing is far faster than decompressing.
         given = self._options.given()
         if self._column not in (None, _IGNORE):
             given["split"] = split
@@ -122,7 +120,7 @@ class FileDataset(Dataset):
 
 
 def _find_column(path: Path, options: ReadOptions) -> str | None:
-    """The column that gives the first row a split. Any fault is for reading to report."""
+    """The column that gives the first row a split. Faults are left for reading to report."""
     if path.is_file():  # A pipe cannot be read twice.
         with contextlib.suppress(InputError):
             _, row = next(read_table(path, options), ("", {}))
@@ -130,7 +128,7 @@ def _find_column(path: Path, options: ReadOptions) -> str | None:
                 if any(normal(key) == column and _spell(row[key]) in SPLIT_WORDS for key in row):
                     return column
             if any(normal(key) == "split" and _spell(row[key]) for key in row):
-                return "split"  # By other names, such as those of folds.
+                return "split"  # Its splits have other names, such as those of folds.
     return None
 
 
@@ -149,7 +147,7 @@ def _mark(row: Row, column: str, where: str) -> str:
     )
 
 
-def _select(rows: _Rows, column: str | None, split: str) -> Iterable[tuple[str, Row]]:
+def _select(rows: Rows, column: str | None, split: str) -> Rows:
     if column is None:
         return _of_one_split(rows)
     if column == _IGNORE:
@@ -157,8 +155,8 @@ def _select(rows: _Rows, column: str | None, split: str) -> Iterable[tuple[str, 
     return ((where, row) for where, row in rows if _mark(row, column, where) == split)
 
 
-def _of_one_split(rows: _Rows) -> _Rows:
-    """Refuses a column that marks several splits where the names of files are taken to."""
+def _of_one_split(rows: Rows) -> Rows:
+    """Passes on rows whose file names give their split, unless a column contradicts that."""
     first: dict[str, str] = {}
     for where, row in rows:
         for key in () if is_plain(row) else row:

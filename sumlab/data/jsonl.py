@@ -1,4 +1,4 @@
-"""JSON Lines files, plain or compressed."""
+"""Reads and writes JSON Lines files, plain or compressed, with no interpretation of the rows."""
 
 import json
 import sys
@@ -38,7 +38,7 @@ def write_rows(path: Path | None, rows: Iterable[Mapping[str, Any]]) -> int:
 
 
 def _create(path: Path) -> BinaryIO:
-    if path.suffix.lower() == ".zst":  # The one format whose checksum must be asked for.
+    if path.suffix.lower() == ".zst":  # xopen would write it without a checksum.
         file: Any = zstd.open(path, "wb", options={zstd.CompressionParameter.checksum_flag: 1})
         return file
     return xopen(path, "wb", threads=0)

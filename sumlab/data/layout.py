@@ -1,4 +1,7 @@
-"""Which files hold data, and which split each belongs to."""
+"""Tells from their paths which files hold data, and which split each belongs to.
+
+The shards of a split are joined. Files that may be versions, folds or samples of it are refused.
+"""
 
 import collections
 import contextlib
@@ -13,79 +16,6 @@ from sumlab.base.errors import InputError
 from sumlab.base.streams import format_suffix, uncompressed
 from sumlab.data.dataset import SPLIT_NAMES, UNSPLIT
 from sumlab.data.readers import FORMATS
-
-# § Whether files are parts of one split, or may be versions, folds or samples of it.
-
-NUMBERED = re.compile(r"(.*)-\d+-of-(\d+)")  # A shard, as in train-00000-of-00003.
-_VARIANT = re.compile(
-    r"(?<![a-z])(?:v|ver|version|rev|fold|cv|seed|run|trial|split)[\W_]?\d+(?:\.\d+)*"
-    r"|(?<![a-z\d])\d+[\W_]?(?:k|m|pct|%|shots?|fold)(?![a-z\d])"
-    r"|(?<![a-z])(?:old|new|final|backup|copy|raw|clean|cleaned|tokenized)(?![a-z])"
-)
-_PART = re.compile(r"(?:shard|part|chunk|batch)[\W_]?\d|(?<!\d)0\d{2}", re.IGNORECASE)
-
-
-def series_of(file: Path) -> str:
-    """What shards share. test.jsonl and test_small.jsonl are not shards."""
-    name = uncompressed(file).name
-    numbered = NUMBERED.match(name)  # The Hub puts a hash after the numbers.
-    return f"{numbered[1]} of {numbered[2]}" if numbered else re.sub(r"\d+", "0", name)
-
-
-def may_be_versions(files: Sequence[Path]) -> bool:
-    """By a mark such as v2 or fold1, or by a name that extends another, as `a (1)` does `a`."""
-    marks: dict[str, list[str]] = {}
-    for name in (str(uncompressed(file).with_suffix("")).lower() for file in files):
-        own = _VARIANT.findall(name)
-        if marks.setdefault(re.sub(r"[\W_]+", "", _VARIANT.sub("", name)), own) != own:
-            return True
-    stems = {(file.parent, uncompressed(file).stem) for file in files}
-    shorter = (
-        (folder, stem[: gap.start()])
-        for folder, stem in stems
-        for gap in re.finditer(r"[\W_]", stem)
-    )
-    return not stems.isdisjoint(shorter)
-
-
-def are_shards(files: Sequence[Path], other_splits: Collection[Sequence[Path]]) -> bool:
-    """Whether files in one folder differ only in a number that counts them."""
-    if len({(file.parent, series_of(file)) for file in files}) > 1:
-        return False
-    if len(files) == 1 or any(NUMBERED.match(f.name) or _PART.search(f.name) for f in files):
-        return True
-    numbers = _numbers(files)
-    # train_1, train_2, test_1 and test_2 are as likely folds; 100 and 1000 are sizes or years.
-    folds = any(_numbers(others) == numbers for others in other_splits)
-    counts = len(numbers) == 1 and min(numbers[0]) <= 2 and max(numbers[0]) <= 5 * len(files)
-    return counts and not folds
-
-
-def are_in_folds(files: Sequence[Path], other_splits: Collection[Sequence[Path]]) -> bool:
-    """Whether they lie in numbered folders that another split has too, as train/0 and test/0."""
-
-    def folders(files: Sequence[Path]) -> set[str]:
-        return {
-            part for file in files for part in file.parent.parts if re.fullmatch(r"\d\d?", part)
-        }
-
-    return len(own := folders(files)) > 1 and own in map(folders, other_splits)
-
-
-def first_gap(paths: Sequence[str]) -> int | None:
-    """The first number that shards such as test-000 and test-002 skip."""
-    found = [re.fullmatch(r"\D+[-_](0\d{2,})\.\D+", Path(path).name) for path in paths]
-    numbers = {int(match[1]) for match in found if match}
-    return (
-        min(set(range(min(numbers), max(numbers))) - numbers, default=None) if all(found) else None
-    )
-
-
-def _numbers(files: Sequence[Path]) -> list[set[int]]:
-    """The values of each number that is not the same in all the names."""
-    found = (map(int, re.findall(r"\d+", uncompressed(file).name)) for file in files)
-    return [values for values in map(set, zip(*found, strict=False)) if len(values) > 1]
-
 
 _log = logging.getLogger(__name__)
 _T = TypeVar("_T")
@@ -102,6 +32,14 @@ _METADATA = re.compile(
     r"(meta|infos?|dict|state|features|config|stats|manifest|schema|datapackage|croissant)",
     re.IGNORECASE,
 )
+NUMBERED = re.compile(r"(.*)-\d+-of-(\d+)")  # A shard, as in train-00000-of-00003.
+# What marks a version, a fold or a sample in a name, such as v2, fold1, 10k or old.
+_VARIANT = re.compile(
+    r"(?<![a-z])(?:v|ver|version|rev|fold|cv|seed|run|trial|split)[\W_]?\d+(?:\.\d+)*"
+    r"|(?<![a-z\d])\d+[\W_]?(?:k|m|pct|%|shots?|fold)(?![a-z\d])"
+    r"|(?<![a-z])(?:old|new|final|backup|copy|raw|clean|cleaned|tokenized)(?![a-z])"
+)
+_PART = re.compile(r"(?:shard|part|chunk|batch)[\W_]?\d|(?<!\d)0\d{2}", re.IGNORECASE)
 
 
 def is_readable(path: Path) -> bool:
@@ -110,7 +48,7 @@ def is_readable(path: Path) -> bool:
 
 
 def preference(path: Path) -> tuple[int, int]:
-    """Of several copies of the same data, the least by this is the one to read."""
+    """A sort key that puts first the copy to read, among copies of the same data."""
     return list(FORMATS).index(format_suffix(path)), len(path.name)
 
 
@@ -126,7 +64,7 @@ def walk(folder: Path) -> Iterator[Path]:
 
 
 def is_own(folder: Path) -> bool:
-    """Whether a command wrote it. Its tables would pass for data, and `train-KEY` for a split."""
+    """Whether sumlab wrote the folder, whose tables and `train-KEY` would pass for data."""
     stages = os.path.isdir(folder / "stages") and any(folder.glob("stages/*/stage.json"))  # noqa: PTH112
     found = stages or any(all(os.path.exists(folder / name) for name in own) for own in _OWN)  # noqa: PTH110
     if found:
@@ -136,7 +74,7 @@ def is_own(folder: Path) -> bool:
 
 @contextlib.contextmanager
 def muted() -> Iterator[None]:
-    """For a look at files whose warnings are given when they are read."""
+    """Silences warnings during a first look at files, since reading them warns again."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
@@ -175,7 +113,7 @@ def group_by_split(paths: Iterable[Path], root: Path) -> dict[str, list[Path]]:
 
 
 def _is_bookkeeping(file: Path, saved: Container[Path]) -> bool:
-    """What Hugging Face's datasets keeps beside its rows. `map` leaves other rows in a cache."""
+    """Whether Hugging Face's datasets keeps the file beside its rows, as metadata or a cache."""
     known = re.fullmatch(r"(dataset_info|state)\.json|cache-\w+\.arrow", file.name)
     return file.name == _SAVED or bool(known and file.parent in saved)
 
@@ -201,7 +139,7 @@ def group(told: Mapping[Path, str | None]) -> dict[str, list[Path]]:
 
 
 def place(groups: Mapping[str, _T], folder: Path) -> Mapping[str, _T]:
-    """Files that name no split take that of their folder, if it is one of several splits."""
+    """Gives unsplit files the split that their folder names, if other splits lie beside it."""
     folder = Path(os.path.abspath(folder))  # noqa: PTH100 (a link's own name counts)
     split = SPLIT_WORDS.get(folder.name.lower())
     if split and UNSPLIT in groups:
@@ -213,14 +151,14 @@ def place(groups: Mapping[str, _T], folder: Path) -> Mapping[str, _T]:
 
 
 def refuse_versions(groups: Mapping[str, Sequence[Path]], root: Path) -> None:
-    """A split's files are joined if they are shards, or lie in a folder of the split's name."""
+    """Refuses a split of several files, unless they are shards or share the split's folder."""
     names = {split: [file.relative_to(root) for file in groups[split]] for split in groups}
     for split, files in names.items():
         homes = {_home(file, split) for file in files}
         gathered = split == UNSPLIT or (len(homes) == 1 and None not in homes)
         others = [names[other] for other in names if other != split]
-        doubtful = may_be_versions(files) or are_in_folds(files, others)
-        if doubtful or not (gathered or are_shards(files, others)):
+        doubtful = _may_be_versions(files) or _are_in_folds(files, others)
+        if doubtful or not (gathered or _are_shards(files, others)):
             subject = "The data" if split == UNSPLIT else f"The {split} split"
             raise InputError(
                 f"{subject} could be any of {abridge(files)}, which may be versions or folds.\n"
@@ -236,15 +174,77 @@ def _home(file: Path, split: str) -> Path | None:
     return next((f for f in file.parents if split_of(Path(f.name)) == split), None)
 
 
-def warn_of_missing_shards(paths: Sequence[str], subject: str, *, refuse: bool = False) -> None:
-    """Where names such as train-00000-of-00003 say how many there should be.
+def series_of(file: Path) -> str:
+    """A file's name without its numbers, which is the same for all the shards of a split."""
+    name = uncompressed(file).name
+    numbered = NUMBERED.match(name)  # The Hub puts a hash after the numbers.
+    return f"{numbered[1]} of {numbered[2]}" if numbered else re.sub(r"\d+", "0", name)
 
-    Some shards serve to train on, but a score on some would pass for the whole split's.
+
+def _may_be_versions(files: Sequence[Path]) -> bool:
+    """Whether names differ by a mark such as v2, or one extends another, as `a (1)` does `a`."""
+    marks: dict[str, list[str]] = {}
+    for name in (str(uncompressed(file).with_suffix("")).lower() for file in files):
+        own = _VARIANT.findall(name)
+        if marks.setdefault(re.sub(r"[\W_]+", "", _VARIANT.sub("", name)), own) != own:
+            return True
+    stems = {(file.parent, uncompressed(file).stem) for file in files}
+    shorter = (
+        (folder, stem[: gap.start()])
+        for folder, stem in stems
+        for gap in re.finditer(r"[\W_]", stem)
+    )
+    return not stems.isdisjoint(shorter)
+
+
+def _are_shards(files: Sequence[Path], other_splits: Collection[Sequence[Path]]) -> bool:
+    """Whether files in one folder differ only in a number that counts them."""
+    if len({(file.parent, series_of(file)) for file in files}) > 1:
+        return False
+    if len(files) == 1 or any(NUMBERED.match(f.name) or _PART.search(f.name) for f in files):
+        return True
+    numbers = _numbers(files)
+    # train_1, train_2, test_1 and test_2 are as likely folds; 100 and 1000 are sizes or years.
+    folds = any(_numbers(others) == numbers for others in other_splits)
+    counts = len(numbers) == 1 and min(numbers[0]) <= 2 and max(numbers[0]) <= 5 * len(files)
+    return counts and not folds
+
+
+def _are_in_folds(files: Sequence[Path], other_splits: Collection[Sequence[Path]]) -> bool:
+    """Whether they lie in numbered folders that another split has too, as train/0 and test/0."""
+
+    def folders(files: Sequence[Path]) -> set[str]:
+        return {
+            part for file in files for part in file.parent.parts if re.fullmatch(r"\d\d?", part)
+        }
+
+    return len(own := folders(files)) > 1 and own in map(folders, other_splits)
+
+
+def _first_gap(paths: Sequence[str]) -> int | None:
+    """The first number that shards such as test-000 and test-002 skip."""
+    found = [re.fullmatch(r"\D+[-_](0\d{2,})\.\D+", Path(path).name) for path in paths]
+    numbers = {int(match[1]) for match in found if match}
+    return (
+        min(set(range(min(numbers), max(numbers))) - numbers, default=None) if all(found) else None
+    )
+
+
+def _numbers(files: Sequence[Path]) -> list[set[int]]:
+    """The values of each number that is not the same in all the names."""
+    found = (map(int, re.findall(r"\d+", uncompressed(file).name)) for file in files)
+    return [values for values in map(set, zip(*found, strict=False)) if len(values) > 1]
+
+
+def warn_of_missing_shards(paths: Sequence[str], subject: str, *, refuse: bool = False) -> None:
+    """Warns if there are fewer or more shards than names such as train-00000-of-00003 say.
+
+    With `refuse` that is an error, since a score on some shards would pass for the whole split's.
     """
     series = collections.Counter(
         (match[1], int(match[2])) for path in paths if (match := NUMBERED.match(path))
     )
-    if refuse and not series and (lacking := first_gap(paths)) is not None:
+    if refuse and not series and (lacking := _first_gap(paths)) is not None:
         raise InputError(
             f"{subject} lacks its shard {lacking:03}: {abridge(paths)}.\n"
             "Fetch it or, to read only these, number them without a gap."
@@ -262,7 +262,7 @@ def warn_of_missing_shards(paths: Sequence[str], subject: str, *, refuse: bool =
 
 
 def is_hidden(relative: Path) -> bool:
-    """Office's lock files and the folder that macOS adds to an archive count too."""
+    """Whether a path is hidden, a lock file of Office, or macOS's addition to an archive."""
     return any(part.startswith((".", "~$", "__MACOSX")) for part in relative.parts)
 
 
@@ -305,7 +305,7 @@ def is_only_split(path: Path) -> bool:
 
 
 def _words(name: str) -> list[str]:
-    """Less the ending of trainset and TestData."""
+    """The lowercase words of a name, with trainset and TestData cut to train and test."""
     words = re.findall(r"[^\W\d_]+", name.lower())
     return [re.sub("(?<=.)(set|data)$", "", word) for word in words]
 

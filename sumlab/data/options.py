@@ -1,4 +1,4 @@
-"""What a user can say about data that does not explain itself."""
+"""The flags that tell how to read a dataset, and where named datasets are kept."""
 
 import dataclasses
 import os
@@ -6,7 +6,7 @@ import os
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """Each is the flag of the same name. None leaves the choice to the reader."""
+    """Each field is the flag of the same name. None leaves the choice to the reader."""
 
     document_column: str | None = None
     summary_column: str | None = None  # If the flag is repeated, one name a line.
@@ -17,7 +17,7 @@ class ReadOptions:
     encoding: str | None = None
     delimiter: str | None = None
     sheet: str | None = None
-    # No flag. If false, references that cannot be read beyond doubt are left out, not refused.
+    # This one is no flag. If it is false, unclear references are left out rather than refused.
     needs_references: bool = True
 
     @property

@@ -1,4 +1,4 @@
-"""HotpotQA's rows: a question, titled paragraphs in sentences, an answer and supporting facts."""
+"""Reads and writes HotpotQA's rows: a question, titled paragraphs, an answer and its evidence."""
 
 import reprlib
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ from sumlab.data.fields import read_id, read_text, unpack
 
 
 def is_question(row: Row) -> bool:
-    """Many datasets have a `context`, but theirs is one text or a list of texts."""
+    """Whether a row is HotpotQA's. In other datasets, `context` is a text or a list of texts."""
     if "question" not in row and "query" not in row:
         return False
     context = row.get("context")
@@ -25,7 +25,7 @@ def is_question(row: Row) -> bool:
 
 
 def read_question(row: Row, default_id: str, references: Sequence[str], where: str) -> Example:
-    """Without `references`, the supporting sentences are the reference summary."""
+    """The row as an example. Without `references`, the supporting sentences are its summary."""
     paragraphs = [
         (read_text(title, "context", where), _lines(sentences, where))
         for title, sentences in _pairs(row["context"], "context", "sentences", where)
@@ -83,7 +83,7 @@ def read_facts(value: Any, where: str) -> tuple[Fact, ...]:
 
 
 def _pairs(value: Any, field: str, second: str, where: str) -> list[Any]:
-    """From a list of pairs, or from two lists by name, as the copy on the Hub has them."""
+    """Reads a list of pairs, or the two named lists that the copy on the Hub has in its place."""
     pairs = unpack(value, field, where, nested=True)
     if isinstance(pairs, dict):
         titles, others = pairs.get("title"), pairs.get(second)
@@ -98,7 +98,7 @@ def _pairs(value: Any, field: str, second: str, where: str) -> list[Any]:
 
 
 def _lines(sentences: Any, where: str) -> list[str]:
-    """A blank sentence keeps its line, since facts go by number."""
+    """One line for each sentence, even a blank one, since facts name sentences by number."""
     if not isinstance(sentences, list):
         raise InputError(
             f"{where}: a paragraph of `context` is {reprlib.repr(sentences)}. "

@@ -1,4 +1,4 @@
-"""Between rows, whatever file format they come from, and examples.
+"""Turns rows into examples and back, whatever file format the rows come from.
 
 `where` always names a row's place, such as "test.jsonl, line 3", for use in errors.
 """
@@ -15,41 +15,17 @@ from typing import Any
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.data import fields, questions
-from sumlab.data.columns import Columns, Row, is_plain, list_fields, normal
+from sumlab.data.columns import Columns, Role, Row, Rows, is_plain, list_fields, normal
 from sumlab.data.fields import read_each, read_id, read_joined, read_text, unpack
 from sumlab.data.options import ReadOptions
-
-# § Finding repeated ids without holding them all in memory.
-
-
-@contextlib.contextmanager
-def id_register() -> Iterator[Callable[[str], bool]]:
-    """Gives a function that records an id and tells whether it is new."""
-    # A database with no name keeps 2 MB in memory and the rest in a file that deletes itself.
-    # A stream of examples may be begun on one thread and continued on another.
-    with contextlib.closing(sqlite3.connect("", check_same_thread=False)) as database:
-        database.execute("CREATE TABLE ids (id BLOB PRIMARY KEY) WITHOUT ROWID")
-
-        def is_new(key: str) -> bool:
-            try:
-                database.execute("INSERT INTO ids VALUES (?)", (key.encode(),))
-            except sqlite3.IntegrityError:
-                return False
-            except sqlite3.OperationalError as error:
-                raise InputError(
-                    f"Cannot keep the ids in a temporary file: {error}.\n"
-                    "Set $TMPDIR to a folder with room."
-                ) from error
-            return True
-
-        yield is_new
-
 
 _log = logging.getLogger(__name__)
 
 _HEAD_ROWS, _HEAD_CHARACTERS = 20, 1 << 20  # What is read ahead, to tell what columns hold.
+# A list under one of these names holds several texts.
 _SEVERAL = ("documents", "articles", "references", "summaries")
-_SENTENCES = ("highlights", "highlight", "abstract", "abstract_text")  # Never alternatives.
+# A list under one of these holds the sentences of one summary, and never alternatives.
+_SENTENCES = ("highlights", "highlight", "abstract", "abstract_text")
 _TAGS = re.compile(r"^<S> *| *</S>$", re.MULTILINE)  # Around the sentences of PubMed and arXiv.
 _SWITCHES = ("true", "false", "yes", "no", "y", "n", "x", "1", "0")
 
@@ -62,7 +38,7 @@ def to_examples(
     if not head:
         return
     reader = _ExampleReader(options or ReadOptions(), head)
-    with id_register() as is_new:
+    with _id_register() as is_new:
         for position, (where, row) in enumerate(rows):
             example = reader.read(row, position, where)
             if not is_new(example.id):
@@ -92,7 +68,30 @@ def to_row(example: Example) -> dict[str, Any]:
     return row | questions.question_fields(example) if example.titles else row
 
 
-def _read_ahead(rows: Iterator[tuple[str, Row]]) -> tuple[list[Row], Iterator[tuple[str, Row]]]:
+@contextlib.contextmanager
+def _id_register() -> Iterator[Callable[[str], bool]]:
+    """Gives a function that records an id and tells whether it is new, in bounded memory."""
+    # A database with no name keeps 2 MB in memory and the rest in a file that deletes itself.
+    # A stream of examples may be begun on one thread and continued on another.
+    with contextlib.closing(sqlite3.connect("", check_same_thread=False)) as database:
+        database.execute("CREATE TABLE ids (id BLOB PRIMARY KEY) WITHOUT ROWID")
+
+        def is_new(key: str) -> bool:
+            try:
+                database.execute("INSERT INTO ids VALUES (?)", (key.encode(),))
+            except sqlite3.IntegrityError:
+                return False
+            except sqlite3.OperationalError as error:
+                raise InputError(
+                    f"Cannot keep the ids in a temporary file: {error}.\n"
+                    "Set $TMPDIR to a folder with room."
+                ) from error
+            return True
+
+        yield is_new
+
+
+def _read_ahead(rows: Rows) -> tuple[list[Row], Rows]:
     """The first rows, and then all of them. A fault in a row is raised when its turn comes."""
     taken: list[tuple[str, Row]] = []
     size = 0
@@ -108,17 +107,19 @@ def _read_ahead(rows: Iterator[tuple[str, Row]]) -> tuple[list[Row], Iterator[tu
     return [row for _, row in taken], itertools.chain(taken, rows)
 
 
-def _failing(error: InputError) -> Iterator[tuple[str, Row]]:
+def _failing(error: InputError) -> Rows:
     yield from ()
     raise error
 
 
 class _ExampleReader:
+    """Reads one split's rows. It remembers which columns it chose and what it has warned of."""
+
     def __init__(self, options: ReadOptions, head: Sequence[Row]) -> None:
         self._options = options
         self._columns = Columns(options, head)
         self._told: set[tuple[str, str]] = set()
-        self._doubted = False
+        self._doubted = False  # Whether references were unclear, and so are left out.
 
     def read(self, row: Row, position: int, where: str) -> Example:
         if questions.is_question(row) and "document" not in self._columns.named:
@@ -146,7 +147,7 @@ class _ExampleReader:
         )
 
     def _phrases(self, row: Row, where: str) -> tuple[str, ...]:
-        """A list, or one phrase. A column of switches is about the row, and not its summary."""
+        """The phrases in `include`. A yes or a no there marks rows to keep, and is no phrase."""
         key = self._columns.find_plain(row, "include", where)
         value = None if key is None else unpack(row[key], key, where)
         if key is None or value is None or str(value).strip().lower() in _SWITCHES:
@@ -163,7 +164,7 @@ class _ExampleReader:
         given = self._value(row, "id", where)
         return str(position) if given is None else read_id(given, where)
 
-    def _value(self, row: Row, role: str, where: str) -> Any:
+    def _value(self, row: Row, role: Role, where: str) -> Any:
         key = self._columns.find(row, role, where)
         return None if key is None else row[key]
 
@@ -182,8 +183,8 @@ class _ExampleReader:
             _log.info("Reading no references. %s", error)
             return ()
 
-    def _texts(self, row: Row, role: str, where: str) -> tuple[str, ...] | None:
-        """The list of several texts if it has anything, or else the one text. None for neither."""
+    def _texts(self, row: Row, role: Role, where: str) -> tuple[str, ...] | None:
+        """The role's list of texts if filled, or else its one text. None if it has neither."""
         plural = self._columns.find_plural(row, role, where)
         several = None if plural is None else unpack(row[plural], plural, where)
         if plural and several and isinstance(several, list):
@@ -200,11 +201,11 @@ class _ExampleReader:
             read_text(None, key, where)  # Raises.
         return self._cell(row, key, role, where)
 
-    def _cell(self, row: Row, key: str, role: str, where: str) -> tuple[str, ...]:
+    def _cell(self, row: Row, key: str, role: Role, where: str) -> tuple[str, ...]:
         value = unpack(row[key], key, where)
         if value is None or value == []:
             return ()
-        if role == "summary" and type(value) is int:  # 1984. A float's spelling is lost by now.
+        if role == "summary" and type(value) is int:  # Such as 1984. Floats lose their spelling.
             value = str(value)
         if not isinstance(value, list):
             return (read_text(value, key, where),)
@@ -216,11 +217,11 @@ class _ExampleReader:
         document = None if source is None else unpack(row[source], source, where)
         tokens = fields.are_tokens(value, fields.are_tokens(document))
         if len(value) > 1 and not tokens and not all(map(fields.are_words, value)):
-            self._question_sentences(key, isinstance(document, list), where)
+            self._check_sentences(key, isinstance(document, list), where)
         return (_TAGS.sub("", read_joined(value, key, where, tokens=tokens)),)
 
-    def _question_sentences(self, key: str, beside_sentences: bool, where: str) -> None:
-        """A list could be one summary's sentences or rival summaries, which score differently."""
+    def _check_sentences(self, key: str, beside_sentences: bool, where: str) -> None:
+        """Refuses a list that could be sentences or rival summaries, as they score differently."""
         if "summary" in self._columns.named or normal(key) in _SENTENCES:
             return
         # MatchSum's `summary` is in sentences, as its `text` is. SciTLDR's `target` is not.

@@ -1,4 +1,4 @@
-"""The formats in which the papers' data is passed round, and plain text."""
+"""Recognizes the native formats: those in which the papers' data was released, and plain text."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,10 +8,9 @@ from sumlab.base.streams import format_suffix
 from sumlab.data import layout
 from sumlab.data.dataset import Dataset
 from sumlab.data.native.aligned import AlignedLines
-from sumlab.data.native.cnn_dailymail import SeeBin, SeeOutput, Stories
 from sumlab.data.native.files import NativeDataset, warn_of_unread
+from sumlab.data.native.news import SeeBin, SeeOutput, Stories, XSum
 from sumlab.data.native.plain import PlainText, is_not_notice
-from sumlab.data.native.xsum import XSum
 from sumlab.data.options import ReadOptions
 
 # In order of precedence: test.summary is a line-aligned file before it is one of XSum's.

@@ -1,4 +1,4 @@
-"""Pairs of files with one example a line: test.source and test.target, and their like."""
+"""Reads pairs of files with one example a line: test.source and test.target, and their like."""
 
 import os
 import re
@@ -9,8 +9,14 @@ from sumlab.base import streams
 from sumlab.base.errors import InputError
 from sumlab.data import layout
 from sumlab.data.dataset import SPLIT_NAMES
-from sumlab.data.native import files as names
-from sumlab.data.native.files import ShardFiles, Texts, to_documents, to_sentences
+from sumlab.data.native.files import (
+    NEWLINE_MARK,
+    ShardFiles,
+    Texts,
+    as_lines,
+    group_shards,
+    to_sentences,
+)
 from sumlab.data.options import ReadOptions
 
 # The word in a source's name, and those that may stand in its place in the target's.
@@ -28,6 +34,7 @@ _SOURCES = {
 _ROLES = _TARGETS | _SOURCES
 _ALWAYS_ALIGNED = ("source", "target", "src", "tgt", "trg")
 _ENDINGS = ("txt", "tok", "tokenized", "tagged", "cleaned", "filter")
+_DOCUMENT_END = re.compile(r"\|{5}|\bstory_separator_special_tag\b")  # As in Multi-News.
 
 
 class AlignedLines(ShardFiles):
@@ -56,15 +63,15 @@ class AlignedLines(ShardFiles):
                     f"{file} holds summaries, but there is no file of their documents.\n"
                     "Put one beside it, named as test.source is to test.target."
                 )
-        return names.group_shards(sources, root)
+        return group_shards(sources, root)
 
     def read_shard(self, file: Path) -> Iterator[Texts]:
-        if file not in self._counted:  # Beforehand, or a --limit would hide the misalignment.
+        if file not in self._counted:  # Count first, or a --limit would hide a misalignment.
             self._check(file)
             self._counted.add(file)
         targets = self._lines(self.targets[file]) if file in self.targets else None
         for line in self._lines(file):
-            yield to_documents(line), (to_sentences(next(targets)),) if targets else ()
+            yield _to_documents(line), (to_sentences(next(targets)),) if targets else ()
 
     def _check(self, source: Path) -> None:
         streams.refuse_web_page(source)
@@ -92,8 +99,13 @@ class AlignedLines(ShardFiles):
         yield from ["".join(pieces)] if pieces and count else pieces
 
 
+def _to_documents(line: str) -> tuple[str, ...]:
+    documents = (as_lines(NEWLINE_MARK.split(text)) for text in _DOCUMENT_END.split(line))
+    return tuple(filter(None, documents)) or ("",)
+
+
 def _role(file: Path) -> str | None:
-    """The word that makes the name that of a line-aligned file, as open_source.txt is not."""
+    """The word that marks a line-aligned file, such as `source`. open_source.txt has none."""
     name = layout.uncompressed(file).name.lower()
     words = re.split(r"[._-]", name)
     roles = [word for word in words if word in _ROLES]
@@ -123,7 +135,7 @@ def _partner(file: Path, given: Container[Path]) -> Path | None:
 
 
 def _partners(file: Path, role: str) -> list[Path]:
-    """Looks on disk, since one file of a pair stands for both."""
+    """The files on disk that could pair with this one. A user need give only one of a pair."""
     name = re.sub(r"\.(tagged|cleaned)$", "", layout.uncompressed(file).name)
     *_, word = re.finditer(rf"(?<![^._-]){role}(?![^._-])", name, re.IGNORECASE)
     spell = str.upper if word[0].isupper() else str.title if word[0].istitle() else str.lower

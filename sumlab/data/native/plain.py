@@ -1,4 +1,4 @@
-"""Plain text: a document in each .txt file, and perhaps its summary in another."""
+"""Reads plain text: a document in each .txt file, and perhaps its summary in another."""
 
 import contextlib
 import json
@@ -10,8 +10,15 @@ from pathlib import Path
 from sumlab.base import streams
 from sumlab.base.errors import InputError
 from sumlab.data.dataset import SPLIT_NAMES
-from sumlab.data.native import files as names
-from sumlab.data.native.files import ExampleFiles, Texts, as_lines
+from sumlab.data.native.files import (
+    ExampleFiles,
+    Texts,
+    as_lines,
+    by_id,
+    group_by_folder,
+    stem_of,
+    warn_of_unread,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -33,8 +40,8 @@ class PlainText(ExampleFiles):
         return [f for f in texts if len(files) == 1 or is_not_notice(f)]
 
     def arrange(self, files: Sequence[Path], root: Path) -> Mapping[str, Mapping[str, Path]]:
-        if corpora := [file for file in files if names.stem_of(file).lower() in SPLIT_NAMES]:
-            if len({names.stem_of(file).lower() for file in corpora}) > 1:
+        if corpora := [file for file in files if stem_of(file).lower() in SPLIT_NAMES]:
+            if len({stem_of(file).lower() for file in corpora}) > 1:
                 raise InputError(
                     f"{corpora[0]} seems to be a whole split, but a .txt file is one document.\n"
                     "If it has one a line, change its suffix to .source."
@@ -43,11 +50,9 @@ class PlainText(ExampleFiles):
                 "Reading %s as one document. If it has one a line, change its suffix to .source.",
                 min(corpora),
             )
-        parts = {
-            file: (*file.parent.relative_to(root).parts, names.stem_of(file)) for file in files
-        }
+        parts = {file: (*file.parent.relative_to(root).parts, stem_of(file)) for file in files}
         ids = self._pair(parts) or {file: "/".join(parts[file]) for file in files}
-        return names.group_by_folder(ids, root, ids.__getitem__)
+        return group_by_folder(ids, root, ids.__getitem__)
 
     def _pair(self, parts: Mapping[Path, Sequence[str]]) -> dict[Path, str]:
         """Fills in `targets` and gives the documents' ids, if any has a summary."""
@@ -65,11 +70,11 @@ class PlainText(ExampleFiles):
                     "Name them alike, as articles/1.txt and summaries/1.txt, or give one folder."
                 )
             return {}
-        sources = names.by_id(documents, documents.__getitem__)
-        targets = names.by_id(summaries, summaries.__getitem__)
+        sources = by_id(documents, documents.__getitem__)
+        targets = by_id(summaries, summaries.__getitem__)
         self.targets = {sources[key]: targets[key] for key in sources if key in targets}
         orphans = (targets[key] for key in targets if key not in sources)
-        names.warn_of_unread(orphans, "a summary with no document of the same name")
+        warn_of_unread(orphans, "a summary with no document of the same name")
         if bare := [file for file in documents if file not in self.targets]:
             _log.warning(
                 "%d of %d documents have no summary, such as %s.", len(bare), len(sources), bare[0]
@@ -85,7 +90,7 @@ class PlainText(ExampleFiles):
         return (document,), (as_lines(summary.split("\n")),)
 
     def _refuse_rows(self, file: Path) -> None:
-        """Spreadsheets save tables as .txt, and the PubMed and arXiv sets are JSON Lines in it."""
+        """Refuses a table in a .txt file, as spreadsheets save and as PubMed and arXiv come."""
         first = next(streams.read_lines(file, self.options.encoding), "").strip()
         suffix = None
         if sum(bool(_COLUMN.fullmatch(cell)) for cell in first.split("\t")) > 1:
@@ -100,7 +105,8 @@ class PlainText(ExampleFiles):
 
 
 def is_not_notice(file: Path) -> bool:
-    return not _NOTICE.fullmatch(names.stem_of(file))
+    """False for a README, a licence and the like."""
+    return not _NOTICE.fullmatch(stem_of(file))
 
 
 def _parse(parts: Sequence[str]) -> tuple[str, bool]:

@@ -1,17 +1,19 @@
-"""Rows from JSON, CSV, TSV, Parquet, Arrow and Excel files, one module a format."""
+"""Streams the rows of a JSON, CSV, TSV, Parquet, Arrow or Excel file, chosen by its suffix."""
 
-import importlib
-from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal, assert_never
 
 from sumlab.base import streams
 from sumlab.base.errors import InputError
 from sumlab.data import columns
-from sumlab.data.columns import Row
+from sumlab.data.columns import Rows
 from sumlab.data.options import ReadOptions
+from sumlab.data.readers import delimited, json_values
 
-# Each suffix's module. Of two copies of the same data, the one listed first is read.
-FORMATS = {
+Format = Literal["json_values", "parquet", "arrow", "delimited", "xlsx"]
+
+# Each suffix's format. Of two copies of the same data, the one listed first is read.
+FORMATS: dict[str, Format] = {
     ".jsonl": "json_values",
     ".ndjson": "json_values",
     ".jsonlines": "json_values",
@@ -25,24 +27,42 @@ FORMATS = {
 READABLE = ".jsonl, .json, .csv, .tsv, .parquet, .arrow or .xlsx (also with .gz, .xz, .bz2 or .zst)"
 
 
-def read_table(path: Path | str, options: ReadOptions | None = None) -> Iterator[tuple[str, Row]]:
-    """Streams (where, row) pairs. Known columns, such as " ID", come as `id` and the like."""
+def read_table(path: Path | str, options: ReadOptions | None = None) -> Rows:
+    """Streams (where, row) pairs. Known columns are respelled, so that " ID" comes as `id`."""
     path, options = Path(path), options or ReadOptions()
-    module = FORMATS.get(streams.format_suffix(path))
-    if module is None:
+    kind = FORMATS.get(streams.format_suffix(path))
+    if kind is None:
         raise InputError(f"Cannot read {path} as a table. Save it as {READABLE}.")
     streams.refuse_web_page(path)
     keys: tuple[str, ...] = ()
     names = None
-    for where, row in importlib.import_module(f"{__name__}.{module}").read(path, options):
+    for where, row in _read(kind, path, options):
         if tuple(row) != keys:
             keys = tuple(row)
             names = _tidy(keys, options)
         yield where, row if names is None else dict(zip(names, row.values(), strict=True))
 
 
+def _read(kind: Format, path: Path, options: ReadOptions) -> Rows:
+    """pyarrow and openpyxl are slow to load, so only a file that needs one imports it."""
+    match kind:
+        case "json_values":
+            return json_values.read(path, options)
+        case "delimited":
+            return delimited.read(path, options)
+        case "parquet" | "arrow":
+            from sumlab.data.readers.columnar import read_arrow, read_parquet
+
+            return (read_parquet if kind == "parquet" else read_arrow)(path, options)
+        case "xlsx":
+            from sumlab.data.readers import xlsx
+
+            return xlsx.read(path, options)
+    assert_never(kind)
+
+
 def _tidy(names: tuple[str, ...], options: ReadOptions) -> tuple[str, ...] | None:
-    """None if the names are to stay as they are."""
+    """The respelled names, or None if that would change nothing or make two of them alike."""
     given = [*options.given().values(), *options.summary_columns]
     tidy = tuple(
         columns.normal(name) if name not in given and columns.role_of(name, options) else name

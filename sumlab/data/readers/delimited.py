@@ -1,4 +1,8 @@
-"""CSV and TSV."""
+"""Reads CSV and TSV, and finds their separator and whether they quote their cells.
+
+The separator is the one that makes a header of known names. Sniffers such as clevercsv go by the
+shape of the rows, and so take the commas of prose for the separator of a file that has another.
+"""
 
 import csv
 import dataclasses
@@ -10,24 +14,25 @@ from pathlib import Path
 
 from sumlab.base import streams
 from sumlab.base.errors import InputError
-from sumlab.data.columns import Row
+from sumlab.data.columns import Rows
 from sumlab.data.options import ReadOptions
 from sumlab.data.readers import table
 
 _log = logging.getLogger(__name__)
 
 _DELIMITERS = ",;\t|"
-_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)  # Excel's way of naming it.
+_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)  # Excel's line for the separator.
 _HEAD_CHARACTERS = 1 << 18
 
 
 @dataclasses.dataclass(frozen=True)
 class _Dialect:
     delimiter: str
-    width: int = 0  # Of the header.
-    skipped: int = 0  # Lines before the table: a sep= line.
+    encoding: str | None
+    skipped: int  # 1 if a sep= line comes before the table.
+    width: int = 0  # The number of cells in the header.
     padded: bool = False  # Whether a space follows each delimiter.
-    quoted: bool | None = True  # None until the rows have told.
+    quoted: bool | None = True  # Whether quotation marks wrap cells; None if not yet known.
 
     def parse(self, lines: Iterator[str], *, strict: bool = True) -> Iterator[list[str]]:
         return csv.reader(
@@ -43,41 +48,32 @@ class _BadQuoteError(InputError):
     pass
 
 
-def read(path: Path, options: ReadOptions) -> Iterator[tuple[str, Row]]:
-    # The module's own limit is 128 kB, and holds for the whole process.
+def read(path: Path, options: ReadOptions) -> Rows:
+    # The csv module refuses cells over 128 kB by default. Its limit holds for the whole process.
     csv.field_size_limit(max(csv.field_size_limit(), streams.MAX_RECORD_BYTES))
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file. Save the table to one, or use JSON Lines.")
-    lines = _Lines(path, options.encoding)
-    dialect = _find_dialect(lines, options)
+    dialect = _find_dialect(path, options)
     if dialect.quoted is None:
-        dialect = dataclasses.replace(dialect, quoted=_is_quoted(lines, dialect))
-    return table.to_rows(_cells(lines, dialect), options, sparse=False)
+        dialect = dataclasses.replace(dialect, quoted=_is_quoted(path, dialect))
+    return table.to_rows(_cells(path, dialect), options, sparse=False)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Lines:
-    path: Path
-    encoding: str | None
-
-    def __iter__(self) -> Iterator[str]:
-        return streams.read_lines(self.path, self.encoding)
-
-
-def _find_dialect(lines: _Lines, options: ReadOptions) -> _Dialect:
-    """The delimiter is the one that makes the best header."""
+def _find_dialect(path: Path, options: ReadOptions) -> _Dialect:
+    """Tries each separator on the first lines, and takes the one that makes the best header."""
     head, room = [], _HEAD_CHARACTERS
-    for line in lines:
+    for line in streams.read_lines(path, options.encoding):
         head.append(line[:room])
         if (room := room - len(line)) <= 0 or len(head) > 10 * table.HEAD_ROWS:
             break
     if head and head[0].startswith("```"):
-        raise InputError(f"{lines.path}, line 1: a code fence is no part of a table. Remove it.")
+        raise InputError(f"{path}, line 1: a code fence is no part of a table. Remove it.")
     declared = _SEP_LINE.fullmatch(head[0]) if head else None
-    usual = "\t" if streams.format_suffix(lines.path) == ".tsv" else ","
+    usual = "\t" if streams.format_suffix(path) == ".tsv" else ","
     candidates = _given_delimiter(options) or (declared[1] if declared else usual + _DELIMITERS)
     skipped = int(bool(declared))
-    rated = [_rate(head[skipped:], _Dialect(each, skipped=skipped), options) for each in candidates]
+    dialects = (_Dialect(each, options.encoding, skipped) for each in candidates)
+    rated = (_rate(head[skipped:], dialect, options) for dialect in dialects)
     return max(rated, key=lambda pair: pair[0])[1]
 
 
@@ -91,7 +87,7 @@ def _given_delimiter(options: ReadOptions) -> str | None:
 def _rate(
     head: Sequence[str], dialect: _Dialect, options: ReadOptions
 ) -> tuple[tuple[int, bool], _Dialect]:
-    """How good a header the delimiter makes, and the dialect as that header shows it."""
+    """A score for the header that this separator makes, and the dialect that the header shows."""
     lenient = dataclasses.replace(dialect, padded=dialect.delimiter != " ")
     rows = lenient.parse(iter(head), strict=False)
     ends = ((head[rows.line_num - 1], cells) for cells in rows)  # type: ignore[attr-defined]
@@ -101,7 +97,7 @@ def _rate(
     line, header = found[table.find_header([cells for _, cells in found], options)]
     roles = len(table.roles_in(header, options))
     if options.numbered and not table.names_columns(header):
-        # No header can tell. Separators make rows of one width, and have no space after them.
+        # There is no header. A true separator makes rows of one width and has no space after it.
         grid = [c for c in dialect.parse(iter(head), strict=False) if not table.is_empty(c)]
         even = len(set(map(len, grid[: max(2, len(grid) - 1)]))) == 1 and len(header) > 1
         bare = not any(cell.startswith(" ") for cells in grid for cell in cells[1:])
@@ -116,34 +112,37 @@ def _rate(
     )
 
 
-def _records(lines: _Lines, dialect: _Dialect) -> Iterator[tuple[str, list[str], list[str]]]:
+def _records(path: Path, dialect: _Dialect) -> Iterator[tuple[str, list[str], list[str]]]:
     """Each record's place, its cells, and the lines that they came from."""
     taken: list[str] = []
     number, size = dialect.skipped + 1, 0
 
     def feed() -> Iterator[str]:
         nonlocal size
-        for line in itertools.islice(lines, dialect.skipped, None):
+        for line in itertools.islice(
+            streams.read_lines(path, dialect.encoding), dialect.skipped, None
+        ):
             taken.append(line)
             if (size := size + len(line)) > streams.MAX_RECORD_BYTES:
-                raise streams.too_long(f"{lines.path}, line {number}")
+                raise streams.too_long(f"{path}, line {number}")
             yield line
 
     try:
         for cells in dialect.parse(feed()):
-            yield f"{lines.path}, line {number}", cells, taken
+            yield f"{path}, line {number}", cells, taken
             number, size, taken = number + len(taken), 0, []
     except csv.Error as error:
         problem = "is never closed" if "end of data" in str(error) else "has a stray quotation mark"
         raise _BadQuoteError(
-            f"{lines.path}, line {number}: a quoted cell {problem}.\n"
+            f"{path}, line {number}: a quoted cell {problem}.\n"
             'Check that the file is whole, and that each " inside a quoted cell is written "".'
         ) from error
 
 
-def _cells(lines: _Lines, dialect: _Dialect) -> Iterator[table.Record]:
+def _cells(path: Path, dialect: _Dialect) -> Iterator[table.Record]:
+    """Streams the records, with a warning if two stray quotation marks may have joined rows."""
     warned = False
-    for where, cells, raw in _records(lines, dialect):
+    for where, cells, raw in _records(path, dialect):
         if not warned and _could_be_rows(raw, dialect):
             warned = True
             _log.warning(
@@ -157,25 +156,20 @@ def _cells(lines: _Lines, dialect: _Dialect) -> Iterator[table.Record]:
 
 def _could_be_rows(raw: Sequence[str], dialect: _Dialect) -> bool:
     """Whether one record's lines would each be a row, were its quotation marks mere text."""
-    if len(raw) < 2 or (dialect.width < 2 and dialect.delimiter != "\t"):
+    delimiter = dialect.delimiter
+    if len(raw) < 2 or (dialect.width < 2 and delimiter != "\t"):
         return False
-
-    def count(line: str) -> int:  # A comma in prose has a space after it.
-        prose = (
-            0
-            if dialect.padded or dialect.delimiter == "\t"
-            else line.count(f"{dialect.delimiter} ")
-        )
-        return line.count(dialect.delimiter) - prose
-
-    return all(count(line) == dialect.width - 1 for line in raw if line.strip())
+    if not dialect.padded and delimiter != "\t":  # A comma with a space after it is prose.
+        raw = [line.replace(f"{delimiter} ", " ") for line in raw]
+    return all(line.count(delimiter) == dialect.width - 1 for line in raw if line.strip())
 
 
-def _is_quoted(lines: _Lines, dialect: _Dialect) -> bool:
+def _is_quoted(path: Path, dialect: _Dialect) -> bool:
     """Whether quotation marks wrap cells or are text. Tab-separated files come both ways."""
-    bare, wrapped = False, None  # A mark in an unwrapped cell; a cell wrapped for no reason.
+    bare = False  # Whether a cell that is not wrapped holds a quotation mark.
+    wrapped = None  # The place of the first row with quotation marks that decide nothing.
     try:
-        for where, cells, raw in _records(lines, dialect):
+        for where, cells, raw in _records(path, dialect):
             text = "".join(raw).rstrip("\r\n")
             if '"' not in text:
                 continue

@@ -1,13 +1,15 @@
-"""From a grid of cells to rows, for CSV and worksheets: the header, and what is not data."""
+"""What the readers of tables share: finding the header, naming columns and making rows."""
 
+import contextlib
 import dataclasses
 import itertools
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from sumlab.base.errors import InputError
 from sumlab.data import columns
-from sumlab.data.columns import Row
+from sumlab.data.columns import Row, Rows
 from sumlab.data.options import ReadOptions
 
 _log = logging.getLogger(__name__)
@@ -31,22 +33,37 @@ Cells = Sequence[str | Doubtful]
 Record = tuple[str, Cells]  # Where it is, and its cells.
 
 
+@contextlib.contextmanager
+def naming_damage(path: Path, kind: str) -> Iterator[None]:
+    """Turns a library's failure to read a binary table into an InputError."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # Those of pyarrow, zipfile, expat and openpyxl share no base.
+        detail = " ".join(str(error).split())[:150]
+        raise InputError(
+            f"{path} is truncated, corrupt or not {kind} ({detail}).\n"
+            "Download or copy it again, or correct its suffix."
+        ) from error
+
+
 def is_empty(cells: Cells) -> bool:
     return all(isinstance(cell, str) and not cell.strip() for cell in cells)
 
 
-def roles_in(cells: Cells, options: ReadOptions) -> set[str]:
+def roles_in(cells: Cells, options: ReadOptions) -> set[columns.Role]:
     """The roles that these cells would name, were they the header."""
     return {role for cell in cells if (role := columns.role_of(str(cell), options))}
 
 
 def names_columns(cells: Cells) -> bool:
-    """Whether a row is a header, whatever numbers the flags give: it has known names, no prose."""
+    """Whether a row has known names and no prose, and so is a header even if flags give numbers."""
     return bool(roles_in(cells, ReadOptions())) and not any(_is_prose(str(cell)) for cell in cells)
 
 
 def _is_header(cells: Cells, options: ReadOptions) -> bool:
-    """Beyond doubt. "Input" and "Output" could be the names of groups, above the header."""
+    """Whether a row is surely the header. "Input" and "Output" may only label groups above it."""
     sure = {
         *itertools.chain(*columns.USUAL.values()),
         *map(columns.normal, [*options.given().values(), *options.summary_columns]),
@@ -68,15 +85,15 @@ def read_head(records: Iterator[Record], options: ReadOptions) -> list[Record]:
 
 
 def find_header(head: Sequence[Cells], options: ReadOptions) -> int:
-    """The index in `read_head`'s rows of the one with most roles, or else the first wide one."""
+    """The header's index: the row with most known names, or else the first with several cells."""
     widths = [sum(bool(str(cell).strip()) for cell in cells) for cells in head]
     counts = [len(roles_in(cells, options)) for cells in head]
     if max(counts) > 1:
         best = len(head) - 1 if _is_header(head[-1], options) else counts.index(max(counts))
         rivals = (index for index in range(best) if widths[index] >= widths[best])
         return next((index for index in rivals if _heads(head[index], head[best], options)), best)
-    # One known name could be a title, such as "Summary", or a cell of data. It counts in a row
-    # that is wider than those above, and then in the first row or a table of one column.
+    # A single known name could be a title, such as "Summary", or a cell of data. It marks the
+    # header in a row that is wider than those above it, in the first row, or in a lone column.
     named = [index for index, count in enumerate(counts) if count]
     for index in named:
         if widths[index] > max([1, *widths[:index]]):
@@ -114,13 +131,11 @@ def name_columns(cells: Cells, where: str, options: ReadOptions) -> list[str]:
     return list(names.values())
 
 
-def to_rows(
-    records: Iterable[Record], options: ReadOptions, *, sparse: bool
-) -> Iterator[tuple[str, Row]]:
+def to_rows(records: Iterable[Record], options: ReadOptions, *, sparse: bool) -> Rows:
     """The rows under the header. In a `sparse` grid, a row ends at its last filled cell."""
     records, ahead = itertools.tee(records)
     head = read_head(ahead, options)
-    del ahead  # Or it would hold on to every later row.
+    del ahead  # Otherwise `tee` would keep every later row for it.
     if not head:
         return
     index = find_header([cells for _, cells in head], options)
@@ -143,7 +158,7 @@ def to_rows(
 def _column_numbers(
     head: Sequence[Cells], header: Cells, where: str, options: ReadOptions
 ) -> list[int]:
-    """Those that flags give, counted from 1. There are none if they are names, as pandas' are."""
+    """The column numbers that flags give, from 1. Numbers in the header itself count as names."""
     given = [name for name in columns.flagged(options) if name.isdecimal()]
     cells = [_clean(cell) for cell in header]
     if not options.numbered or (set(given) <= set(cells) and not any(map(_is_prose, cells))):
@@ -165,6 +180,8 @@ def _column_numbers(
 
 
 class _Grid:
+    """Checks the records under a header and makes a row of each."""
+
     def __init__(
         self, header: Cells, where: str, options: ReadOptions, sparse: bool, numbers: Sequence[int]
     ) -> None:
@@ -216,5 +233,5 @@ class _Grid:
 
 
 def _clean(cell: str | Doubtful) -> str:
-    """Without the padding and the line ends that depend on who saved the file."""
+    """The cell's text without padding and with LF line ends, whichever program saved it."""
     return str(cell).strip(" ").replace("\r\n", "\n").replace("\r", "\n")

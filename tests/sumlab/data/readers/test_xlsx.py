@@ -9,6 +9,7 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from sumlab.base import streams
 from sumlab.base.errors import InputError
+from sumlab.data.readers import xlsx
 
 TABLE = [["id", "text"], ["a", "Rain."], ["b", "Sun."]]
 ROWS = [{"id": "a", "text": "Rain."}, {"id": "b", "text": "Sun."}]
@@ -92,6 +93,17 @@ def test_shared_strings_rich_text_and_stored_results(read):
     assert read("xlsx", content) == [{"text": "Rain."}, {"text": "Sun."}]
 
 
+def test_escapes_in_shared_strings(read):
+    content = with_xml(shared(0) + shared(1), "<si><t>a_x000D_\nb_x005F_x1080_</t></si>")
+    assert read("xlsx", content) == [{"text": "a\nb_x1080_"}]
+
+
+def test_a_zero_is_doubted_only_if_a_formula_gives_it(read, caplog):
+    zeros = '<row><c><v>0</v></c></row><row r="5"><c><f>A2</f><v>0</v></c></row>'
+    assert read("xlsx", with_xml(shared(0) + zeros)) == [{"text": "0"}] * 2
+    assert ["row 5: `text` is a formula that gives 0" in m for m in caplog.messages] == [True]
+
+
 def test_choosing_a_sheet(read, caplog):
     assert read("xlsx", workbook(notes=[["Summary"], ["Made today"]], blank=[], news=TABLE)) == ROWS
     assert "the sheet 'news' of" in caplog.text
@@ -111,14 +123,15 @@ def test_cells_beyond_the_header_are_reported(read, caplog):
     ("rows", "strings", "message"),
     [
         ("", f"<si><t>{'a' * 5_000_000}</t></si>", "zip bomb"),
-        ("", f"<si><t>{list(range(50_000))}</t></si>", "longer than the limit"),
+        (shared(1), f"<si><t>{list(range(50_000))}</t></si>", "longer than the limit"),
         (shared(*[1] * 200), f"<si><t>{'a' * 1000}</t></si>", "longer than the limit"),
-        ("<row>" * 100 + "</row>" * 100, "", "nested deeper"),
+        ('<row r="2000"/>', "", "more rows than Excel allows"),
     ],
-    ids=["bomb", "long string", "repeated string", "nested"],
+    ids=["bomb", "long string", "repeated string", "far row"],
 )
 def test_limits(read, monkeypatch, rows, strings, message):
     monkeypatch.setattr(streams, "MAX_RECORD_BYTES", 100_000)
+    monkeypatch.setattr(xlsx, "MAX_ROW", 1000)
     with pytest.raises(InputError, match=message):
         read("xlsx", with_xml(shared(0) + rows, strings))
 
