@@ -23,7 +23,7 @@ from sumlab.runs.workspace import Workspace
 from sumlab.runtime import hosts
 from sumlab.systems.models import model_path
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger("sumlab.flags")
 
 DATA_HELP = "A file, folder or glob, tfds:NAME, hf:REPO, `synthetic`, or a name such as xsum."
 _READING = {
