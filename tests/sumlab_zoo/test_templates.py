@@ -132,6 +132,7 @@ def test_bisets_two_gates():
     np.testing.assert_allclose(found[0, 0], (trust * gate + 1 - trust) * np.array([-1, 2]), 1e-6)
 
 
+@pytest.mark.slow
 def test_a_scaled_model_is_the_plain_one_with_three_matrices_rescaled():
     plain = RewriterConfig(embedding_dim=9, hidden_dim=4, layers=1)
     model, same = (
@@ -187,6 +188,7 @@ def test_the_reranker_keeps_the_best_matches_of_the_articles_words():
     np.testing.assert_allclose(found[0, 0], [math.exp(-1), math.exp(-(2.5**2)), 0, 0], 1e-5)
 
 
+@pytest.mark.slow
 def test_re3sums_loss_is_the_searchs_log_probability_plus_the_saliencys(task):
     model = random_model(task.init)[0]
     rows = [task.draw(task.featurize(row), 0, 0) for row in (ROWS[0], ROWS[3], ROWS[4])]

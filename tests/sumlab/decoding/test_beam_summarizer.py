@@ -111,6 +111,7 @@ def example(*phrases, text=ARTICLE):
     return Example(id=str(phrases), documents=(text,), references=("A cat ran .",), include=phrases)
 
 
+@pytest.mark.slow
 def test_the_pointer_copies_an_unknown_word_and_each_row_reports_what_cannot_be_done():
     rows = [("Quux", "ran"), (), ("Yonder", "yak", "zed saw"), ("the " * 8,), ("cat cat",)]
     predict = summarizer(pointer, no_repeat_ngram=1).predict

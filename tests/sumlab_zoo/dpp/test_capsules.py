@@ -54,6 +54,7 @@ def test_a_summary_sentence_is_paired_with_its_best_match_and_with_another():
     assert (second, match) == ("A river rose.", "The river rose on Monday.")
 
 
+@pytest.mark.slow
 def test_the_loss_of_a_pair_has_its_worked_value(capsule):
     task, trained = capsule
     weights = {name: np.zeros_like(value) for name, value in weights_of(trained).items()}
@@ -101,6 +102,7 @@ def literal_score(weights, config, ids, flags):
     return 1 / (1 + np.exp(-dense("logit", dense("hidden", inputs).clip(0))[0]))
 
 
+@pytest.mark.slow
 def test_scores_in_blocks_are_those_of_the_literal_network(capsule, folder):
     task, trained = capsule
     random = np.random.default_rng(0)
@@ -127,6 +129,7 @@ def test_scores_in_blocks_are_those_of_the_literal_network(capsule, folder):
     assert abs(found[0, -1] - swapped) > 1e-3
 
 
+@pytest.mark.slow
 def test_references_do_not_change_a_summary(folder):
     examples = [synthetic.generate("test", index) for index in range(4)]
     summarizer = sumlab.load(folder)
@@ -138,6 +141,7 @@ def test_references_do_not_change_a_summary(folder):
         assert list(summarizer.generate(changed)) == expected
 
 
+@pytest.mark.slow
 def test_raw_text_of_any_shape_gets_a_summary(folder):
     assert read_weights(folder)["weights"].any()
     summarizer = sumlab.load(folder, {"search.max_words": 5})
@@ -148,6 +152,7 @@ def test_raw_text_of_any_shape_gets_a_summary(folder):
     assert [s.ending for s in found] == ["empty_input", "stop", "stop", "stop", "length_limit"]
 
 
+@pytest.mark.slow
 def test_the_capsule_network_alone_is_refused(folder):
     with pytest.raises(sumlab.InputError, match="only compares sentences"):
         sumlab.load(folder / "parts" / "capsule")

@@ -54,6 +54,7 @@ def texts(summaries):
     return [summary.text for summary in summaries]
 
 
+@pytest.mark.slow
 @each_system
 def test_references_change_no_summary(summarizer, system):
     """Through `generate`, since `predict` would hide them in any case."""
@@ -106,6 +107,7 @@ def test_matchsum_trains_on_the_same_candidates_sorted_by_rouge(train, flags):
         np.testing.assert_allclose(ours[: len(rouge)], unsorted[best_first], atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), (FROZEN,)])
 def test_the_matcher_reads_documents_candidates_and_references_alike(train, flags):
     task, model = restore(train("matchsum", *flags))
@@ -146,6 +148,7 @@ def test_strass_has_an_untrained_baseline_and_an_oracle(train):
         oracle.summarize(["Cats sleep."])
 
 
+@pytest.mark.slow
 def test_fine_tuning_starts_from_the_encoder_and_stores_it_once(train):
     folder = train("bertext", "--set=training.seed=1")  # Seed 0 would draw the random encoder's.
     encoder = read_record(folder / "stage.json")["parents"]["encoder"]["folder"]

@@ -81,6 +81,7 @@ def test_a_frozen_vector_is_the_mean_of_its_words_pieces(monkeypatch):
     assert (batch["first"][0, :2].tolist(), batch["last"][0, :2].tolist()) == ([3, 7], [4, 7])
 
 
+@pytest.mark.slow
 def test_the_whole_loss_of_a_uniform_model_has_its_worked_value(folder):
     task, trained = restore(folder)
     zeros = {name: np.zeros_like(value) for name, value in weights_of(trained).items()}
@@ -92,6 +93,7 @@ def test_the_whole_loss_of_a_uniform_model_has_its_worked_value(folder):
     assert losses["loss"] == (pytest.approx(answers + 3 * (np.log(4 * 3 * 2) + 2)), 3)
 
 
+@pytest.mark.slow
 def test_gold_and_company_do_not_change_an_output(folder):
     examples = [QUESTION, *(compose("test", index) for index in range(3))]
     summarizer = sumlab.load(folder)
@@ -106,6 +108,7 @@ def test_gold_and_company_do_not_change_an_output(folder):
     assert [next(summarizer.predict([example])) for example in examples] == expected
 
 
+@pytest.mark.slow
 def test_raw_text_gets_an_extract_and_a_query_an_answer(cli, folder, tmp_path):
     rows = [{"document": text} for text in ("", "Cats sleep.", "Cats sleep. " * 20)]
     rows.append({"document": "Sleep", "query": "What do cats do?"})

@@ -69,6 +69,7 @@ def current_id(page):
     return texts(page, "#example option:checked")[0].rpartition(" · ")[2]
 
 
+@pytest.mark.slow
 def test_every_text_stays_text(page, study):
     assert page.title() == texts(page, "h1")[0] == HOSTILE
     first_table = page.locator("table").first
@@ -92,6 +93,7 @@ def test_every_text_stays_text(page, study):
     assert (page.locator("script").count(), page.locator("i, b, img[src=x]").count()) == (2, 0)
 
 
+@pytest.mark.slow
 def test_the_plots_are_shown_and_nothing_spills_on_a_phone(page, study):
     widths = page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth)")
     assert len(widths) == len(list(study.glob("plots/*.png"))) == 6
@@ -100,6 +102,7 @@ def test_the_plots_are_shown_and_nothing_spills_on_a_phone(page, study):
     assert page.evaluate("document.documentElement.scrollWidth") == 380
 
 
+@pytest.mark.slow
 def test_examples_are_sorted_by_win_or_loss_and_stand_side_by_side(page, study):
     first, second = (
         ExampleScores.read(stage_of(study, name, "score") / "example_scores.json")
@@ -122,6 +125,7 @@ def test_examples_are_sorted_by_win_or_loss_and_stand_side_by_side(page, study):
     assert left["y"] == right["y"] and left["x"] + left["width"] < right["x"]
 
 
+@pytest.mark.slow
 def test_copied_and_novel_words_are_marked(page, study):
     (example,) = (e for e in embedded(study)[0]["examples"] if e["id"] == current_id(page))
     reference, card = example["references"][0], page.locator("article").first
@@ -133,6 +137,7 @@ def test_copied_and_novel_words_are_marked(page, study):
     assert texts(page, "#article .copied") == [example["article"]["text"][start:end]]
 
 
+@pytest.mark.slow
 def test_a_pointer_models_words_show_their_attention_and_p_gen(page, study):
     (example,) = (e for e in embedded(study)[0]["examples"] if e["id"] == current_id(page))
     article, output = example["article"]["text"], example["outputs"][2]

@@ -29,6 +29,7 @@ def stage_of(folder, row, name):
     return folder.parent / "stages" / stages[name]
 
 
+@pytest.mark.slow
 def test_the_same_page_comes_back_without_jax_or_matplotlib(study, copy):
     (copy / "report.html").unlink()
     code = (
@@ -40,6 +41,7 @@ def test_the_same_page_comes_back_without_jax_or_matplotlib(study, copy):
     assert (copy / "report.html").read_bytes() == (study / "report.html").read_bytes()
 
 
+@pytest.mark.slow
 def test_the_page_holds_the_models_own_trace(study):
     shown = embedded(study)[0]["examples"][0]
     example = Example(id="0", documents=(shown["article"]["text"],))
@@ -53,6 +55,7 @@ def test_the_page_holds_the_models_own_trace(study):
         assert weights == pytest.approx(sorted(attention_S, reverse=True)[: len(weights)])
 
 
+@pytest.mark.slow
 def test_a_damaged_cache_is_made_again(cli, study, copy):
     (cache,) = copy.parent.glob("cache/traces/*")
     cache.write_text("{")
@@ -60,6 +63,7 @@ def test_a_damaged_cache_is_made_again(cli, study, copy):
     assert embedded(copy) == embedded(study)
 
 
+@pytest.mark.slow
 def test_no_trace_is_shown_for_a_summary_that_the_model_does_not_give(cli, copy):
     path = stage_of(copy, 2, "predict") / "predictions.jsonl"
     path.write_text(path.read_text().replace('"summary": "', '"summary": "Other ', 1))
@@ -69,6 +73,7 @@ def test_no_trace_is_shown_for_a_summary_that_the_model_does_not_give(cli, copy)
     assert all(("steps" in output) != output["text"].startswith("Other") for output in outputs)
 
 
+@pytest.mark.slow
 def test_lost_weights_cost_only_the_attention(cli, copy):
     (stage_of(copy, 2, "pointer") / "weights.safetensors").unlink()
     shutil.rmtree(copy.parent / "cache")
@@ -76,6 +81,7 @@ def test_lost_weights_cost_only_the_attention(cli, copy):
     assert len(embedded(copy)[0]["examples"]) == 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["edited", "gone"])
 def test_no_examples_are_shown_from_other_data(change, cli, study, copy, tmp_path):
     plan = json.loads((copy / "plan.json").read_text())
@@ -89,6 +95,7 @@ def test_no_examples_are_shown_from_other_data(change, cli, study, copy, tmp_pat
     assert 'id="data"' not in (copy / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_examples_keep_to_their_share_of_the_page(cli, study, copy, monkeypatch):
     first = embedded(study)[0]["examples"][:3]
     monkeypatch.setattr(examples, "MOST_BYTES", sum(map(examples.embedded_size, first)))
@@ -97,6 +104,7 @@ def test_examples_keep_to_their_share_of_the_page(cli, study, copy, monkeypatch)
     assert (dataset["examples"], dataset["count"]) == (first, 7)
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_the_plots_of_a_study(study):
     for name in ("rouge1", "novelty"):
         (path,) = study.glob(f"plots/{name}-on-*.pdf")
@@ -105,6 +113,7 @@ def test_names_stay_text_in_the_plots_of_a_study(study):
             assert shown.replace(" ", "") in text
 
 
+@pytest.mark.slow
 def test_stale_plots_go_and_a_users_own_files_stay(cli, copy):
     plots = copy / "plots"
     shutil.copy(next(plots.glob("rouge1*.png")), plots / "kept.png")
