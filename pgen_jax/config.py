@@ -1,4 +1,4 @@
-"""Settings of the pointer-generator. Sizes default to the paper's."""
+"""The pointer-generator's settings, and what they cost to run. Sizes default to the paper's."""
 
 import dataclasses
 from typing import TYPE_CHECKING, ClassVar, Literal
@@ -15,8 +15,9 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CoverageConfig(Config):
-    loss_weight: float = 1.0  # λ.
-    # See et al. draw the new weights at random. At zero, a trained model starts out unchanged.
+    loss_weight: float = 1.0  # λ, the weight of the coverage loss.
+    # See et al. draw the coverage weights at random. If false they start at zero, so that switching
+    # coverage on leaves a trained model unchanged.
     fresh_weights: bool = False
 
     def validate(self) -> None:
@@ -65,52 +66,47 @@ class PointerGeneratorSystem(Trainable):
     average_over: Literal["examples", "tokens"] = "examples"
 
     def cost(self, vocab_size: int, source_length: int, target_length: int) -> Cost:
-        return estimate(self, vocab_size, source_length, target_length)
+        """By formula, so that planning needs no JAX.
+
+        FLOPs are those of matrix products, two for each multiply-add, on full-length examples.
+        """
+        model, source, target = self.model, source_length, target_length
+        width, hidden, attention = model.embedding_dim, model.hidden_dim, model.attention_dim
+        projected = width if model.tied_output else hidden
+
+        # Kernels, by how often they are applied. Each of their entries is then one multiply-add.
+        lstm = 4 * hidden * (width + hidden)
+        per_example = 2 * (2 * hidden * hidden)  # The encoder's last state, reduced.
+        per_source = 2 * lstm + 2 * hidden * attention
+        per_target = (
+            (width + 2 * hidden) * width  # The input, merged with the last context.
+            + lstm
+            + 2 * hidden * attention
+            + 3 * hidden * projected
+            + (4 * hidden + width) * model.pointer
+        )
+        output = projected * vocab_size
+        biases = 3 * 4 * hidden + 2 * hidden + width + attention + projected + vocab_size
+        vectors = attention * (2 if model.coverage else 1) + model.pointer  # v, w_c and b_ptr.
+        tables = vocab_size * width + (0 if model.tied_output else output)
+
+        per_pair = attention + 2 * hidden  # A position's score, and its share of the context.
+        products = per_example + source * per_source + target * (per_target + output)
+        # The backward pass recomputes the attention's sums, so only one step's are ever held.
+        encoded = source * (2 * hidden + attention)
+        encoding = source * (width + 2 * 8 * hidden)
+        steps = target * (6 * hidden + 2 * width + 3 * source + vocab_size)
+        step = source * attention + vocab_size + source
+        parts = [encoding, steps + step]
+        return Cost(
+            parameters=per_example + per_source + per_target + biases + vectors + tables,
+            flops=2 * (products + source * target * per_pair),
+            activations=encoded + (max(parts) if self.training.rematerialize else sum(parts)),
+            search_state=encoded + max(encoding, self.search.beam_size * step),
+        )
 
     def task(self, tokenizer: Tokenizer) -> "Task":
         from pgen_jax.task import PointerGeneratorTask
 
         assert isinstance(tokenizer, WordTokenizer)
         return PointerGeneratorTask(self, tokenizer)
-
-
-# § The pointer-generator's size and arithmetic by formula, so that planning needs no JAX.
-# §
-# § FLOPs are those of matrix products, two for each multiply-add, on full-length examples.
-
-
-def estimate(system: "PointerGeneratorSystem", vocab_size: int, source: int, target: int) -> Cost:
-    model = system.model
-    width, hidden, attention = model.embedding_dim, model.hidden_dim, model.attention_dim
-    projected = width if model.tied_output else hidden
-
-    # Kernels, by how often they are applied. Each of their entries is then one multiply-add.
-    lstm = 4 * hidden * (width + hidden)
-    per_example = 2 * (2 * hidden * hidden)  # The encoder's last state, reduced.
-    per_source = 2 * lstm + 2 * hidden * attention
-    per_target = (
-        (width + 2 * hidden) * width  # The input, merged with the last context.
-        + lstm
-        + 2 * hidden * attention
-        + 3 * hidden * projected
-        + (4 * hidden + width) * model.pointer
-    )
-    output = projected * vocab_size
-    biases = 3 * 4 * hidden + 2 * hidden + width + attention + projected + vocab_size
-    vectors = attention * (2 if model.coverage else 1) + model.pointer  # v, w_c and b_ptr.
-    tables = vocab_size * width + (0 if model.tied_output else output)
-
-    per_pair = attention + 2 * hidden  # A position's score, and its share of the context.
-    products = per_example + source * per_source + target * (per_target + output)
-    # Attention's tanh is always recomputed, so only one step's is ever held.
-    encoded = source * (2 * hidden + attention)
-    encoding = source * (width + 2 * 8 * hidden)
-    steps = target * (6 * hidden + 2 * width + 3 * source + vocab_size)
-    step = source * attention + vocab_size + source
-    parts = [encoding, steps + step]
-    return Cost(
-        parameters=per_example + per_source + per_target + biases + vectors + tables,
-        flops=2 * (products + source * target * per_pair),
-        activations=encoded + (max(parts) if system.training.rematerialize else sum(parts)),
-        search_state=encoded + max(encoding, system.search.beam_size * step),
-    )

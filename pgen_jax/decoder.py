@@ -1,5 +1,6 @@
-"""The pointer-generator as a StepDecoder."""
+"""Summaries from the pointer-generator, and the attention and p_gen behind each of their words."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,74 +9,81 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from pgen_jax.extended_vocab import ExtendedVocab
-from pgen_jax.mixture import all_log_probs, first_positions
-from pgen_jax.model import Memory, PointerGenerator, State
+from pgen_jax.config import PointerGeneratorSystem
+from pgen_jax.mixture import ExtendedVocab, all_log_probs, first_positions
+from pgen_jax.model import PointerGenerator, State, TeacherForced
 from sumlab.base.example import Example
 from sumlab.decoding.beam_summarizer import BeamSummarizer
 from sumlab.decoding.search import Hypothesis
 from sumlab.decoding.summarizer import Span, Trace
 from sumlab.nn.batch import Batch, pad
 from sumlab.runtime.layout import fetch
+from sumlab.text.detokenize import detokenize
 from sumlab.text.word_vocab import WordTokenizer
 from sumlab.text.words import token_spans, tokenize
 
+_UNSPELLED = (WordTokenizer.pad_id, WordTokenizer.start_id)  # These ids print nothing.
+_LONGER = 4  # A spelling can be this much longer than its token, as "-LRB-" is than "(".
+
 
 class PointerGeneratorDecoder(nnx.Module):
+    """The model as a `StepDecoder`, which is what the beam search drives."""
+
     def __init__(self, model: PointerGenerator, *, initial_attention: bool = False) -> None:
         self.model = model
         self.initial_attention = initial_attention
 
-    def encode(self, batch: Batch) -> tuple[Memory, State]:
-        return self.model.encode(batch["source"], batch["source_length"])
-
-    def start(
-        self, batch: Batch, hypotheses: int, max_length: int
-    ) -> tuple[tuple[Memory, Array], State]:
-        memory, state = self.encode(batch)
+    def start(self, batch: Batch, hypotheses: int, max_length: int) -> tuple[Any, State]:
+        memory, state = self.model.encode(batch["source"], batch["source_length"])
         if self.initial_attention:
             state, _ = self.model.attend(memory, state)
         state = jax.tree.map(lambda x: jnp.repeat(x, hypotheses, axis=1), state)
         return (memory, first_positions(memory.source_BS)), state
 
     def step(
-        self, memory: tuple[Memory, Array], state: State, token_BN: Array, position: Array
+        self, memory: Any, state: State, token_BN: Array, position: Array
     ) -> tuple[Array, State]:
         encoded, first_BS = memory
-        state, trace = self.model.advance(encoded, state, self.model.embed(token_BN))
-        hidden_BND, gate_BN = self.model.read(encoded, trace)
+        state, step = self.model.advance(encoded, state, self.model.embed(token_BN))
+        hidden_BND, gate_BN = self.model.read(encoded, step)
         logits_BNV = self.model.output_layer(hidden_BND)
         log_prob_BNV = all_log_probs(
-            logits_BNV, gate_BN, trace.log_attention, encoded.source_BS, first_BS
+            logits_BNV, gate_BN, step.log_attention, encoded.source_BS, first_BS
         )
         return log_prob_BNV, state
 
-
-@jax.jit
-def mean_p_gen(decoder: PointerGeneratorDecoder, batch: Batch, output: Hypothesis) -> Array:
-    """Over the steps that wrote each output. Replaying them needs no output layer, so is cheap."""
-    (memory, _), state = decoder.start(batch, 1, output.tokens_BT.shape[1])
-    (_, gate_BT), _ = decoder.model.follow(memory, state, output.tokens_BT)
-    assert gate_BT is not None
-    return jax.nn.sigmoid(gate_BT).mean(axis=1, where=output.taken_BT)
+    def replay(self, batch: Batch, tokens_BT: Array) -> TeacherForced:
+        """The steps that wrote these tokens. This is cheap, since it skips the output layer."""
+        (memory, _), state = self.start(batch, 1, tokens_BT.shape[1])
+        return self.model.force(memory, state, tokens_BT)
 
 
-# § The attention and p_gen behind each word of a summary.
-
-_UNSPELLED = (WordTokenizer.pad_id, WordTokenizer.start_id)
-_LONGER = 4  # By so much can a spelling exceed its token, as -LRB- does "(".
-
-
-class TracingSummarizer(BeamSummarizer):
-    """A `Tracer`. It searches anew, since a text does not always give back its tokens."""
+class PointerSummarizer(BeamSummarizer):
+    """The beam search over each article's extended vocabulary. It is also a `Tracer`."""
 
     def __init__(
-        self, decoder: PointerGeneratorDecoder, tokenizer: WordTokenizer, *args: Any, **named: Any
+        self,
+        decoder: PointerGeneratorDecoder,
+        tokenizer: WordTokenizer,
+        system: PointerGeneratorSystem,
+        **options: Any,  # For `BeamSummarizer`.
     ) -> None:
-        super().__init__(decoder, tokenizer, *args, **named)
         self._tokenizer = tokenizer
+        copies = system.model.pointer
+        super().__init__(
+            decoder,
+            tokenizer,
+            system.search,
+            trained_source_length=system.training.source_length,
+            encode=lambda example: self._vocab(example).source,
+            render=self._spell,
+            p_gen=functools.partial(mean_p_gen, decoder) if copies else None,
+            encode_phrase=self._phrase_ids if copies else None,
+            **options,
+        )
 
     def trace(self, examples: Sequence[Example]) -> Iterator[Trace]:
+        """Searches again, since a summary's text does not always give back its tokens."""
         rows = self._layout.rows(self._config.batch_size)
         requests = [self._request(example) for example in examples]
         encoded = [request.source for request in requests]
@@ -87,10 +95,11 @@ class TracingSummarizer(BeamSummarizer):
             source_BS, length_B = pad(sources + sources[-1:] * (rows - len(sources)), rows, width)
             target_BT, _ = pad(outputs, rows, self._config.max_length)
             batch = {"source": source_BS, "source_length": length_B, "target": target_BT}
-            attention_BTS, p_gen_BT = fetch(_replay(self._decoder, self._layout.place_rows(batch)))
+            batch = self._layout.place_rows(batch)
+            attention_BTS, p_gen_BT = fetch(_attention_and_p_gen(self._decoder, batch))
             for row, (example, ids) in enumerate(zip(group, outputs, strict=True)):
-                text = self._render(example, ids)
-                words = ExtendedVocab(self._tokenizer, example.text).decode(ids)
+                text = self._spell(example, ids)
+                words = self._vocab(example).decode(ids)
                 steps = [step for step, id_ in enumerate(ids) if id_ not in _UNSPELLED]
                 spans = [span[1:] for span in token_spans(example.text, self._tokenizer.version)]
                 yield Trace(
@@ -101,14 +110,26 @@ class TracingSummarizer(BeamSummarizer):
                     p_gen_T=p_gen_BT[row, steps],
                 )
 
+    def _vocab(self, example: Example) -> ExtendedVocab:
+        return ExtendedVocab(self._tokenizer, example.text)
+
+    def _phrase_ids(self, example: Example, phrase: str) -> list[int]:
+        return self._vocab(example).encode(self._tokenizer.split(phrase))
+
+    def _spell(self, example: Example, ids: list[int]) -> str:
+        return detokenize(self._vocab(example).decode(ids), example.text, self._tokenizer.version)
+
 
 @jax.jit
-def _replay(decoder: PointerGeneratorDecoder, batch: Batch) -> tuple[Array, Array]:
-    target_BT = jnp.asarray(batch["target"])
-    (memory, _), state = decoder.start(batch, 1, target_BT.shape[1])
-    (_, gate_BT), log_BTS = decoder.model.follow(memory, state, target_BT)
-    p_gen_BT = jnp.ones(target_BT.shape) if gate_BT is None else jax.nn.sigmoid(gate_BT)
-    return jnp.exp(log_BTS), p_gen_BT
+def mean_p_gen(decoder: PointerGeneratorDecoder, batch: Batch, output: Hypothesis) -> Array:
+    """For each row, the mean over the steps that wrote its output."""
+    return decoder.replay(batch, output.tokens_BT).p_gen_BT.mean(axis=1, where=output.taken_BT)
+
+
+@jax.jit
+def _attention_and_p_gen(decoder: PointerGeneratorDecoder, batch: Batch) -> tuple[Array, Array]:
+    forced = decoder.replay(batch, batch["target"])
+    return forced.attention_BTS, forced.p_gen_BT
 
 
 def locate(tokens: Sequence[str], text: str) -> list[Span]:
@@ -122,7 +143,8 @@ def locate(tokens: Sequence[str], text: str) -> list[Span]:
             for end in range(min(start + len(token) + _LONGER, len(text)), start, -1):
                 if _spells(text[start:end], token):
                     longer.setdefault(end, [*spans, (start, end)])
-            if token == "." and text[:position].endswith("."):  # An abbreviation's serves as both.
+            # An abbreviation's full stop can also end the sentence.
+            if token == "." and text[:position].endswith("."):
                 longer.setdefault(position, [*spans, (position, position)])
         readings = longer
     return readings.get(len(text), [(0, 0)] * len(tokens))

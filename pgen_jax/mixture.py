@@ -1,18 +1,62 @@
-"""P(w) = p_gen P_vocab(w) + (1 - p_gen) Σ_{i: w_i = w} a_i, in log space.
+"""The extended vocabulary of an article, and the mixture of generating and copying over it.
 
-The gate is p_gen's logit; None stands for no pointer. No probability is formed and then logged,
-so neither a saturated gate nor vanishing attention can give NaN.
+    P(w) = p_gen P_vocab(w) + (1 - p_gen) Σ_{i: w_i = w} a_i    (See et al. 2017, equation 9)
+
+Training needs P of the target words alone (`gold_log_prob`), and the search needs all of it
+(`all_log_probs`). Both take `gate`, the logit of p_gen, which is None for a model with no pointer.
+Everything stays in log space, so neither a saturated gate nor vanishing attention can give NaN.
 """
+
+from collections.abc import Iterable
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from sumlab.nn.layers import LOG_ZERO
+from sumlab.nn.output import OutputLayer
+from sumlab.text.word_vocab import WordTokenizer
+
+
+class ExtendedVocab:
+    """The V fixed words, then the article's unknown words, numbered as they first appear.
+
+    Cutting the article short therefore renumbers nothing, and one encoding serves every limit.
+    """
+
+    def __init__(self, tokenizer: WordTokenizer, article: str) -> None:
+        self._tokenizer = tokenizer
+        fixed, size = tokenizer.ids, tokenizer.size
+        own: dict[str, int] = {}
+        # `or` would also skip id 0, but that is [UNK], which no lowercased word can equal.
+        words = tokenizer.split(article)
+        self.source = [fixed.get(word) or own.setdefault(word, size + len(own)) for word in words]
+        self._own_ids, self._own_words = own, list(own)
+
+    def encode(self, words: Iterable[str]) -> list[int]:
+        fixed, own, unknown = self._tokenizer.ids, self._own_ids, self._tokenizer.unknown_id
+        return [fixed[word] if word in fixed else own.get(word, unknown) for word in words]
+
+    def decode(self, ids: Iterable[int]) -> list[str]:
+        fixed = self._tokenizer
+        return [
+            fixed.words[id_] if id_ < fixed.size else self._own_words[id_ - fixed.size]
+            for id_ in ids
+            if id_ not in (fixed.pad_id, fixed.start_id)
+        ]
+
+
+def likelihood(output_layer: OutputLayer, inputs: dict[str, Array]) -> dict[str, Array]:
+    """-log P of each target word, in the form that `sum_over_positions` takes.
+
+    `inputs` has `hidden` and `target`, and also `gate` and `copy` if the model has a pointer.
+    """
+    logits, gate, copy = output_layer(inputs["hidden"]), inputs.get("gate"), inputs.get("copy")
+    return {"loss": -gold_log_prob(logits, inputs["target"], gate, copy)}
 
 
 def copy_log_prob(log_attention_BTS: Array, source_BS: Array, target_BT: Array) -> Array:
-    """The log of the attention on each target token's word."""
+    """For each target token, the log of the attention on the positions that hold its word."""
     holds_BTS = source_BS[:, None] == target_BT[..., None]
     return jax.nn.logsumexp(jnp.where(holds_BTS, log_attention_BTS, LOG_ZERO), -1)
 
@@ -30,7 +74,7 @@ def all_log_probs(
     source_BS: Array,
     first_BS: Array,
 ) -> Array:
-    """log P over V + S ids, which is room for an article of unknown words only.
+    """log P over V + S ids, which is enough even if every word of the article is unknown.
 
     `first_BS` is `first_positions(source_BS)`. Ids that the article does not use get -inf.
     """
@@ -39,6 +83,7 @@ def all_log_probs(
         return generate_BNV
     copy_BNS = jax.vmap(_pool_by_word)(log_attention_BNS, first_BS)
     mixed_BNS = _mix(gate_BN[..., None], _lookup(generate_BNV, source_BS[:, None]), copy_BNS)
+    # A word that is not in the article has only the first term of the mixture.
     extended_BNV = jnp.pad(
         jax.nn.log_sigmoid(gate_BN)[..., None] + generate_BNV,
         ((0, 0), (0, 0), (0, source_BS.shape[1])),
@@ -59,7 +104,7 @@ def _mix(gate: Array, generate: Array, copy: Array) -> Array:
 
 
 def _lookup(scores: Array, ids: Array) -> Array:
-    """Scores by id along the last axis; log 0 for the article's own words."""
+    """Picks scores by id along the last axis. An id beyond the fixed words gets log 0."""
     return jnp.take_along_axis(scores, ids, -1, mode="fill", fill_value=LOG_ZERO)
 
 

@@ -71,8 +71,8 @@ def test_rematerializing_computes_more_and_gives_the_same_with_dropout(family):
 def test_bfloat16_reaches_the_products_and_not_the_softmax_and_stays_close(family):
     program, weights = traced(family, precision="bfloat16")
     halved = [any(x.aval.dtype == jnp.bfloat16 for x in p.invars) for p in products(program.jaxpr)]
-    # In float32 stay the pointer's gate (3 products), its first cell (3) and the bias's gradient.
-    assert halved.count(False) == {"pointer": 7, "pegasus": 0}[family]
+    # The pointer's gate (3 products), its first cell (3) and its output bias (2) stay in float32.
+    assert halved.count(False) == {"pointer": 8, "pegasus": 0}[family]
     lines = [line for line in str(program.jaxpr).splitlines() if " = exp " in line]
     assert lines
     assert not [line for line in lines if "bf16" in line]

@@ -9,7 +9,7 @@ from benchmarks.job import Entry, Job, text_digests
 from benchmarks.ours import data, training
 from experiments.recipes.pointer_generator import SCALES, pointer_coverage
 from pgen_jax.config import PointerGeneratorSystem
-from pgen_jax.extended_vocab import ExtendedVocab
+from pgen_jax.mixture import ExtendedVocab
 from sumlab.base.config import override
 from sumlab.base.example import Example
 from sumlab.nn.weights import Blueprint

@@ -22,10 +22,10 @@ class MultiHeadAttention(nnx.Module):
         heads: int,
         *,
         head_size: int | None = None,  # By default, dim / heads.
-        scaled: bool = True,  # Whether logits are divided by the root of that.
+        scaled: bool = True,  # Whether logits are divided by the square root of the head size.
         bias: bool = False,
         rotary: bool = False,  # Whether queries and keys are turned by their positions.
-        shifted_heads: int = 0,  # So many heads take each position's key from the one before.
+        shifted_heads: int = 0,  # This many heads take each position's key from the one before.
         dropout_rate: float | None = None,  # By default, that of the `Dropout` given to a call.
         rngs: nnx.Rngs,
     ) -> None:
@@ -47,7 +47,7 @@ class MultiHeadAttention(nnx.Module):
         self.output = projection(heads * size, dim)
 
     def project(self, x_BSD: Array, position: Array | None = None) -> KeyValues:
-        """With a `position`, the second axis holds hypotheses that all stand there."""
+        """Keys and values. Given a `position`, axis S holds hypotheses, all at that position."""
         keys = self._placed(self._split_heads(self.key(x_BSD)), position)
         if count := self.shifted_heads:
             earlier = jnp.pad(keys[:, :count, :-1], ((0, 0), (0, 0), (1, 0), (0, 0)))
@@ -76,11 +76,12 @@ class MultiHeadAttention(nnx.Module):
         form, queries = "bhtd,bhsd->bhts", self.queries(x_BTD)
         logits = jnp.einsum(form, queries, memory.keys, preferred_element_type=jnp.float32)
         logits = _masked(logits, mask_BTS, bias_HTS)
-        # Softmax, with its division left until the values are summed. That spares both passes a
-        # sweep over every pair of positions.
+        # Softmax, with its division left until the values are summed, which spares both passes a
+        # sweep over every pair of positions. The maximum needs no gradient only because it cancels
+        # in a softmax: remove `stop_gradient` if you replace the exponential.
         weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(-1, keepdims=True)))
         total = weights.sum(-1, keepdims=True)
-        # One mask for the batch and all heads.
+        # One mask serves the whole batch and all heads.
         weights = dropout(weights.astype(x_BTD.dtype), shared_axes=(0, 1), rate=self.dropout_rate)
         return self.merge((weights @ memory.values / total).astype(x_BTD.dtype))
 

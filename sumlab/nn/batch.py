@@ -12,7 +12,7 @@ Features = dict[str, Any]
 # Arrays [B, ...] by name. A row of length 0 only fills the batch, and must weigh nothing.
 Batch = dict[str, Any]
 
-MIN_WIDTH = 128  # Of a batch to summarize. Each narrower width would compile again.
+MIN_WIDTH = 128  # The narrowest batch to summarize, since each new width has to be compiled.
 
 
 class Shape(NamedTuple):
@@ -22,7 +22,7 @@ class Shape(NamedTuple):
 
 
 def length_of(features: Features, name: str) -> int:
-    """That of `source` or `target`, or its bound."""
+    """The length of `source` or `target`, or its upper bound if each epoch draws it anew."""
     bound = features.get(f"{name}_length")
     return len(features[name]) if bound is None else int(bound[0])
 

@@ -1,4 +1,4 @@
-"""Dropout whose randomness is an argument, so that modules hold parameters only."""
+"""The small parts that every network uses: padding masks, a linear layer and dropout."""
 
 import math
 from collections.abc import Callable
@@ -10,51 +10,32 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
-# § Masks come from lengths, never from a padding id: PEGASUS starts decoding with that id.
-
 # Stands for log 0. Being finite, it gives zero gradients where -inf would give NaN.
 LOG_ZERO = -1e30
+_LARGE_MASK = 2**16  # Elements.
 
 
 def length_mask(length_B: Array, width: int) -> Array:
+    """True at real positions. No padding id could tell them: PEGASUS starts decoding with it."""
     return jnp.arange(width) < length_B[:, None]
 
 
-# § A linear layer whose backward pass suits a CPU.
-# §
-# § For a kernel's gradient, XLA makes a transposed copy of the output's gradient, and computes all that
-# § leads up to it once more for that copy. Here it is told to take the gradient as it lies.
-
-
 class Linear(nnx.Linear):
+    """Flax's linear layer, with the same results and a backward pass that is faster on a CPU."""
+
     def __call__(self, inputs: Array, out_sharding: None = None) -> Array:
         if jax.default_backend() != "cpu":
             return super().__call__(inputs)
-        rows = _product(inputs.reshape(-1, self.in_features), self.kernel[...])
+        rows = _stored_gradient(inputs.reshape(-1, self.in_features) @ self.kernel[...])
         rows = rows if self.bias is None else rows + self.bias[...]
         return rows.reshape(*inputs.shape[:-1], self.out_features)
 
 
-@jax.custom_vjp
-def _product(x: Array, kernel: Array) -> Array:
-    return x @ kernel
-
-
-def _backward(operands: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
-    x, kernel = operands
-    gradient = jax.lax.optimization_barrier(gradient)
-    of_kernel = jnp.einsum("ni,no->io", x, gradient)
-    return (gradient @ kernel.T).astype(x.dtype), of_kernel.astype(kernel.dtype)
-
-
-_product.defvjp(lambda x, kernel: (x @ kernel, (x, kernel)), _backward)
-
-
-_LARGE = 2**16  # Elements of a mask.
-
-
 class Dropout:
-    """Draws a new mask at each call. Make one for each forward pass; with no key it is off."""
+    """Draws a new mask at each call, and does nothing if it has no key.
+
+    Make one for each forward pass and hand it to the layers, so that modules hold parameters only.
+    """
 
     def __init__(self, rate: float = 0.0, key: Array | None = None, *, share: bool = True) -> None:
         self._rate = rate
@@ -87,19 +68,36 @@ class Dropout:
         return output
 
     def skip(self, draws: int) -> None:
-        """Passes over the masks that so many calls would draw."""
+        """Moves on as if it had been called `draws` times."""
         if self._key is not None:
             for _ in range(draws):
                 self._key, _ = jax.random.split(self._key)
 
 
-def _kept(key: Array, rate: float, shape: list[int]) -> Array:
-    """On a CPU, JAX's cipher and XLA's Philox each take a seventh of a step to draw large masks.
+@jax.custom_vjp
+def _stored_gradient(x: Array) -> Array:
+    """The identity, in both passes. It only makes XLA compute the gradient of `x` once.
 
-    A keyed hash of each element's index, after MurmurHash3's finalizer, costs next to nothing.
+    Otherwise XLA makes a transposed copy of that gradient for the kernel's, and repeats for the
+    copy all the work that leads up to it.
+    """
+    return x
+
+
+_stored_gradient.defvjp(
+    lambda x: (x, None), lambda _, gradient: (jax.lax.optimization_barrier(gradient),)
+)
+
+
+def _kept(key: Array, rate: float, shape: list[int]) -> Array:
+    """True for each element that dropout keeps.
+
+    On a CPU, each of JAX's generators (threefry, rbg and unsafe_rbg) makes a Transformer's layers
+    train about 40% slower than this keyed hash of each element's index, which is modelled on
+    MurmurHash3's finalizer. Small masks and other devices use JAX's generator.
     """
     size = math.prod(shape)
-    if jax.default_backend() != "cpu" or size < _LARGE:
+    if jax.default_backend() != "cpu" or size < _LARGE_MASK:
         return jax.random.bernoulli(key, 1 - rate, shape)
     bits = jnp.arange(size, dtype=jnp.uint32).reshape(shape) * np.uint32(0x9E3779B9)
     for seed, factor in zip(jax.random.bits(key, (2,)), (0x85EBCA6B, 0xC2B2AE35), strict=True):

@@ -1,4 +1,9 @@
-"""The layer that gives a logit to every token of the vocabulary."""
+"""The layer that gives a logit to every token of the vocabulary, and its two costly uses.
+
+Training sums a loss over a batch's positions without holding all their logits at once
+(`sum_over_positions`). A search multiplies large matrices by only a few rows, which on a CPU is
+faster the other way round (`OutputLayer.of_few`, and `for_few_rows` for the layers before it).
+"""
 
 import dataclasses
 import functools
@@ -11,52 +16,18 @@ from flax import nnx
 from jax import Array
 from jax.typing import DTypeLike
 
-# § Products of a large matrix with the few rows of one decoding step.
-# §
-# § On a CPU, XLA repacks a product's right side at every call. For `x @ kernel` that is the kernel, and
-# § takes longer than the arithmetic. With the kernel transposed and on the left, it is only `x`.
-
 ModuleT = TypeVar("ModuleT")
+Terms = dict[str, Array]
+Measure = Callable[[Any, Any], Terms]
 
-_FEW = 16  # The matrix has at least this many times the rows.
-
-
-def times_transposed(x: Array, matrix: Array, dtype: DTypeLike | None = None) -> Array:
-    """x @ matrix.mT, for one matrix or a batch of them."""
-    rows = x.reshape(-1, x.shape[-1]) if matrix.ndim == 2 else x
-    if jax.default_backend() != "cpu" or rows.shape[-2] * _FEW > matrix.shape[-2]:
-        form = "...d,sd->...s" if matrix.ndim == 2 else "...td,...sd->...ts"
-        return jnp.einsum(form, x, matrix, preferred_element_type=dtype)
-    hold = jax.lax.optimization_barrier  # Or XLA would turn the product round again.
-    product = hold(jnp.matmul(matrix, hold(rows.mT), preferred_element_type=dtype))
-    return product.mT.reshape(*x.shape[:-1], -1)
-
-
-class TransposedLinear(nnx.Module):
-    def __init__(self, linear: nnx.Linear) -> None:
-        self.kernel = nnx.Param(linear.kernel[...].T)
-        self.bias = linear.bias
-
-    def __call__(self, x: Array) -> Array:
-        product = times_transposed(x, self.kernel[...])
-        return product if self.bias is None else product + self.bias[...]
-
-
-def for_few_rows(module: ModuleT) -> ModuleT:
-    """A copy that computes the same, with every linear layer transposed."""
-
-    def is_linear(part: object) -> bool:
-        return isinstance(part, nnx.Linear)
-
-    return jax.tree.map(
-        lambda part: TransposedLinear(part) if is_linear(part) else part, module, is_leaf=is_linear
-    )
+_CHUNK = 192  # Positions taken at once, which is enough for products to run at full speed.
+_FEW = 16  # Rows are few if the matrix has at least this many times as many.
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class OutputLayer:
-    """A view of a model's weights. Its logits are float32, whatever their type."""
+    """A view of a model's weights. The logits are float32, whatever the type of the weights."""
 
     kernel: Array  # [D, V], or [V, D] if transposed, as an embedding is.
     bias_V: Array | None = None
@@ -75,43 +46,65 @@ class OutputLayer:
         return self(hidden)
 
     def _biased(self, logits: Array) -> Array:
-        return logits if self.bias_V is None else _add(logits, self.bias_V.astype(jnp.float32))
-
-
-@jax.custom_vjp
-def _add(logits: Array, bias_V: Array) -> Array:
-    return logits + bias_V
-
-
-def _backward(_: None, gradient: Array) -> tuple[Array, Array]:
-    # On a CPU, XLA sums columns as long as a vocabulary some forty times slower than this product.
-    return gradient, jnp.tensordot(jnp.ones(gradient.shape[:-1]), gradient, gradient.ndim - 1)
-
-
-_add.defvjp(lambda logits, bias_V: (logits + bias_V, None), _backward)
-
-
-# § Sums of a loss over a batch's real positions, without holding all of their logits at once.
-
-Terms = dict[str, Array]
-Measure = Callable[[Any, Any], Terms]
-
-_CHUNK = 192  # Positions. Enough for products to run at full speed.
+        if self.bias_V is None:
+            return logits
+        # The bias is repeated by a product with ones, so that its gradient is a product too. On a
+        # CPU, XLA is some forty times slower to sum the columns, as broadcasting would have it.
+        ones = jnp.ones(logits.shape[:-1], jnp.float32)
+        bias_V = self.bias_V.astype(jnp.float32)
+        return logits + jnp.tensordot(ones, bias_V, 0, precision="highest")
 
 
 def sum_over_positions(measure: Measure, weights: Any, inputs: Any, weight_BT: Array) -> Terms:
     """Σ weight_BT × measure(weights, inputs), for each term that `measure` gives by position.
 
     The arrays of `inputs` are [B, T, ...], and `measure` must accept any leading axes in place of
-    those two. Only the term `loss` has a gradient.
+    those two. Only the term `loss` has a gradient, and none of it reaches `weight_BT`.
 
     One CPU device skips the positions that weigh nothing, and takes the rest a chunk at a time.
-    Any others take all at once, since gathering positions would mix the devices' rows.
+    Other devices take all at once, since gathering positions would mix the devices' rows.
     """
+    weight_BT = jax.lax.stop_gradient(weight_BT)
     if jax.default_backend() == "cpu" and jax.device_count() == 1 and weight_BT.size > _CHUNK:
         return _in_chunks(measure, weights, inputs, weight_BT)
     loss, terms = _weigh(measure, weights, inputs, weight_BT)
     return jax.lax.stop_gradient(terms) | {"loss": loss}
+
+
+def for_few_rows(module: ModuleT) -> ModuleT:
+    """A copy that computes the same, with every linear layer transposed."""
+
+    def is_linear(part: object) -> bool:
+        return isinstance(part, nnx.Linear)
+
+    return jax.tree.map(
+        lambda part: _TransposedLinear(part) if is_linear(part) else part, module, is_leaf=is_linear
+    )
+
+
+def times_transposed(x: Array, matrix: Array, dtype: DTypeLike | None = None) -> Array:
+    """x @ matrix.mT, for one matrix or a batch of them.
+
+    On a CPU, XLA repacks a product's right side at every call. For a few rows times a large matrix,
+    that takes longer than the arithmetic, so the matrix goes on the left.
+    """
+    rows = x.reshape(-1, x.shape[-1]) if matrix.ndim == 2 else x
+    if jax.default_backend() != "cpu" or rows.shape[-2] * _FEW > matrix.shape[-2]:
+        form = "...d,sd->...s" if matrix.ndim == 2 else "...td,...sd->...ts"
+        return jnp.einsum(form, x, matrix, preferred_element_type=dtype)
+    hold = jax.lax.optimization_barrier  # Or XLA would turn the product round again.
+    product = hold(jnp.matmul(matrix, hold(rows.mT), preferred_element_type=dtype))
+    return product.mT.reshape(*x.shape[:-1], -1)
+
+
+class _TransposedLinear(nnx.Module):
+    def __init__(self, linear: nnx.Linear) -> None:
+        self.kernel = nnx.Param(linear.kernel[...].T)
+        self.bias = linear.bias
+
+    def __call__(self, x: Array) -> Array:
+        product = times_transposed(x, self.kernel[...])
+        return product if self.bias is None else product + self.bias[...]
 
 
 def _weigh(measure: Measure, weights: Any, inputs: Any, weight: Array) -> tuple[Array, Terms]:
@@ -150,8 +143,13 @@ def _in_chunks(measure: Measure, weights: Any, inputs: Any, weight_BT: Array) ->
     return _fold(add, _zeros(measure, weights, inputs), inputs, weight_BT)
 
 
-def _forward(measure: Measure, weights: Any, inputs: Any, weight_BT: Array) -> tuple[Terms, Any]:
-    """Takes each chunk's gradient at once, so its logits are neither kept nor computed again."""
+def _sums_and_gradients(
+    measure: Measure, weights: Any, inputs: Any, weight_BT: Array
+) -> tuple[Terms, Any]:
+    """Takes each chunk's gradient right away, so its logits are neither kept nor computed again.
+
+    The gradient is `jax.grad` of `measure` itself, so it follows any edit to that function.
+    """
     real = {name: x for name, x in inputs.items() if jnp.issubdtype(x.dtype, jnp.floating)}
 
     def add(total: Any, chunk: Any, weight: Array, where: Any) -> Any:
@@ -172,9 +170,9 @@ def _forward(measure: Measure, weights: Any, inputs: Any, weight_BT: Array) -> t
     return terms, (of_weights, dict.fromkeys(inputs) | of_inputs)
 
 
-def _sum_backward(measure: Measure, gradients: Any, of_terms: Terms) -> tuple[Any, Any, None]:
+def _scale_gradients(measure: Measure, gradients: Any, of_terms: Terms) -> tuple[Any, Any, None]:
     scaled = jax.tree.map(lambda x: (of_terms["loss"] * x).astype(x.dtype), gradients)
     return scaled[0], scaled[1], None
 
 
-_in_chunks.defvjp(_forward, _sum_backward)
+_in_chunks.defvjp(_sums_and_gradients, _scale_gradients)

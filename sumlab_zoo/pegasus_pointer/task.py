@@ -1,4 +1,7 @@
-"""PEGASUS's task, with the pointer-generator's mixture and coverage loss on the targets."""
+"""A Transformer with a copy head, trained with the pointer-generator's mixture and coverage loss.
+
+Subwords can spell any word, so this model needs no extended vocabulary.
+"""
 
 import functools
 from typing import Any, NamedTuple
@@ -21,7 +24,7 @@ from sumlab.nn.output import OutputLayer
 from sumlab.training.task import Losses
 from sumlab_zoo.pegasus_pointer.config import PegasusPointerSystem
 
-# § The copy head, and the Transformer that has one. Subwords need no extended vocabulary.
+_HEAD_LAYERS = ("query", "key", "coverage", "state_gate", "context_gate")
 
 
 class Source(NamedTuple):
@@ -29,7 +32,7 @@ class Source(NamedTuple):
 
     keys_BSD: Array
     offset_BS: Array  # LOG_ZERO on padding.
-    slope_BS: Array  # Of its logit, by its coverage.
+    slope_BS: Array  # How much its logit rises with its coverage.
     gate_BS: Array  # Its share of the gate's logit, if it had all the attention.
 
 
@@ -57,19 +60,21 @@ class CopyHead(nnx.Module):
     def __call__(self, source: Source, x_BTD: Array) -> tuple[Array, Array]:
         """Along a target: the log attention [B, T, S], and the logit of p_gen [B, T]."""
 
-        def step(coverage_BS: Array, logits_BS: Array) -> tuple[Array, Array]:
-            log_BS = jax.nn.log_softmax(logits_BS + source.slope_BS * coverage_BS)
-            return coverage_BS + jnp.exp(log_BS), log_BS
+        def step(coverage_B1S: Array, logits_B1S: Array) -> tuple[Array, Array]:
+            log_B1S = self._attend(source, logits_B1S, coverage_B1S)
+            return coverage_B1S + jnp.exp(log_B1S), log_B1S[:, 0]
 
-        logits_TBS = self._logits(source, x_BTD).swapaxes(0, 1)
-        log_BTS = jax.lax.scan(step, jnp.zeros_like(source.slope_BS), logits_TBS)[1].swapaxes(0, 1)
+        logits_TB1S = self._logits(source, x_BTD).swapaxes(0, 1)[:, :, None]
+        log_BTS = jax.lax.scan(step, jnp.zeros_like(logits_TB1S[0]), logits_TB1S)[1].swapaxes(0, 1)
         return log_BTS, self._gate(source, x_BTD, log_BTS)
 
     def step(self, source: Source, x_BND: Array, coverage_BNS: Array) -> tuple[Array, Array]:
         """The same for one position of N hypotheses."""
-        logits_BNS = self._logits(source, x_BND) + source.slope_BS[:, None] * coverage_BNS
-        log_BNS = jax.nn.log_softmax(logits_BNS)
+        log_BNS = self._attend(source, self._logits(source, x_BND), coverage_BNS)
         return log_BNS, self._gate(source, x_BND, log_BNS)
+
+    def _attend(self, source: Source, logits_BNS: Array, coverage_BNS: Array) -> Array:
+        return jax.nn.log_softmax(logits_BNS + source.slope_BS[:, None] * coverage_BNS)
 
     def _logits(self, source: Source, x: Array) -> Array:
         queries = self.query(x) * x.shape[-1] ** -0.5
@@ -109,14 +114,11 @@ class CopyTransformer(Transformer):
         return log_prob_BNV[..., : logits_BNV.shape[-1]], (cache, coverage_BNS + jnp.exp(log_BNS))
 
 
-_HEAD = ("query", "key", "coverage", "state_gate", "context_gate")
-
-
 class PegasusPointerTask(PegasusTask):
     _system: PegasusPointerSystem
 
-    # So a plain Transformer, an imported one too, can be given a head.
-    may_be_new = (*(f"copy.{name}.kernel" for name in _HEAD), "copy.state_gate.bias")
+    # These may be absent at the start, so that any plain Transformer can be given a head.
+    may_be_new = (*(f"copy.{name}.kernel" for name in _HEAD_LAYERS), "copy.state_gate.bias")
 
     def init(self, rngs: nnx.Rngs) -> CopyTransformer:
         return CopyTransformer(self._system.model, self._tokenizer.size, rngs=rngs)

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 class ExtractorConfig(Config):
     embedding_dim: int = 128
     hidden_dim: int = 200  # Of each direction.
-    sentences: int = 50  # No part of the model reads more.
-    words: int = 50  # Of each sentence. The abstracter reads them all.
+    sentences: int = 50  # Neither half of the model reads more than this.
+    words: int = 50  # The extractor reads so many of each sentence. The abstracter reads all.
 
     def validate(self) -> None:
         self.require_at_least(1, "embedding_dim", "hidden_dim", "sentences", "words")
@@ -68,11 +68,11 @@ class UnifiedSystem(PointerGeneratorSystem):
     search: UnifiedSearchConfig = dataclasses.field(
         default_factory=UnifiedSearchConfig, metadata=UNKEYED
     )
-    # A model holds both halves. "abstracter" trains that one on the labelled sentences alone.
+    # A model always holds both halves. "abstracter" trains that half on the labelled sentences.
     trains: Literal["extractor", "abstracter", "both"] = "both"
     extractor_weight: float = 5.0  # These three apply when both are trained.
     inconsistency_weight: float = 1.0
-    top_words: int = 3  # K.
+    top_words: int = 3  # K, the most attended words that the inconsistency loss looks at.
 
     def validate(self) -> None:
         self.require_at_least(0, "extractor_weight", "inconsistency_weight")

@@ -1,9 +1,11 @@
-"""The two halves, and how the one's sentence scores β meet the other's word attention a.
+"""The unified model: an extractor's sentence scores β guide a pointer-generator's attention a.
 
 The abstracter attends with â_i = a_i β_n(i) / Σ_j a_j β_n(j), where n(i) is the sentence of word i.
+Arrays named `log_prior_BS` hold log β_n(i). In the extractor, axis N is sentences and W is words.
 """
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,18 +13,25 @@ from flax import nnx
 from jax import Array
 
 from pgen_jax.decoder import PointerGeneratorDecoder
-from pgen_jax.model import Memory, PointerGenerator, State
+from pgen_jax.model import CoverageAttention, PointerGenerator, State, TeacherForced
 from sumlab.decoding.search import Hypothesis
 from sumlab.nn.batch import Batch
 from sumlab.nn.layers import length_mask
 from sumlab.nn.recurrent import BiGRU
 from sumlab_zoo.unified.config import ExtractorConfig, UnifiedConfig
 
-# § The hierarchical sentence scorer. Axes: N sentences, W words.
+
+class Unified(nnx.Module):
+    def __init__(self, config: UnifiedConfig, vocab_size: int, *, rngs: nnx.Rngs) -> None:
+        self.abstracter = PointerGenerator(config, vocab_size, rngs=rngs)
+        self.extractor = Extractor(config.extractor, vocab_size, rngs=rngs)
 
 
 class Extractor(nnx.Module):
-    """β_n = σ(w·s_n + s_n·W_sal d - s_n·W_nov tanh(Σ_{j<n} β_j s_j) + b)."""
+    """Scores each sentence s_n by its content, its salience in the document d, and its novelty.
+
+    β_n = σ(w·s_n + s_n·W_sal d - s_n·W_nov tanh(Σ_{j<n} β_j s_j) + b)
+    """
 
     def __init__(self, config: ExtractorConfig, vocab_size: int, *, rngs: nnx.Rngs) -> None:
         dim = config.hidden_dim
@@ -58,31 +67,59 @@ class Extractor(nnx.Module):
         return jax.lax.scan(step, jnp.zeros(document_BD.shape), inputs)[1].T
 
 
-def _mean(x: Array, mask: Array) -> Array:
-    """Over the second axis. A row of padding gives zeros."""
-    return (x * mask[..., None]).sum(1) / jnp.maximum(mask.sum(1), 1)[:, None].astype(x.dtype)
+class GuidedAttention(nnx.Module):
+    """Stands in for the abstracter's attention for one batch, and gives log â."""
 
+    def __init__(self, attention: CoverageAttention, log_prior_BS: Array) -> None:
+        self.attention = attention
+        self.log_prior_BS = log_prior_BS
 
-class Unified(nnx.Module):
-    def __init__(self, config: UnifiedConfig, vocab_size: int, *, rngs: nnx.Rngs) -> None:
-        self.abstracter = PointerGenerator(config, vocab_size, rngs=rngs)
-        self.extractor = Extractor(config.extractor, vocab_size, rngs=rngs)
+    def key(self, values_BSD: Array) -> Array:
+        return self.attention.key(values_BSD)
+
+    def __call__(self, *inputs: Array) -> Array:
+        return jax.nn.log_softmax(self.attention(*inputs) + self.log_prior_BS[:, None])
 
 
 class UnifiedDecoder(PointerGeneratorDecoder):
+    """Scores the sentences once, keeps the prior in its memory, and steps the guided abstracter."""
+
     def __init__(self, model: Unified, *, initial_attention: bool = False) -> None:
         super().__init__(model.abstracter, initial_attention=initial_attention)
         self.extractor = model.extractor
 
-    def encode(self, batch: Batch) -> tuple[Memory, State]:
-        memory, state = super().encode(batch)
-        logit_BN = self.extractor(batch["words"], batch["word_count"])
-        return guided(memory, logit_BN, batch["sentence"]), state
+    def start(self, batch: Batch, hypotheses: int, max_length: int) -> tuple[Any, State]:
+        log_prior_BS = self._log_prior(batch)
+        memory, state = self._guided(log_prior_BS).start(batch, hypotheses, max_length)
+        return (memory, log_prior_BS), state
+
+    def step(
+        self, memory: Any, state: State, token_BN: Array, position: Array
+    ) -> tuple[Array, State]:
+        memory, log_prior_BS = memory
+        return self._guided(log_prior_BS).step(memory, state, token_BN, position)
+
+    def replay(self, batch: Batch, tokens_BT: Array) -> TeacherForced:
+        return self._guided(self._log_prior(batch)).replay(batch, tokens_BT)
+
+    def _log_prior(self, batch: Batch) -> Array:
+        return log_prior(self.extractor(batch["words"], batch["word_count"]), batch["sentence"])
+
+    def _guided(self, log_prior_BS: Array) -> PointerGeneratorDecoder:
+        model = guided(self.model, log_prior_BS)
+        return PointerGeneratorDecoder(model, initial_attention=self.initial_attention)
 
 
-def guided(memory: Memory, logit_BN: Array, sentence_BS: Array) -> Memory:
-    log_BS = jnp.take_along_axis(jax.nn.log_sigmoid(logit_BN), sentence_BS, 1)
-    return memory._replace(log_prior_BS=log_BS)
+def log_prior(logit_BN: Array, sentence_BS: Array) -> Array:
+    """log β of each word's sentence."""
+    return jnp.take_along_axis(jax.nn.log_sigmoid(logit_BN), sentence_BS, 1)
+
+
+def guided(abstracter: PointerGenerator, log_prior_BS: Array) -> PointerGenerator:
+    """A view of the abstracter, with the same weights, that attends with â."""
+    model: Any = nnx.clone(abstracter)
+    model.attention = GuidedAttention(model.attention, log_prior_BS)
+    return model
 
 
 def inconsistency_loss(log_attention_BTS: Array, log_prior_BS: Array, top_words: int) -> Array:
@@ -102,14 +139,19 @@ def is_inconsistent(log_BTS: Array, log_prior_BS: Array, logit_BN: Array, real_B
 
 @jax.jit
 def inconsistency_rate(decoder: UnifiedDecoder, batch: Batch, output: Hypothesis) -> Array:
-    """Over the steps that wrote each output."""
-    (memory, _), state = decoder.start(batch, 1, output.tokens_BT.shape[1])
-    _, log_BTS = decoder.model.follow(memory, state, output.tokens_BT)
+    """For each row, the share of inconsistent steps among those that wrote its output."""
+    log_BTS = decoder.replay(batch, output.tokens_BT).log_attention_BTS
     logit_BN = decoder.extractor(batch["words"], batch["word_count"])
-    assert memory.log_prior_BS is not None
-    found_BT = is_inconsistent(log_BTS, memory.log_prior_BS, logit_BN, batch["word_count"] > 0)
+    log_prior_BS = log_prior(logit_BN, batch["sentence"])
+    found_BT = is_inconsistent(log_BTS, log_prior_BS, logit_BN, batch["word_count"] > 0)
     return found_BT.mean(axis=1, where=output.taken_BT, dtype=jnp.float32)
 
 
 def _unguided(log_attention_BTS: Array, log_prior_BS: Array) -> Array:
+    """Recovers log a from log â."""
     return jax.nn.log_softmax(log_attention_BTS - log_prior_BS[:, None])
+
+
+def _mean(x: Array, mask: Array) -> Array:
+    """The mean over the second axis. A row of padding gives zeros."""
+    return (x * mask[..., None]).sum(1) / jnp.maximum(mask.sum(1), 1)[:, None].astype(x.dtype)

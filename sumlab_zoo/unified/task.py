@@ -13,8 +13,9 @@ import optax
 from flax import nnx
 from jax import Array
 
-from pgen_jax.extended_vocab import ExtendedVocab
-from pgen_jax.task import PointerGeneratorTask
+from pgen_jax.decoder import PointerSummarizer
+from pgen_jax.mixture import ExtendedVocab
+from pgen_jax.task import PointerGeneratorTask, target_losses
 from sumlab.base.example import Example
 from sumlab.decoding.summarizer import Summarizer, Summary
 from sumlab.metrics import rouge_counting
@@ -30,34 +31,13 @@ from sumlab_zoo.unified.model import (
     guided,
     inconsistency_loss,
     inconsistency_rate,
+    log_prior,
 )
 from sumlab_zoo.wrapper import Prepared, Wrapper
 
-# § Which sentences the extractor should choose. The labels favour recall, and have no cap.
-
-
-def informative(sentences: Sequence[str], reference: str) -> list[int]:
-    """In order of their own ROUGE-Lsum recall, each sentence that raises that of those kept.
-
-    The indices are in document order. Of equals, the earlier sentence is tried first.
-    """
-    encode = rouge_counting.Encoder(rouge_counting.porter_stems).encode
-    target = encode(reference.split("\n"))
-
-    def recall(indices: Sequence[int]) -> float:
-        return rouge_counting.summary_recall(encode(sentences[i] for i in indices), target)
-
-    own = [recall([index]) for index in range(len(sentences))]
-    kept: list[int] = []
-    best = 0.0
-    for index in sorted(range(len(own)), key=lambda index: -own[index]):
-        if own[index] and (found := recall(trial := sorted([*kept, index]))) > best:
-            kept, best = trial, found
-    return kept
-
 
 class UnifiedTask(PointerGeneratorTask):
-    """Both halves get an example whose documents are the sentences that they are to read."""
+    """Splits each example so that its documents are its sentences, which both halves then read."""
 
     _system: UnifiedSystem
 
@@ -100,11 +80,12 @@ class UnifiedTask(PointerGeneratorTask):
         if system.trains == "extractor":
             return {"loss": (extraction, count)}
 
-        memory, state = self._encode(model.abstracter, batch)
-        memory = guided(memory, logit_BN, batch["sentence"])
-        losses, log_BTS = self._follow(model.abstracter, memory, state, batch)
-        assert memory.log_prior_BS is not None
-        each_BT = inconsistency_loss(log_BTS, memory.log_prior_BS, system.top_words)
+        log_prior_BS = log_prior(logit_BN, batch["sentence"])
+        abstracter = guided(model.abstracter, log_prior_BS)
+        inputs = batch["source"], batch["source_length"], batch["target"]
+        forced = abstracter(*inputs, rematerialize=system.training.rematerialize)
+        losses = target_losses(system, forced, batch["target_length"])
+        each_BT = inconsistency_loss(forced.log_attention_BTS, log_prior_BS, system.top_words)
         clash = _sum_of_means(each_BT, length_mask(batch["target_length"], each_BT.shape[1]))
         more = system.extractor_weight * extraction + system.inconsistency_weight * clash
         own = {"loss": losses["loss"][0] + more, "extraction": extraction, "inconsistency": clash}
@@ -114,8 +95,10 @@ class UnifiedTask(PointerGeneratorTask):
         search = self._system.search
         if search.mode == "end_to_end":
             decoder = UnifiedDecoder(model, initial_attention=search.initial_attention)
-            rate = functools.partial(inconsistency_rate, decoder)
-            inner = self._search(decoder, inputs=self._inputs, inconsistency=rate)
+            measures = {"inconsistency": functools.partial(inconsistency_rate, decoder)}
+            inner: Summarizer = PointerSummarizer(
+                decoder, self._tokenizer, self._system, inputs=self._inputs, measures=measures
+            )
         else:
             inner = _Lines() if search.mode == "extractor" else super().summarizer(model.abstracter)
         prepare = functools.partial(self._prepare, model)
@@ -124,7 +107,7 @@ class UnifiedTask(PointerGeneratorTask):
     def _prepare(self, model: Unified, examples: Sequence[Example]) -> Iterator[Prepared]:
         read, truncated = zip(*map(self._read, examples), strict=True)
         mode = self._system.search.mode
-        if mode == "oracle":  # With nothing to recall, the first sentence stands in.
+        if mode == "oracle":  # If no sentence is labelled, the first one stands in.
             read = tuple(_only(example, _labelled(example) or [0]) for example in read)
         elif mode != "end_to_end":
             read = tuple(map(_only, read, self._choose(model, read)))
@@ -141,7 +124,7 @@ class UnifiedTask(PointerGeneratorTask):
             yield np.flatnonzero(score_N > search.threshold).tolist() or [int(score_N.argmax())]
 
     def _read(self, example: Example) -> tuple[Example, bool]:
-        """Also whether sentences were left out."""
+        """The example with one sentence a document, and whether the limit left any out."""
         sentences, limit = split_sentences(example.text), self._system.model.extractor.sentences
         sentences = list(filter(self._tokenizer.split, sentences))
         read = dataclasses.replace(example, documents=tuple(sentences[:limit]))
@@ -174,7 +157,30 @@ class UnifiedTask(PointerGeneratorTask):
         return {"words": words_BNW, "word_count": count_BN, "sentence": sentence_BS}
 
 
+def informative(sentences: Sequence[str], reference: str) -> list[int]:
+    """The indices of the sentences that the extractor should choose, in document order.
+
+    Sentences are tried in order of their own ROUGE-Lsum recall, the earlier first in a tie. Each is
+    kept if it raises the recall of those kept so far. Their number has no cap.
+    """
+    encode = rouge_counting.Encoder(rouge_counting.porter_stems).encode
+    target = encode(reference.split("\n"))
+
+    def recall(indices: Sequence[int]) -> float:
+        return rouge_counting.summary_recall(encode(sentences[i] for i in indices), target)
+
+    own = [recall([index]) for index in range(len(sentences))]
+    kept: list[int] = []
+    best = 0.0
+    for index in sorted(range(len(own)), key=lambda index: -own[index]):
+        if own[index] and (found := recall(trial := sorted([*kept, index]))) > best:
+            kept, best = trial, found
+    return kept
+
+
 class _Lines(Summarizer):
+    """Writes the sentences that it is given, one a line."""
+
     def generate(self, examples: Iterable[Example]) -> Iterator[Summary]:
         for example in examples:
             text = "\n".join(example.documents)

@@ -17,6 +17,7 @@ from sumlab_zoo.unified.model import (
     guided,
     inconsistency_loss,
     is_inconsistent,
+    log_prior,
 )
 from sumlab_zoo.unified.task import informative
 from tests.pgen_jax import tiny
@@ -69,8 +70,8 @@ def test_attention_is_weighted_by_its_sentences_score_and_normalised():
     memory, state = model.abstracter.encode(jnp.array([[4, 5, 6]]), jnp.array([3]))
     plain = np.exp(model.abstracter.attend(memory, state)[1][0, 0])
     scores = np.array([0.8, 0.2])
-    memory = guided(memory, jnp.log(scores / (1 - scores))[None], jnp.array([[0, 0, 1]]))
-    after, log = model.abstracter.attend(memory, state)
+    prior = log_prior(jnp.log(scores / (1 - scores))[None], jnp.array([[0, 0, 1]]))
+    after, log = guided(model.abstracter, prior).attend(memory, state)
     expected = plain * [0.8, 0.8, 0.2] / (plain @ [0.8, 0.8, 0.2])
     np.testing.assert_allclose(np.exp(log[0, 0]), expected, rtol=1e-5)
     np.testing.assert_allclose(after.coverage_BNS[0, 0], expected, rtol=1e-5)
