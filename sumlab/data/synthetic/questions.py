@@ -1,14 +1,9 @@
 """Generated questions in HotpotQA's form. Each needs two facts, among distractors."""
 
-import random
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 from sumlab.base.example import Example
-from sumlab.data.synthetic import names
-from sumlab.data.synthetic.stories import phrasebook
-
-_Item = TypeVar("_Item")
+from sumlab.data.synthetic import Dice, phrasebook
 
 _TRADES = ("steel", "food", "shipping", "mining")
 _FACTS = {
@@ -20,7 +15,7 @@ _FACTS = {
     "year": "{Firm} was founded in {year}.",
 }
 _PARAGRAPHS = {"Person": ("employer", "home", "age"), "Firm": ("city", "trade", "year")}
-# Each has its answer's slot, and the fact that it needs besides who works where.
+# Each question comes with its answer's slot, and the fact that it needs besides who works where.
 _QUESTIONS = (
     ("In which city is the employer of {Person} based?", "City", "city"),
     ("When was the employer of {Person} founded?", "year", "year"),
@@ -31,18 +26,17 @@ _QUESTIONS = (
 
 
 def compose(split: str, index: int) -> Example:
-    # Python keeps only `random()` stable across versions, not `choice` or `shuffle`.
-    draw = random.Random(f"question/{split}/{index}").random
+    dice = Dice(f"question/{split}/{index}")
     invented: dict[str, None] = {}
     while len(invented) < 8:
-        invented[names.invent(draw, split, phrasebook().reserved)] = None
-    asked, distractor = (_slots(list(invented)[start::2], draw) for start in (0, 1))
-    question, answer, needed = _pick(_QUESTIONS, draw)
+        invented[dice.name(split, phrasebook().reserved)] = None
+    asked, distractor = (_slots(list(invented)[start::2], dice) for start in (0, 1))
+    question, answer, needed = dice.pick(_QUESTIONS)
 
     paragraphs, evidence, reference = [], [], []
     subjects = [(slots, subject) for slots in (asked, distractor) for subject in _PARAGRAPHS]
-    for slots, subject in _shuffled(subjects, draw):
-        facts = _shuffled(_PARAGRAPHS[subject], draw)
+    for slots, subject in dice.shuffled(subjects):
+        facts = dice.shuffled(_PARAGRAPHS[subject])
         lines = [_FACTS[fact].format_map(slots) for fact in facts]
         paragraphs.append((slots[subject], "\n".join(lines)))
         for number, fact in enumerate(facts):
@@ -60,17 +54,9 @@ def compose(split: str, index: int) -> Example:
     )
 
 
-def _slots(invented: Sequence[str], draw: Callable[[], float]) -> dict[str, str]:
+def _slots(invented: Sequence[str], dice: Dice) -> dict[str, str]:
     slots = dict(zip(("Person", "Firm", "Home", "City"), invented, strict=True))
-    slots |= {"age": str(_pick(range(20, 70), draw)), "year": str(_pick(range(1950, 2000), draw))}
-    slots["trade"], other, *_ = _shuffled(_TRADES, draw)
-    slots["verdict"], slots["guess"] = _pick((("yes", slots["trade"]), ("no", other)), draw)
+    slots |= {"age": str(dice.pick(range(20, 70))), "year": str(dice.pick(range(1950, 2000)))}
+    slots["trade"], other, *_ = dice.shuffled(_TRADES)
+    slots["verdict"], slots["guess"] = dice.pick((("yes", slots["trade"]), ("no", other)))
     return slots
-
-
-def _pick(items: Sequence[_Item], draw: Callable[[], float]) -> _Item:
-    return items[int(draw() * len(items))]
-
-
-def _shuffled(items: Sequence[_Item], draw: Callable[[], float]) -> list[_Item]:
-    return sorted(items, key=lambda _: draw())

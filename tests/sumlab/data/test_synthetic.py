@@ -9,7 +9,6 @@ import pytest
 
 from sumlab.base.errors import InputError
 from sumlab.data import synthetic
-from sumlab.data.synthetic import names, stories
 
 
 def tokens(text):
@@ -21,7 +20,7 @@ def sentences(text):
 
 
 def invented(text):
-    reserved = stories.phrasebook().reserved
+    reserved = synthetic.phrasebook().reserved
     return [word for word in re.findall(r"[A-Z][a-z]+", text) if word.lower() not in reserved]
 
 
@@ -65,8 +64,7 @@ def test_splits_share_no_name(splits):
 
 def test_a_reserved_word_is_never_a_name():
     def invent(reserved):
-        draws = (step * 0.618034 % 1 for step in itertools.count(1))
-        return names.invent(draws.__next__, "train", reserved)
+        return synthetic.Dice("any").name("train", reserved)
 
     first = invent(set())
     assert invent({first.lower()}) != first
