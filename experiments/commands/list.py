@@ -1,4 +1,4 @@
-"""sumlab list"""
+"""sumlab list: the studies, recipes, systems and datasets, a line each."""
 
 from pathlib import Path
 

@@ -1,6 +1,5 @@
-"""sumlab prepare"""
+"""sumlab prepare: featurizes a corpus for pretraining, with Apache Beam."""
 
-import importlib.util
 import logging
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING
 from absl import flags
 
 from sumlab.base.config import keyed_values
-from sumlab.base.errors import InputError
+from sumlab.base.errors import InputError, needing_extra
 from sumlab.base.files import user_path
 from sumlab.corpus.prepared import made_by
 from sumlab.data.dataset import Dataset, Part, held_out_splits, training_split, validation_split
@@ -59,9 +58,8 @@ def run(values: flags.FlagValues) -> None:
     stage = pegasus.pretrain(shared_flags.read_scale(values, data), data, init)
     stage = configure(stage, settings)
     check_stages([stage], settings)
-    if not importlib.util.find_spec("apache_beam"):
-        raise InputError("sumlab prepare needs Apache Beam. Install sumlab with the extra [beam].")
-    from sumlab.corpus import launch
+    with needing_extra("beam", "sumlab prepare"):
+        from sumlab.corpus import launch
     from sumlab.corpus.overlap import OverlapIndex
     from sumlab.corpus.pipeline import totals
 
@@ -82,11 +80,10 @@ def run(values: flags.FlagValues) -> None:
 
 
 def _job(values: flags.FlagValues, stage: Train, output: str) -> "Job":
-    from sumlab.corpus.launch import check_reachable, remote_parts
+    from sumlab.corpus.launch import remote_parts
     from sumlab.corpus.pipeline import Job
 
     if "://" in stage.data:
-        check_reachable(stage.data)
         dataset, parts = None, remote_parts(stage.data, shared_flags.read_options(values))
         tests = parts.pop("test", [])
     else:

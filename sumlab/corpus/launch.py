@@ -1,4 +1,7 @@
-"""What surrounds the pipeline: its options, its output folder, and its errors."""
+"""Starts the Beam pipeline, and looks after its options, its output folder and its errors.
+
+Input and output may be in a bucket, or on any other file system that Beam can reach.
+"""
 
 import contextlib
 import functools
@@ -31,100 +34,21 @@ from sumlab.corpus.pipeline import (
     run_pipeline,
     upload,
 )
-from sumlab.corpus.prepared import MANIFEST
 from sumlab.data import layout
 from sumlab.data.dataset import UNSPLIT, Part
 from sumlab.data.options import ReadOptions
+from sumlab.data.prepared import MANIFEST
 from sumlab.data.sources import open_dataset
 from sumlab.text.vocab import save_tokenizer
 
 logger = logging.getLogger(__name__)
 
-# § Data files in a bucket, or on any other file system that Beam can reach.
-
-
-def remote_parts(pattern: str, options: ReadOptions) -> dict[str, list[Part]]:
-    """The matching files by split. One whose name tells none is for training."""
-    parts: dict[str, list[Part]] = {}
-    for url in sorted(file.path for file in FileSystems.match([pattern])[0].metadata_list):
-        split = layout.split_of(Path(PurePosixPath(url).name)) or "train"
-        parts.setdefault(split, []).append(functools.partial(_read, url, split, options))
-    if "train" not in parts:
-        raise InputError(
-            f"No training file matches {pattern}. Give a pattern such as .../*.json.gz."
-        )
-    return parts
-
-
-def _read(url: str, split: str, options: ReadOptions) -> Iterator[Example]:
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, PurePosixPath(url).name)
-        with (
-            FileSystems.open(url, compression_type=CompressionTypes.UNCOMPRESSED) as source,
-            copy.open("wb") as file,
-        ):
-            shutil.copyfileobj(source, file)
-        dataset = open_dataset(str(copy), options=options)
-        if dataset.splits == (UNSPLIT,) or split in dataset.splits:  # A column may name others.
-            yield from dataset.examples(split)
-
-
-_LOCAL_RUNNER = "FnApiRunner"  # By name, since the default runner tries to download a program.
+_LOCAL_RUNNER = "FnApiRunner"  # Beam's default runner would try to download a program.
 _CHATTER = re.compile("^INFO:|No semi_persistent_directory|apitools not found")
 _UNFINISHED = "unfinished.txt"  # Marks a folder that the same command may take up again.
 _SHARD_FILE = re.compile(
     r"((?:train|validation)-\d{5,}-\d{5,})\.(?:array_record|npy|texts\.npy|done.*)"
 )
-
-
-def pipeline_options(arguments: Sequence[str], workers: int) -> PipelineOptions:
-    """Beam's own flags. Without a runner among them, the work is done by local processes."""
-    arguments = [f"--{argument.lstrip('-')}" for argument in arguments]
-    if not PipelineOptions(arguments).view_as(StandardOptions).runner:
-        mode = "multi_processing" if workers > 1 else "in_memory"
-        local = [f"--direct_num_workers={workers}", f"--direct_running_mode={mode}"]
-        arguments = [f"--runner={_LOCAL_RUNNER}", *local, *arguments]
-    return PipelineOptions(arguments)
-
-
-def open_pipeline(options: PipelineOptions) -> beam.Pipeline:
-    """Beam checks the runner and its options here, and hands them to its file systems."""
-    try:
-        return beam.Pipeline(options=options)
-    except (ValueError, ImportError, AttributeError) as error:
-        raise InputError(f"Correct --beam. {' '.join(str(error).split())}") from None
-
-
-def check_reachable(url: str) -> None:
-    try:
-        FileSystems.get_filesystem(url)
-    except ValueError:
-        raise InputError(
-            f"Beam has no file system for {url}. Install one, such as apache-beam[gcp]."
-        ) from None
-
-
-def check_output(output: str) -> None:
-    """It must be empty, or hold an unfinished attempt."""
-    check_reachable(output)
-    if Path(output).is_file():
-        raise InputError(f"{output} is a file. Give a new or empty folder.")
-    if (names := _names_in(output)) and _UNFINISHED not in names:
-        raise InputError(f"{output} is not empty. Remove it, or give a new folder.")
-    if done := sum(name.endswith(RECEIPT) for name in names):
-        logger.info("resuming after %d shards", done)
-
-
-def _names_in(output: str) -> list[str]:
-    if "://" not in output:
-        return [path.name for path in Path(output).glob("*")]
-    files = FileSystems.match([FileSystems.join(output, "*")])[0].metadata_list
-    return [file.path.rpartition("/")[2] for file in files]
-
-
-def _delete(output: str, names: Iterable[str]) -> None:
-    if paths := [FileSystems.join(output, name) for name in names]:
-        FileSystems.delete(paths)
 
 
 def launch(job: Job, pipeline: beam.Pipeline, overlap: OverlapIndex | None) -> dict[str, Any]:
@@ -151,6 +75,83 @@ def launch(job: Job, pipeline: beam.Pipeline, overlap: OverlapIndex | None) -> d
     return manifest
 
 
+def pipeline_options(arguments: Sequence[str], workers: int) -> PipelineOptions:
+    """Beam's own flags. Without a runner among them, the work is done by local processes."""
+    arguments = [f"--{argument.lstrip('-')}" for argument in arguments]
+    if not PipelineOptions(arguments).view_as(StandardOptions).runner:
+        mode = "multi_processing" if workers > 1 else "in_memory"
+        local = [f"--direct_num_workers={workers}", f"--direct_running_mode={mode}"]
+        arguments = [f"--runner={_LOCAL_RUNNER}", *local, *arguments]
+    return PipelineOptions(arguments)
+
+
+def open_pipeline(options: PipelineOptions) -> beam.Pipeline:
+    """Beam checks the runner and its options here, and hands them to its file systems."""
+    try:
+        return beam.Pipeline(options=options)
+    except (ValueError, ImportError, AttributeError) as error:
+        raise InputError(f"Correct --beam. {' '.join(str(error).split())}") from None
+
+
+def _check_reachable(url: str) -> None:
+    try:
+        FileSystems.get_filesystem(url)
+    except ValueError:
+        raise InputError(
+            f"Beam has no file system for {url}. Install one, such as apache-beam[gcp]."
+        ) from None
+
+
+def check_output(output: str) -> None:
+    """The output folder must be empty, or hold an unfinished attempt."""
+    _check_reachable(output)
+    if Path(output).is_file():
+        raise InputError(f"{output} is a file. Give a new or empty folder.")
+    if (names := _names_in(output)) and _UNFINISHED not in names:
+        raise InputError(f"{output} is not empty. Remove it, or give a new folder.")
+    if done := sum(name.endswith(RECEIPT) for name in names):
+        logger.info("resuming after %d shards", done)
+
+
+def remote_parts(pattern: str, options: ReadOptions) -> dict[str, list[Part]]:
+    """The matching files by split. A file whose name tells no split is for training."""
+    _check_reachable(pattern)
+    parts: dict[str, list[Part]] = {}
+    for url in sorted(file.path for file in FileSystems.match([pattern])[0].metadata_list):
+        split = layout.split_of(Path(PurePosixPath(url).name)) or "train"
+        parts.setdefault(split, []).append(functools.partial(_read_remote, url, split, options))
+    if "train" not in parts:
+        raise InputError(
+            f"No training file matches {pattern}. Give a pattern such as .../*.json.gz."
+        )
+    return parts
+
+
+def _read_remote(url: str, split: str, options: ReadOptions) -> Iterator[Example]:
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, PurePosixPath(url).name)
+        with (
+            FileSystems.open(url, compression_type=CompressionTypes.UNCOMPRESSED) as source,
+            copy.open("wb") as file,
+        ):
+            shutil.copyfileobj(source, file)
+        dataset = open_dataset(str(copy), options=options)
+        if dataset.splits == (UNSPLIT,) or split in dataset.splits:  # A column may name others.
+            yield from dataset.examples(split)
+
+
+def _names_in(output: str) -> list[str]:
+    if "://" not in output:
+        return [path.name for path in Path(output).glob("*")]
+    files = FileSystems.match([FileSystems.join(output, "*")])[0].metadata_list
+    return [file.path.rpartition("/")[2] for file in files]
+
+
+def _delete(output: str, names: Iterable[str]) -> None:
+    if paths := [FileSystems.join(output, name) for name in names]:
+        FileSystems.delete(paths)
+
+
 def _run(job: Job, pipeline: beam.Pipeline) -> None:
     try:
         run_pipeline(job, pipeline)
@@ -165,9 +166,10 @@ def _run(job: Job, pipeline: beam.Pipeline) -> None:
 
 @contextlib.contextmanager
 def _holding_back_logs() -> Iterator[None]:
-    """Local workers share our standard error, where Beam prints each error's traceback many times.
+    """Holds back what local workers write to standard error, and shows it at the end.
 
-    What they wrote is shown at the end, unless a mistake in the input explains it.
+    Beam prints each error's traceback many times there, so none of it is shown if the error is a
+    mistake in the input.
     """
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         terminal = os.dup(2)

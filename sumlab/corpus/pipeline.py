@@ -1,7 +1,8 @@
 """The Beam pipeline: read, group into shards, featurize, write.
 
 A shard is a run of consecutive rows of one input file, so neither the runner nor the number of
-workers changes the output. A receipt beside each finished shard spares its work after a kill.
+workers changes the output. Each finished shard gets a receipt, so that a job which is killed and
+started again does not make that shard a second time.
 """
 
 import dataclasses
@@ -25,21 +26,22 @@ from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.base.formats import FORMAT_VERSION
 from sumlab.corpus.overlap import OverlapIndex
-from sumlab.corpus.prepared import MANIFEST
-from sumlab.corpus.shards import Shard, write_shard
+from sumlab.corpus.prepared import write_shard
 from sumlab.data.dataset import Part
 from sumlab.data.duplicates import digest_text, is_among
-from sumlab.nn.batch import Features
+from sumlab.data.prepared import MANIFEST, ShardEntry
 from sumlab.systems.system import Trainable
 from sumlab.text.tokenizer import Tokenizer
 from sumlab.training.task import Task
 
-OVERLAP = "overlap.safetensors"  # Workers read it from the output: it is too big for a job graph.
-HELD_OUT = "held_out.safetensors"  # Likewise.
+# Workers read these two from the output folder, since they are too large for a job's graph.
+OVERLAP = "overlap.safetensors"
+HELD_OUT = "held_out.safetensors"
 RECEIPT = ".done"
 
 _Key = tuple[str, int, int]  # The split, the input file and the shard within it.
-_Written = tuple[_Key, dict[str, Any], int]  # With its rows that the data itself holds out.
+# A shard's key, its entry in the manifest, and how many of its rows a held-out split also has.
+_Written = tuple[_Key, dict[str, Any], int]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -119,19 +121,17 @@ class _WriteShard(beam.DoFn):
                 yield key, stored["shard"], leaked
                 return
             FileSystems.delete([receipt])
+        usable = (
+            (position, example, features)
+            for position, example in examples
+            if (features := self._task.featurize(example)) is not None
+        )
         with tempfile.TemporaryDirectory() as folder:  # ArrayRecord writes local files only.
-            kept, digest = write_shard(Path(folder, name), self._featurize(examples))
+            kept, digest = write_shard(Path(folder, name), usable)
             upload(Path(folder), self._output)
-        shard = Shard(name, len(rows), kept, len(rows) - len(examples), digest)._asdict()
+        shard = ShardEntry(name, len(rows), kept, len(rows) - len(examples), digest)._asdict()
         _write_json_at(receipt, {"made_from": made_from.hexdigest(), "shard": shard})
         yield key, shard, leaked
-
-    def _featurize(
-        self, examples: list[tuple[int, Example]]
-    ) -> Iterator[tuple[int, Example, Features]]:
-        for position, example in examples:
-            if (features := self._task.featurize(example)) is not None:
-                yield position, example, features
 
 
 def _write_manifest(shards: list[_Written], output: str, manifest: dict[str, Any]) -> None:
@@ -148,7 +148,7 @@ def _write_manifest(shards: list[_Written], output: str, manifest: dict[str, Any
         raise InputError(
             f"{manifest['name']} leaves nothing to train on: {rows:,} training rows, "
             f"{rows - excluded:,} unusable, {excluded:,} excluded. "
-            "Check --data and --exclude; gaps need documents of two or more sentences."
+            "Check --data and --exclude. A row is unusable if it is too short for the task."
         )
     record = {"format_version": FORMAT_VERSION, **manifest, "texts": True, "splits": splits}
     _write_json_at(FileSystems.join(output, MANIFEST), record)
@@ -171,7 +171,7 @@ def totals(shards: Sequence[Mapping[str, Any]]) -> list[int]:
 
 
 def upload(folder: Path, output: str) -> None:
-    """Copies a local folder's files. A retry writes the same bytes, so it needs no care."""
+    """Copies a local folder's files. A retry writes the same bytes, so it need not be atomic."""
     for path in folder.iterdir():
         target = FileSystems.join(output, path.name)
         with (

@@ -1,34 +1,35 @@
-"""The folder that `sumlab prepare` writes, as a dataset to train on."""
+"""Writes and reads the features of a prepared corpus.
 
-import copy
+A shard is an ArrayRecord file with a record for each example, in the safetensors format. Its index,
+a .npy file beside it, has a line for each record: the row's position among the shard's input rows,
+and its source and target lengths.
+"""
+
+import functools
 import hashlib
-import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
 import numpy as np
+import safetensors.numpy
 
-from sumlab.base.config import keyed_values
-from sumlab.base.errors import InputError
 from sumlab.base.example import Example
-from sumlab.base.formats import read_record
-from sumlab.data.dataset import Dataset
-from sumlab.data.duplicates import is_among
+from sumlab.data.duplicates import digest_text
+from sumlab.data.prepared import MANIFEST as MANIFEST
+from sumlab.data.prepared import TEXTS_SUFFIX, PreparedCorpus, ShardEntry, damaged, load_array
+from sumlab.data.tfds_folder import open_array_record
+from sumlab.nn.batch import Features, length_of
+from sumlab.systems.system import Trainable, name_of
+from sumlab.text.tokenizer import Tokenizer
+from sumlab.training.features import ID, FeatureStore, with_id
 
-if TYPE_CHECKING:
-    from sumlab.systems.system import Trainable
-    from sumlab.text.tokenizer import Tokenizer
-    from sumlab.text.vocab import VocabConfig
-    from sumlab.training.features import FeatureStore
-
-MANIFEST = "prepared.json"  # Written last.
+_COLUMNS = {"position": 0, "source": 1, "target": 2}
+_OPEN_SHARDS = 200  # This is within macOS's default limit of 256 open files.
 
 
-def made_by(system: "Trainable", tokenizer: "Tokenizer") -> dict[str, Any]:
+def made_by(system: Trainable, tokenizer: Tokenizer) -> dict[str, Any]:
     """All that features depend on besides the text."""
-    from sumlab.systems.system import name_of
-
     return {
         "system": f"{name_of(system)}@{system.version}",
         "tokenizer": hashlib.sha256(tokenizer.to_bytes()).hexdigest()[:16],
@@ -36,95 +37,68 @@ def made_by(system: "Trainable", tokenizer: "Tokenizer") -> dict[str, Any]:
     }
 
 
-class PreparedCorpus(Dataset):
-    """It holds one task's features and their tokenizer, and no text."""
+def open_features(
+    corpus: PreparedCorpus, wanted: Mapping[str, Any], split: str, limit: int | None
+) -> FeatureStore:
+    """The features of a split's first `limit` rows, or of all, less those that are left out.
 
-    cheap_to_read = True
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.record = read_record(folder / MANIFEST)
-        name, splits = self.record["name"], self.record["splits"]
-        super().__init__(name, splits, synthetic=self.record["synthetic"])
-        self.left_out: dict[str, np.ndarray] = {}  # By split, the places of records.
-
-    def without(self, texts: Collection[int], splits: Collection[str] | None = None) -> Self:
-        """The corpus less the rows whose documents have these values of `digest_text`.
-
-        They leave `splits`, or else every split.
-        """
-        from sumlab.corpus.shards import Shard, read_texts
-
-        if not texts:
-            return self
-        if not self.record.get("texts"):
-            raise InputError(
-                f"{self.folder} does not record its documents, so held-out rows cannot be kept "
-                "out of it. Prepare it again."
-            )
-        held = np.fromiter(texts, np.uint64, len(texts))
-        other = copy.copy(self)
-        other.left_out, other._fingerprints = dict(self.left_out), {}
-        for split, shards in self.record["splits"].items():
-            if splits is not None and split not in splits:
-                continue
-            start, places = 0, []
-            for shard in (Shard(**fields) for fields in shards):
-                places.append(
-                    start + np.flatnonzero(is_among(read_texts(self.folder, shard), held))
-                )
-                start += shard.kept
-            if any(map(len, places)):
-                other.left_out[split] = np.concatenate(places)
-        return other
-
-    def files(self) -> list[Path]:
-        return sorted(self.folder.iterdir())
-
-    def check_vocab(self, config: "VocabConfig") -> None:
-        if self.record["vocab"] is None:
-            raise InputError(f"{self.folder} was prepared with --init. Give that --init here too.")
-        self._check({"vocab": self.record["vocab"]}, {"vocab": keyed_values(config)})
-
-    def features(self, wanted: Mapping[str, Any], split: str, limit: int | None) -> "FeatureStore":
-        """`wanted` is the `made_by` of the run that asks, which has to match."""
-        from sumlab.corpus.shards import Shard, ShardStore
-
-        self._check(self.record["made_by"], wanted)
-        store = ShardStore(self.folder, [Shard(**s) for s in self.record["splits"][split]], limit)
-        if split not in self.left_out:
-            return store
-        gone = self.left_out[split]
-        return store.subset(np.delete(np.arange(len(store)), gone[gone < len(store)]))
-
-    def _check(self, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
-        stored, wanted = _flatten(stored), _flatten(wanted)
-        for path in {**stored, **wanted}:
-            if stored.get(path) != wanted.get(path):
-                theirs, ours = (side.get(path, "its default") for side in (stored, wanted))
-                raise InputError(
-                    f"{self.folder} was prepared with {path} at {theirs}, and this run has {ours}. "
-                    "Use pegasus_pretrain with the same --scale, --set and --init."
-                )
-
-    def _read(self, split: str) -> Iterator[Example]:
-        yield from ()  # Only asking for a row is a mistake.
-        raise InputError(
-            f"{self.folder} holds token ids for training, and no text. "
-            "Give the data that it was prepared from."
-        )
-
-    def _hash(self, split: str) -> str:
-        content = [self.record["made_by"], self.record["splits"][split]]
-        content += [self.left_out[split].tolist()] if split in self.left_out else []
-        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+    `wanted` is the `made_by` of the run that asks, which has to match that of the corpus.
+    """
+    corpus.check_settings(corpus.record["made_by"], wanted)
+    store = _ShardStore(corpus.folder, corpus.shards(split), limit)
+    if split not in corpus.left_out:
+        return store
+    gone = corpus.left_out[split]
+    return store.subset(np.delete(np.arange(len(store)), gone[gone < len(store)]))
 
 
-def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for name, value in settings.items():
-        if isinstance(value, Mapping):
-            flat |= {f"{prefix}{name}": "on", **_flatten(value, f"{prefix}{name}.")}
-        else:
-            flat[f"{prefix}{name}"] = value
-    return flat
+def write_shard(stem: Path, examples: Iterable[tuple[int, Example, Features]]) -> tuple[int, str]:
+    """Writes (position, example, features); returns their number and a hash of their content."""
+    from array_record.python.array_record_module import ArrayRecordWriter
+
+    index, texts, digest = [], [], hashlib.sha256()
+    writer = ArrayRecordWriter(f"{stem}.array_record", "group_size:1")  # For random access.
+    for position, example, features in examples:
+        texts.append(digest_text(example.text))
+        record = safetensors.numpy.save(with_id(features, example.id))
+        writer.write(record)
+        digest.update(record)
+        index.append((position, length_of(features, "source"), length_of(features, "target")))
+    writer.close()
+    lines = np.array(index, np.int32).reshape(-1, len(_COLUMNS))
+    np.save(f"{stem}.npy", lines)
+    np.save(f"{stem}{TEXTS_SUFFIX}", np.array(texts, np.uint64))
+    digest.update(lines.tobytes())
+    return len(index), digest.hexdigest()
+
+
+class _ShardStore(FeatureStore):
+    def __init__(self, folder: Path, shards: Sequence[ShardEntry], limit: int | None) -> None:
+        self._paths: list[Path] = []
+        self._indices: list[np.ndarray] = []
+        rows = 0
+        for shard in shards:
+            wanted = shard.rows if limit is None else min(shard.rows, limit - rows)
+            if wanted <= 0:
+                break
+            rows += wanted
+            if not (path := folder / f"{shard.name}.array_record").is_file():
+                raise damaged(path)
+            index = load_array(path.with_suffix(".npy"), (shard.kept, len(_COLUMNS)))
+            self._paths.append(path)
+            self._indices.append(index[index[:, _COLUMNS["position"]] < wanted])
+        self._starts = np.cumsum([0, *map(len, self._indices)])
+        self._reader = functools.lru_cache(_OPEN_SHARDS)(open_array_record)
+        super().__init__(int(self._starts[-1]), rows - int(self._starts[-1]))
+
+    def _read(self, row: int) -> tuple[str, Features]:
+        number = int(np.searchsorted(self._starts, row, "right")) - 1
+        try:
+            (record,) = self._reader(self._paths[number]).read([row - int(self._starts[number])])
+            features = safetensors.numpy.load(record)
+        except (RuntimeError, IndexError, safetensors.SafetensorError) as error:
+            raise damaged(self._paths[number]) from error
+        return bytes(features.pop(ID).tolist()).decode(), features
+
+    def _lengths(self, name: str) -> np.ndarray:
+        return np.concatenate([index[:, _COLUMNS[name]] for index in self._indices])

@@ -20,7 +20,7 @@ _EXAMPLES = "examples.bin"  # Each is a JSON array, compressed alone by zlib, wh
 _OFFSETS = "offsets.bin"  # Where each starts, and then where the last ends.
 _OFFSET = struct.Struct("<Q")
 _SPAN = struct.Struct("<QQ")
-# The titles, answer, evidence and phrases of an example whose array ends before them.
+# The usual titles, answer, evidence and phrases. An example that has just these omits them.
 _USUAL: list[Any] = [(), None, None, ()]
 
 

@@ -1,4 +1,4 @@
-"""What every source of examples offers."""
+"""What every source of examples offers, and which of its splits serves which purpose."""
 
 import abc
 import dataclasses
@@ -33,12 +33,16 @@ SPLIT_NAMES = {
 # Streams some of a split's examples. It can be sent to another process.
 Part = Callable[[], Iterator[Example]]
 
-# A split is too large to read through if it has so many shards and, if they are here, bytes.
+# A split is too large to read through if it has this many shards. If the shards are local files,
+# they must also hold this many bytes.
 _VAST_SHARDS, _VAST_BYTES = 64, 4e9
 
 
 def draw(examples: Iterable[Example], count: int, seed: int = 0) -> Iterator[Example]:
-    """In the data's order. A draw goes by id alone, so a larger sample holds a smaller one."""
+    """A seeded sample, in the data's order.
+
+    The choice depends on the ids alone, so a larger sample includes every smaller one.
+    """
     drawn = dict(heapq.nsmallest(count, enumerate(examples), key=lambda p: _lot(p[1].id, seed)))
     return (drawn[position] for position in sorted(drawn))
 
@@ -50,9 +54,9 @@ def _lot(name: str, seed: int = 0) -> bytes:
 class Dataset(abc.ABC):
     """Named splits of examples. A source implements `_read`, and `_hash` if it has a fast way."""
 
-    # A workdir keeps no copy of a source that is stored in a form as quick to read as its cache.
+    # True if the source is as quick to read as a workdir's cache, which then keeps no copy of it.
     cheap_to_read = False
-    # Part of that cache's key. Raise it when the same content comes to give other examples.
+    # This is part of that cache's key. Raise it when the same content gives different examples.
     reader_version = 1
 
     def __init__(self, name: str, splits: Iterable[str], *, synthetic: bool = False) -> None:
@@ -76,9 +80,10 @@ class Dataset(abc.ABC):
         return draw(self.examples(split), count)
 
     def at_random(self, split: str) -> Iterator[Example] | None:
-        """Of a split that is generated or too large to read through, its rows in a seeded order.
+        """The rows in a seeded order, if the split is generated or too large to read through.
 
-        That is shard by shard, with the shard's number in front of each id. Other splits give None.
+        A large split is read a shard at a time, and each id gets the shard's number in front.
+        Any other split gives None.
         """
         if self.synthetic:
             return self.examples(split)
@@ -93,7 +98,7 @@ class Dataset(abc.ABC):
         )
 
     def parts(self, split: str) -> list[Part]:
-        """Runs of a split, in order, to read side by side. Each numbers its own rows from 0."""
+        """Consecutive pieces of a split, to read in parallel. Each numbers its own rows from 0."""
         return [functools.partial(self.examples, split)]
 
     def count_examples(self, split: str, limit: int | None = None) -> int:
@@ -155,9 +160,6 @@ class Dataset(abc.ABC):
         return digest.hexdigest()
 
 
-# § Which split of a dataset serves which purpose.
-
-
 def training_split(dataset: Dataset) -> str:
     if "train" in dataset.splits:
         return "train"
@@ -175,7 +177,7 @@ def validation_split(dataset: Dataset) -> str | None:
 
 
 def held_out_splits(dataset: Dataset) -> list[str]:
-    """Those that a model which trains on the dataset must not see, the test splits first."""
+    """The splits that a model which trains on the dataset must not see, the test ones first."""
     return [*filter(_is_test, dataset.splits), *filter(None, [validation_split(dataset)])]
 
 

@@ -1,4 +1,7 @@
-"""What the spelling of a --data value tells, before anything is opened."""
+"""Datasets that a prefix makes of others: a mixture, shuffled words, or the validation rows.
+
+The functions at the top take such a spec apart without opening any data.
+"""
 
 import dataclasses
 import hashlib
@@ -14,15 +17,34 @@ from sumlab.base.example import Example
 from sumlab.data import seeded_split
 from sumlab.data.dataset import SYNTHETIC, SYNTHETIC_QUESTIONS, UNSPLIT, Dataset
 
-# § Several datasets pooled into one, as PEGASUS pools C4 and HugeNews.
-
-MIX = "mix:"  # As in mix:c4,news=3.
-
-# A member with no validation split lends every twentieth of its first rows.
+# Each of these goes in front of a spec, as in mix:c4,news=3 or shuffled:c4.
+MIX, SHUFFLED, VALIDATION = "mix:", "shuffled:", "validation:"
+# Finds each member of a mixture, without its number of repeats.
+MEMBER = re.compile(r"(?:(?<=^mix:)|(?<=,))\s*([^,]+?)(?=(?:=\d+)?\s*(?:,|$))")
+# A member that has no validation split gives up these of its training rows to make one.
 _LENT = range(0, 20_000, 20)
 
 
-class Member(NamedTuple):
+def members(spec: str) -> list[str]:
+    """The members of a mixture, or else the spec itself."""
+    return MEMBER.findall(spec) if spec.startswith(MIX) else [spec]
+
+
+def sources_of(spec: str) -> list[str]:
+    """The data behind every prefix that makes a dataset of others."""
+    if spec.startswith(MIX):
+        return [source for member in members(spec) for source in sources_of(member)]
+    for prefix in PREFIXES:
+        if spec.startswith(prefix):
+            return sources_of(spec.removeprefix(prefix))
+    return [spec]
+
+
+def is_generated(spec: str) -> bool:
+    return all(source in (SYNTHETIC, SYNTHETIC_QUESTIONS) for source in sources_of(spec))
+
+
+class _Member(NamedTuple):
     dataset: Dataset
     repeats: int  # How often an epoch holds each of its training rows.
 
@@ -36,17 +58,18 @@ def open_mixture(members: str, open_member: Callable[[str], Dataset]) -> Dataset
                 f"Cannot read {MIX}{members} at {part!r}. Write {MIX}A,B to pool two "
                 f"datasets, or {MIX}A,B=3 to repeat one a whole number of times."
             )
-        parsed.append(Member(open_member(match[1]), int(match[2] or 1)))
-    return Mixture(parsed)
+        parsed.append(_Member(open_member(match[1]), int(match[2] or 1)))
+    return _Mixture(parsed)
 
 
-class Mixture(Dataset):
-    """The members' rows in turn, so that a limit on rows reaches them all.
+class _Mixture(Dataset):
+    """Several datasets pooled into one, as PEGASUS pools C4 and HugeNews.
 
-    An id is the member's number, the repeat's number and the row's own id, as in `1/0/abc`.
+    The members give a row each in turn, so that a limit on rows reaches them all. An id is the
+    member's number, the repeat's number and the row's own id, as in `1/0/abc`.
     """
 
-    def __init__(self, members: Sequence[Member]) -> None:
+    def __init__(self, members: Sequence[_Member]) -> None:
         for dataset, _ in members:
             if not {"train", UNSPLIT} & set(dataset.splits):
                 raise InputError(
@@ -63,7 +86,7 @@ class Mixture(Dataset):
         return [path for dataset, _ in self._members for path in dataset.files()]
 
     def at_random(self, split: str) -> Iterator[Example] | None:
-        """With a member that cannot be read through, the first rows of each stand in."""
+        """If a member is too large to read through, the first rows serve as the sample."""
         small = all(dataset.at_random("train") is None for dataset, _ in self._members)
         return None if small else self.examples(split)
 
@@ -98,13 +121,11 @@ def _own_rows(dataset: Dataset, split: str) -> Iterator[Example]:
     return (example for index, example in rows if (index in _LENT) == lending)
 
 
-# § A control for pretraining: a corpus's words and lengths, without its grammar.
-
-SHUFFLED = "shuffled:"
-
-
 class Shuffled(Dataset):
-    """`source`, with the words of each sentence of its documents in a fixed random order."""
+    """`source`, with the words of each sentence of its documents in a fixed random order.
+
+    It is a control for pretraining, with a corpus's words and lengths but without its grammar.
+    """
 
     def __init__(self, source: Dataset) -> None:
         super().__init__(f"shuffled {source.name}", source.splits, synthetic=source.synthetic)
@@ -136,22 +157,19 @@ def _shuffle(text: str) -> str:
     draw = random.Random(text.encode(errors="surrogatepass")).random
     lines = []
     for sentence in split_sentences(text):
-        *words, last = sentence.split() or [""]  # The last stays, and so still ends the sentence.
+        *words, last = sentence.split() or [""]  # The last word still ends the sentence.
         lines.append(" ".join([*sorted(words, key=lambda _: draw()), last]))
     return "\n".join(lines)
 
 
-# § A dataset's validation split as data to train on, where its training split is too much.
+class _ValidationRows(Dataset):
+    """A dataset's validation split as data to train on, for when its training split is too large.
 
-VALIDATION = "validation:"  # In front of a SPEC.
-_SPLIT = "validation"
-
-
-class ValidationRows(Dataset):
-    """It has no splits, so training holds out some of its rows to validate on."""
+    It has no splits, so training holds out some of its rows to validate on.
+    """
 
     def __init__(self, source: Dataset) -> None:
-        if _SPLIT not in source.splits:
+        if "validation" not in source.splits:
             raise InputError(
                 f"{source.name} has no validation split, only {', '.join(source.splits)}. "
                 f"Drop `{VALIDATION}`."
@@ -164,29 +182,14 @@ class ValidationRows(Dataset):
         return self._source.files()
 
     def _read(self, split: str) -> Iterator[Example]:
-        return self._source.examples(_SPLIT)
+        return self._source.examples("validation")
 
     def _hash(self, split: str) -> str:
-        return self._source.fingerprint(_SPLIT)
+        return self._source.fingerprint("validation")
 
 
-MEMBER = re.compile(r"(?:(?<=^mix:)|(?<=,))\s*([^,]+?)(?=(?:=\d+)?\s*(?:,|$))")
-
-
-def members(spec: str) -> list[str]:
-    """Those of a mixture, or else the spec itself."""
-    return MEMBER.findall(spec) if spec.startswith(MIX) else [spec]
-
-
-def sources_of(spec: str) -> list[str]:
-    """The data behind every prefix that makes a dataset of others."""
-    if spec.startswith(MIX):
-        return [source for member in members(spec) for source in sources_of(member)]
-    for prefix in (seeded_split.PREFIX, VALIDATION, SHUFFLED):
-        if spec.startswith(prefix):
-            return sources_of(spec.removeprefix(prefix))
-    return [spec]
-
-
-def is_generated(spec: str) -> bool:
-    return all(source in (SYNTHETIC, SYNTHETIC_QUESTIONS) for source in sources_of(spec))
+PREFIXES: dict[str, Callable[[Dataset], Dataset]] = {
+    seeded_split.PREFIX: seeded_split.SeededSplit,
+    VALIDATION: _ValidationRows,
+    SHUFFLED: Shuffled,
+}

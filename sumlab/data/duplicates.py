@@ -1,4 +1,4 @@
-"""Telling equal texts by eight bytes each, so that no text has to be kept."""
+"""Finds equal texts by an eight-byte hash of each, so that no text has to be kept."""
 
 import hashlib
 import re
@@ -8,11 +8,12 @@ import numpy as np
 
 from sumlab.text.rouge_tokens import spaced_tokens
 
+# Escapes and tags that tokenizers add to a text, such as -LRB-, &amp; and <s>.
 _TOKENIZERS_OWN = re.compile(r"-(?i:[lr][rsc]b)-|&(?:amp|quot|apos|lt|gt|#\d+);|</?[stn]>")
 
 
 def digest_text(text: str) -> int:
-    """Of its letters and digits alone, so case and tokenization do not count. 0 if it has none."""
+    """A hash of the letters and digits, whatever their case and spacing. 0 if there are none."""
     letters = spaced_tokens(_TOKENIZERS_OWN.sub(" ", text)).replace(b" ", b"")
     letters = letters.removeprefix(b"cnn")  # Some copies of CNN's articles drop the dateline.
     return int.from_bytes(hashlib.sha256(letters).digest()[:8]) if letters else 0

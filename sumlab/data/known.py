@@ -1,15 +1,13 @@
 """The datasets known by name: where each lives, what its fields are and how it is split."""
 
 import dataclasses
-import logging
 import re
 from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Literal
 
 from sumlab.base.errors import InputError
-from sumlab.data.dataset import SPLIT_NAMES, Dataset
-from sumlab.data.options import ReadOptions
+from sumlab.data.dataset import SPLIT_NAMES
 
 Cut = tuple[str, int, int]  # A stored split, and the percentages between which to read it.
 
@@ -172,9 +170,14 @@ _TABLE = (
     ),
 )
 KNOWN = {known.name: known for known in _TABLE}
+NAMES = tuple(KNOWN)
 
-# Where another config of a dataset differs in more than its rows. Of the others, each has the
-# fields of its dataset but not its name, since neither the counts nor published scores apply.
+# How folders and files spell each name, once their separators are removed.
+_SPELLINGS = {name.replace("_", ""): name for name in NAMES} | {"cnndm": "cnn_dailymail"}
+_TFDS_FOLDERS = {entry.tfds: name for name, entry in KNOWN.items()}
+
+# These configs need entries of their own. Any other config gets the fields of its dataset under
+# another name, since neither the counts nor the published scores apply to it.
 _CONFIGS: dict[str, Known] = {
     "cnn_dailymail/plain_text": KNOWN["cnn_dailymail"],  # Its only config before version 3.1.0.
     "reddit_tifu/long_split": dataclasses.replace(KNOWN["reddit_tifu"], cuts={}),
@@ -208,35 +211,10 @@ def _find(places: Mapping[str, Known], name: str, config: str | None) -> Known |
     return dataclasses.replace(family[0], name=f"{family[0].name}/{config}", counts=None)
 
 
-# § Known datasets by name: opening them, recognising them and their official sizes.
-
-_log = logging.getLogger(__name__)
-
-NAMES = tuple(KNOWN)
-
-# Folder and file names, less their separators.
-_SPELLINGS = {name.replace("_", ""): name for name in NAMES} | {"cnndm": "cnn_dailymail"}
-_TFDS_FOLDERS = {entry.tfds: name for name, entry in KNOWN.items()}
-
-
 def usual_source(name: str) -> str:
     """The spec that one of `NAMES` stands for when there is no local copy."""
     entry = KNOWN[name]
     return f"hf:{entry.hub}" if entry.prefer_hub else f"tfds:{entry.tfds}"
-
-
-def open_known(
-    name: str, data_dir: str | None = None, options: ReadOptions | None = None
-) -> Dataset | None:
-    """One of `NAMES` from its usual source, or None for any other name."""
-    if name not in KNOWN:
-        return None
-    source = usual_source(name)
-    _log.info("%s is not under --data_dir, so it comes from %s.", name, source)
-    kind, _, spec = source.partition(":")
-    from sumlab.data import hub, tfds  # Both look datasets up here.
-
-    return hub.open_hub(spec, options) if kind == "hf" else tfds.open_tfds(spec, data_dir, options)
 
 
 def official_counts(dataset_name: str) -> Mapping[str, int] | None:
@@ -262,7 +240,7 @@ def identify(spec: str) -> str | None:
 
 
 def _identify_path(path: PurePath) -> str | None:
-    """The last part that says more than a split, a shard, a version or a format decides."""
+    """Goes by the last part of the path that is more than a split, shard, version or format."""
     for part in (path, *path.parents):
         if name := _TFDS_FOLDERS.get(f"{part.parent.name}/{part.name}"):
             return name

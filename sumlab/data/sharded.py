@@ -8,7 +8,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
@@ -46,13 +46,16 @@ class _Slice(Shard):
         return self.stop - self.start
 
 
-class ShardedDataset(Dataset):
+_Stored = TypeVar("_Stored", bound=Shard)
+
+
+class ShardedDataset(Dataset, Generic[_Stored]):
     """A source gives the files of its splits as they are stored, and implements `_identity`."""
 
     def __init__(
         self,
         name: str,
-        stored: Mapping[str, Sequence[Shard]],
+        stored: Mapping[str, Sequence[_Stored]],
         known: Known | None,
         options: ReadOptions | None,
     ) -> None:

@@ -1,10 +1,13 @@
-"""From what a user gives as --data to a dataset. Each source is imported when it is needed."""
+"""Turns what a user gives as --data into a dataset.
+
+Each kind of source is imported only when it is needed, so that commands start quickly.
+"""
 
 import fnmatch
 import functools
 import glob
+import logging
 import os
-import re
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
@@ -14,22 +17,15 @@ from sumlab.base import streams
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.base.files import user_path
-from sumlab.corpus import prepared
-from sumlab.data import derived as mixture
-from sumlab.data import derived as shuffled
-from sumlab.data import derived as validation_rows
-from sumlab.data import layout, seeded_split
+from sumlab.data import derived, known, layout, prepared
 from sumlab.data.dataset import SYNTHETIC, SYNTHETIC_QUESTIONS, UNSPLIT, Dataset
 from sumlab.data.file_dataset import FileDataset
 from sumlab.data.options import ReadOptions, data_folder
 from sumlab.data.readers import READABLE
 
-_DERIVED: dict[str, Callable[[Dataset], Dataset]] = {
-    seeded_split.PREFIX: seeded_split.SeededSplit,
-    validation_rows.VALIDATION: validation_rows.ValidationRows,
-    shuffled.SHUFFLED: shuffled.Shuffled,
-}
-_FILES = f"Give {READABLE}, plain text, or a format in docs/native-formats.md."
+_log = logging.getLogger(__name__)
+
+_FILES = f"Give {READABLE}, plain text, or a format in docs/formats.md."
 
 
 def open_dataset(
@@ -62,16 +58,10 @@ def open_dataset(
             "Download the file and give its path, or give hf:REPO or tfds:NAME."
         )
     reopen = functools.partial(open_dataset, data_dir=data_dir, options=options)
-    if derived := open_derived(spec, reopen):
-        return derived
-    if spec.startswith("hf:"):
-        from sumlab.data import hub
-
-        return hub.open_hub(spec.removeprefix("hf:"), options)
-    if spec.startswith("tfds:"):
-        from sumlab.data import tfds
-
-        return tfds.open_tfds(spec.removeprefix("tfds:"), data_dir, options)
+    if dataset := open_derived(spec, reopen):
+        return dataset
+    if spec.startswith(("hf:", "tfds:")):
+        return _open_public(spec, data_dir, options)
     if _is_glob(spec):
         return _open_glob(str(path), options)
     if path.name != spec:
@@ -81,9 +71,9 @@ def open_dataset(
 
 def open_derived(spec: str, open_source: Callable[[str], Dataset]) -> Dataset | None:
     """None unless `spec` has a prefix that makes a dataset of others."""
-    if spec.startswith(mixture.MIX):
-        return mixture.open_mixture(spec.removeprefix(mixture.MIX), open_source)
-    for prefix, derive in _DERIVED.items():
+    if spec.startswith(derived.MIX):
+        return derived.open_mixture(spec.removeprefix(derived.MIX), open_source)
+    for prefix, derive in derived.PREFIXES.items():
         if spec.startswith(prefix):
             return derive(open_source(spec.removeprefix(prefix)))
     return None
@@ -91,10 +81,10 @@ def open_derived(spec: str, open_source: Callable[[str], Dataset]) -> Dataset | 
 
 def would_join(new: Path, spec: str, data_dir: str | None = None) -> bool:
     """Whether a file written at `new` would be read with `spec`, or keep it from being read."""
-    spec = re.sub(f"^({'|'.join(_DERIVED)})+", "", spec)
-    if spec.startswith(mixture.MIX):
-        members = re.split(r"(?:=\d+)?\s*(?:,\s*|$)", spec.removeprefix(mixture.MIX))
-        return any(would_join(new, member, data_dir) for member in members if member)
+    return any(_would_join(new, source, data_dir) for source in derived.sources_of(spec))
+
+
+def _would_join(new: Path, spec: str, data_dir: str | None) -> bool:
     path, folder = user_path(spec), data_folder(data_dir)
     if folder and path.name == spec and not os.path.exists(path):  # noqa: PTH110
         path = path if _is_glob(spec) else user_path(folder) / spec
@@ -147,10 +137,18 @@ def named_datasets(folder: Path) -> dict[str, Path]:
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}. Correct --data_dir or $SUMLAB_DATA_DIR.")
     entries = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
-    known: dict[str, Path] = {}
+    files: dict[str, Path] = {}
     for path in sorted(filter(layout.is_readable, entries), key=layout.preference):
-        known.setdefault(layout.uncompressed(path).stem, path)
-    return dict(sorted(known.items())) | {path.name: path for path in entries if path.is_dir()}
+        files.setdefault(layout.uncompressed(path).stem, path)
+    return dict(sorted(files.items())) | {path.name: path for path in entries if path.is_dir()}
+
+
+def _open_public(spec: str, data_dir: str | None, options: ReadOptions) -> Dataset:
+    from sumlab.data import hub, tfds
+
+    if spec.startswith("hf:"):
+        return hub.open_hub(spec.removeprefix("hf:"), options)
+    return tfds.open_tfds(spec.removeprefix("tfds:"), data_dir, options)
 
 
 def _open_path(path: Path, options: ReadOptions) -> Dataset:
@@ -159,8 +157,8 @@ def _open_path(path: Path, options: ReadOptions) -> Dataset:
     if path.is_dir():
         from sumlab.data import tfds
 
-        if tfds.is_prepared(path):
-            return tfds.open_prepared(path, options)
+        if dataset := tfds.open_prepared(path, options):
+            return dataset
         name = path.resolve().name if path.name in ("", "..") else path.name
         return _open_files(name, list(layout.walk(path)), path, str(path), options)
     name = layout.uncompressed(path).stem
@@ -220,12 +218,11 @@ def _open_name(name: str, data_dir: str | None, options: ReadOptions) -> Dataset
         return _open_path(folder / name, options)
     if name in local:
         return _open_path(local[name], options)
-
-    from sumlab.data import known as catalog
-
-    if dataset := catalog.open_known(name, data_dir, options):
-        return dataset
-    choices = layout.abridge(list(dict.fromkeys([*sorted(local), "synthetic", *catalog.NAMES])), 40)
+    if name in known.KNOWN:
+        source = known.usual_source(name)
+        _log.info("%s is not under --data_dir, so it comes from %s.", name, source)
+        return _open_public(source, data_dir, options)
+    choices = layout.abridge(list(dict.fromkeys([*sorted(local), "synthetic", *known.NAMES])), 40)
     if folder:
         raise InputError(
             f"There is no file or folder {name}, here or under {folder}.\n"
@@ -241,7 +238,7 @@ def _open_name(name: str, data_dir: str | None, options: ReadOptions) -> Dataset
 class SyntheticDataset(Dataset):
     """Generated articles or questions, for trying things out with no download."""
 
-    _hashes: ClassVar[dict[Hashable, str]] = {}  # Kept, since each generates a whole split.
+    _hashes: ClassVar[dict[Hashable, str]] = {}  # Each takes generating a whole split.
 
     def __init__(self, name: str = SYNTHETIC) -> None:
         from sumlab.data import synthetic

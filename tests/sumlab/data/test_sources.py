@@ -276,12 +276,13 @@ def test_native_formats_are_read_even_beside_metadata(make):
 
 
 def test_other_sources_get_what_follows_their_prefix(make, monkeypatch):
-    for name in ("hub.open_hub", "tfds.open_tfds", "catalog.open_known"):
+    for name in ("hub.open_hub", "tfds.open_tfds"):
         monkeypatch.setattr(f"sumlab.data.{name}", lambda *given, name=name: (name, *given))
     options = ReadOptions(id_column="key")
     assert open_dataset("hf:a/b", ".", options) == ("hub.open_hub", "a/b", options)
     assert open_dataset("tfds:xsum", ".", options) == ("tfds.open_tfds", "xsum", ".", options)
-    assert open_dataset("xsum", ".", options) == ("catalog.open_known", "xsum", ".", options)
+    assert open_dataset("xsum", ".", options) == ("hub.open_hub", "EdinburghNLP/xsum", options)
+    assert open_dataset("gigaword", ".", options) == ("tfds.open_tfds", "gigaword", ".", options)
     make("xsum/test.jsonl")
     assert contents("xsum", ".") == {"test": ["xsum/test.jsonl"]}
 

@@ -3,10 +3,11 @@ import sys
 
 import pytest
 import tensorflow_datasets.public_api as real
+from tensorflow_datasets import summarization, text  # noqa: F401 (They register the builders.)
 
 from sumlab.data import known
 from sumlab.data.known import KNOWN, in_tfds
-from sumlab.data.tfds.build import find_builder, without_tensorflow
+from sumlab.data.tfds import _quiet_tfds
 
 OTHER_CONFIGS = ["reddit_tifu/short", "reddit_tifu/long_split", "wikihow/sep", "c4/realnewslike"]
 
@@ -15,9 +16,8 @@ OTHER_CONFIGS = ["reddit_tifu/short", "reddit_tifu/long_split", "wikihow/sep", "
 def test_fields_are_those_that_the_builder_declares(tmp_path, place):
     name, _, config = place.partition("/")
     entry = in_tfds(name, config or None)
-    builder_class = find_builder(name)
-    with without_tensorflow(builder_class):
-        info = builder_class(data_dir=tmp_path, config=config or None).info
+    with _quiet_tfds():
+        info = real.builder_cls(name)(data_dir=tmp_path, config=config or None).info
     fields = (entry.document, entry.summary) if entry.summary else (entry.document,)
     assert all(isinstance(info.features[field], real.features.Text) for field in fields)
     assert info.supervised_keys == (fields if entry.summary else None)
@@ -30,10 +30,10 @@ def test_counts_of_cut_splits_follow_from_the_stored_one(name, stored):
         assert known.official_counts(name)[split] == expected
 
 
-def test_only_known_names_have_counts_or_a_source():
+def test_only_known_names_have_counts():
     assert known.official_counts("cnn_dailymail")["test"] == 11_490
     assert known.official_counts("big_patent/a") is None
-    assert known.open_known("mine") is None
+    assert "mine" not in known.NAMES
 
 
 @pytest.mark.parametrize("name", known.NAMES)

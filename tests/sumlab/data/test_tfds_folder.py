@@ -1,16 +1,24 @@
+"""Prepared folders: finding them, their metadata, and the records of both containers."""
+
 import copy
+import itertools
 import json
 import shutil
+import struct
 
 import pytest
 import tensorflow_datasets.public_api as real
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
-from sumlab.data import tfds
+from sumlab.base.streams import MAX_RECORD_BYTES
+from sumlab.data import tfds, tfds_folder
 from sumlab.data.options import ReadOptions
-from sumlab.data.tfds import prepared
-from tests.sumlab.data.remote.folders import frame, numbered, numbers, prepare, serialize
+from sumlab.data.tfds_folder import _parse_example, _read_array_record, _read_tfrecord
+from tests.sumlab.data.remote import PAGE, checksum, frame, numbered, numbers, prepare, serialize
+from tests.sumlab.data.remote import server as server
 
 both_formats = pytest.mark.parametrize("file_format", ["tfrecord", "array_record"])
 XSUM = {"train": [numbered(0, 3), numbered(3, 5)], "test": [numbered(5, 7)]}
@@ -72,13 +80,13 @@ def test_only_tfds_folders_count_as_prepared(tmp_path):
     root = tmp_path / "data"
     folder = prepare(root, "wikihow/all/1.2.0", {"test": [numbered(0, 1)]})
     prepare(root, "xsum/1.1.0", XSUM)
-    assert all(map(tfds.is_prepared, (folder, folder.parent, folder.parent.parent)))
+    assert all(map(tfds.open_prepared, (folder, folder.parent, folder.parent.parent)))
     saved = tmp_path / "saved" / "1.0.0"
     saved.mkdir(parents=True)
     info = {"builder_name": "xsum", "splits": {"train": {"name": "train"}}, "features": {}}
     (saved / "dataset_info.json").write_text(json.dumps(info))
     others = (root, saved, saved.parent, tmp_path / "absent", saved / "dataset_info.json")
-    assert not any(map(tfds.is_prepared, others))
+    assert not any(map(tfds.open_prepared, others))
 
 
 @pytest.mark.parametrize("total", [10, 15, 25, 37])
@@ -183,9 +191,9 @@ def test_a_short_copy_is_reported_once(tmp_path, caplog):
     assert caplog.text.count("has 2 examples; the official one has 11,334") == 1
 
 
-@pytest.mark.parametrize("limit", [0, prepared._HASH_WHOLE_BYTES])
+@pytest.mark.parametrize("limit", [0, tfds_folder._HASH_WHOLE_BYTES])
 def test_fingerprints_follow_content_and_options(tmp_path, monkeypatch, limit):
-    monkeypatch.setattr(prepared, "_HASH_WHOLE_BYTES", limit)
+    monkeypatch.setattr(tfds_folder, "_HASH_WHOLE_BYTES", limit)
     folder = prepare(tmp_path, "xsum/1.1.0", XSUM)
     before = tfds.open_prepared(folder).fingerprint("test")
     moved = shutil.copytree(folder, tmp_path / "moved")
@@ -198,6 +206,113 @@ def test_fingerprints_follow_content_and_options(tmp_path, monkeypatch, limit):
 def test_a_large_split_is_fingerprinted_without_being_read(tmp_path, monkeypatch):
     folder = prepare(tmp_path, "c4/en/3.1.0", {"train": [[{"text": "A page."}]]})
     with next(folder.glob("*train*")).open("r+b") as file:
-        file.truncate(prepared._HASH_WHOLE_BYTES + 1)  # Sparse, so it takes no room.
-    monkeypatch.setattr(prepared, "hash_files", lambda paths: pytest.fail("It was read whole."))
+        file.truncate(tfds_folder._HASH_WHOLE_BYTES + 1)  # Sparse, so it takes no room.
+    monkeypatch.setattr(tfds_folder, "hash_files", lambda paths: pytest.fail("It was read whole."))
     assert len(tfds.open_prepared(folder).fingerprint("train")) == 64
+
+
+quick = settings(
+    max_examples=30,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+some_records = st.lists(st.binary(max_size=20), min_size=1, max_size=3)
+
+
+def read(tmp_path, content, reader=_read_tfrecord):
+    """The records up to the first error, and that error's message."""
+    path = tmp_path / "shard"
+    path.unlink(missing_ok=True)  # Some file systems flush a file that is overwritten.
+    path.write_bytes(content)
+    records = []
+    try:
+        records.extend(reader(path))
+    except InputError as error:
+        return records, str(error)
+    return records, None
+
+
+def test_the_checksum_is_the_masked_crc32c():
+    crc = 0xE3069283  # The standard check value.
+    masked = ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+    assert checksum(b"123456789") == struct.pack("<I", masked)
+
+
+@quick
+@given(st.lists(st.binary(max_size=200), max_size=6))
+def test_tfrecords_come_back(tmp_path, records):
+    assert read(tmp_path, b"".join(map(frame, records))) == (records, None)
+
+
+@quick
+@given(some_records)
+def test_a_cut_anywhere_inside_a_record_is_named(tmp_path, records):
+    content = b"".join(map(frame, records))
+    ends = list(itertools.accumulate(len(record) + 16 for record in records))
+    for size in range(1, len(content)):
+        whole = sum(end <= size for end in ends)
+        found, error = read(tmp_path, content[:size])
+        assert found == records[:whole]
+        assert error is None if size in ends else f"truncated in record {whole + 1}" in error
+
+
+@quick
+@given(some_records, st.integers(1, 255))
+def test_a_flipped_byte_anywhere_is_named(tmp_path, records, bits):
+    content = b"".join(map(frame, records))
+    ends = list(itertools.accumulate(len(record) + 16 for record in records))
+    for place in range(len(content)):
+        damaged = bytearray(content)
+        damaged[place] ^= bits
+        whole = sum(end <= place for end in ends)
+        found, error = read(tmp_path, damaged)
+        assert found == records[:whole]
+        assert f"corrupt: record {whole + 1} fails" in error
+
+
+def test_an_oversized_record_is_refused_unread(tmp_path):
+    length = struct.pack("<Q", MAX_RECORD_BYTES + 1)
+    assert "longer than the limit of 64 M" in read(tmp_path, length + checksum(length))[1]
+
+
+@pytest.mark.parametrize("reader", [_read_tfrecord, _read_array_record])
+def test_a_web_page_is_named(tmp_path, reader):
+    assert "HTML web page" in read(tmp_path, PAGE, reader)[1]
+
+
+def test_damage_to_an_array_record_is_named_or_harmless(tmp_path):
+    rows = numbered(0, 3)
+    folder = prepare(tmp_path, "notes/1.0.0", {"train": [rows]}, "array_record")
+    content = next(folder.glob("*array_record*")).read_bytes()
+    records = list(map(serialize, rows))
+    assert read(tmp_path, content, _read_array_record) == (records, None)
+    for size in (0, 100, len(content) // 2, len(content) - 1):
+        assert "truncated" in read(tmp_path, content[:size], _read_array_record)[1]
+    errors = 0
+    for place in range(0, 500, 7):  # The rest is nearly all padding.
+        damaged = bytearray(content)
+        damaged[place] ^= 0x55
+        found, error = read(tmp_path, damaged, _read_array_record)
+        assert found == records if error is None else "corrupt" in error
+        errors += error is not None
+    assert errors > 20
+
+
+@quick
+@given(st.dictionaries(st.text("abc/", min_size=1), st.text(max_size=20), max_size=4))
+def test_rows_come_back(row):
+    assert _parse_example(serialize(row), (), "here") == row
+
+
+def test_a_record_that_is_no_example_is_named():
+    with pytest.raises(InputError, match=r"here: not a tf\.Example"):
+        _parse_example(b"\xff\xff\xff", (), "here")
+
+
+def test_a_bucket_is_not_taken_for_a_local_folder(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("TFDS_DATA_DIR", "gs://bucket/tfds")
+    prepare(tmp_path / "home/tensorflow_datasets", "xsum/1.1.0", XSUM)
+    assert numbers(tfds.open_tfds("xsum").examples("test")) == [5, 6]
+    assert "Not looking in $TFDS_DATA_DIR, gs://bucket/tfds. Mount it" in caplog.text

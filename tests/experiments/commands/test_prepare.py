@@ -16,7 +16,7 @@ from sumlab.base.errors import InputError
 from sumlab.base.formats import read_record
 from sumlab.corpus import pipeline
 from sumlab.corpus.launch import _holding_back_logs, pipeline_options
-from sumlab.corpus.prepared import made_by
+from sumlab.corpus.prepared import made_by, open_features
 from sumlab.data import synthetic
 from sumlab.data.duplicates import digest_text
 from sumlab.data.jsonl import write_rows
@@ -30,6 +30,8 @@ from sumlab.systems.models import read_weights
 from sumlab.text.vocab import load_tokenizer
 from sumlab.training.features import FeatureFiles, store_features
 from sumlab.training.task import featurized
+
+pytestmark = pytest.mark.slow  # Nearly all of them start Beam.
 
 SETTINGS = {"gaps.preset": "mixed", "gaps.mlm_ratio": 0.15}
 FLAGS = ["--scale=test", *(f"--set={path}={value}" for path, value in SETTINGS.items())]
@@ -55,7 +57,8 @@ def prepared(cli, corpus):
 
 def stored(folder, split, limit=None, settings=SETTINGS):
     system = configure(pegasus.pretrain("test", "any"), settings).config
-    return open_dataset(str(folder)).features(made_by(system, load_tokenizer(folder)), split, limit)
+    wanted = made_by(system, load_tokenizer(folder))
+    return open_features(open_dataset(str(folder)), wanted, split, limit)
 
 
 def contents(store):
@@ -111,7 +114,7 @@ def test_the_rows_that_a_study_draws_for_test_leave_what_was_prepared(corpus, pr
     [cell] = hold_out([cell], workspace := Workspace(tmp_path))
     pretrain = cell.result.predictions.model.init
     wanted = made_by(pretrain.config, load_tokenizer(prepared))
-    kept = contents(pretrain.dataset(workspace).features(wanted, "train", None))[0]
+    kept = contents(open_features(pretrain.dataset(workspace), wanted, "train", None))[0]
     test = {row.id for row in workspace.source(cell.result.data).examples("test")}
     whole = {id_ for id_, _ in contents(stored(prepared, "train"))[0]}
     assert {id_ for id_, _ in kept} == whole - test != whole
@@ -163,7 +166,7 @@ def test_training_can_leave_out_the_rows_of_any_documents(corpus, prepared):
     examples, whole = list(open_dataset(str(corpus)).examples("train")), open_dataset(str(prepared))
     before = whole.fingerprint("train")
     fewer = whole.without({digest_text(examples[n].text.lower()) for n in (3, 31)})
-    store = fewer.features(whole.record["made_by"], "train", None)
+    store = open_features(fewer, whole.record["made_by"], "train", None)
     kept = [example.id for n, example in enumerate(examples) if n not in (3, 5, 31)]
     assert [store.id(n) for n in range(len(store))] == kept
     assert whole.without({1}).fingerprint("train") == before != fewer.fingerprint("train")

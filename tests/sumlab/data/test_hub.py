@@ -1,9 +1,14 @@
-"""The real huggingface_hub client, against a stand-in for the Hub."""
+"""The real `datasets` and huggingface_hub clients, against a stand-in for the Hub."""
 
+import functools
+import gzip
 import hashlib
 import io
 import json
+import sys
+from pathlib import PurePosixPath
 
+import datasets
 import huggingface_hub
 import pyarrow
 import pyarrow.parquet
@@ -12,10 +17,11 @@ from huggingface_hub import constants
 
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
-from sumlab.data import known
 from sumlab.data.hub import open_hub
 from sumlab.data.options import ReadOptions
-from tests.sumlab.data.remote.folders import PAGE, numbered, numbers
+from sumlab.data.sources import open_dataset
+from tests.sumlab.data.remote import PAGE, numbered, numbers
+from tests.sumlab.data.remote import server as server
 
 CONVERTED = "refs/convert/parquet"
 TWO_SPLITS = {
@@ -31,28 +37,44 @@ def parquet(rows):
     return buffer.getvalue()
 
 
-@pytest.fixture
-def push(server):
+def commit(server, files, repository="lab/news", revision="main", configs=None):
     """Puts files in a repository, and returns the address of each."""
+    sha = hashlib.sha1(repr((files, revision, configs)).encode()).hexdigest()
+    card = {"configs": configs} if configs else None
+    readme = {"README.md": f"---\n{json.dumps(card)}\n---\n".encode()} if card else {}
+    entries, addresses = {}, {}
+    for path, rows in (readme | files).items():
+        content = rows if isinstance(rows, bytes) else parquet(rows)
+        digest = hashlib.sha256(content).hexdigest()
+        lfs = {"size": len(content), "oid": digest, "pointerSize": 130}
+        entries[path] = {"type": "file", "path": path, "size": len(content), "oid": sha, "lfs": lfs}
+        for folder in map(str, PurePosixPath(path).parents[:-1]):
+            entries[folder] = {"type": "directory", "path": folder, "oid": sha}
+        addresses[path] = f"/datasets/{repository}/resolve/{sha}/{path}"
+        server.pages[addresses[path]] = (200, {"X-Repo-Commit": sha, "ETag": digest}, content)
+    api = f"/api/datasets/{repository}"
+    siblings = [{"rfilename": path} for path in addresses]
+    info = {"id": repository, "sha": sha, "siblings": siblings, "cardData": card}
+    answers = {f"{api}/revision/{name}": info for name in (revision, sha)}
+    answers[f"{api}/tree/{sha}"] = list(entries.values())
+    answers[f"{api}/paths-info/{sha}"] = []
+    for folder in entries.keys() - addresses.keys():
+        inside = [entries[path] for path in entries if path.startswith(f"{folder}/")]
+        answers[f"{api}/tree/{sha}/{folder}"] = inside
+    server.pages |= {path: (200, {}, json.dumps(answers[path]).encode()) for path in answers}
+    for absent in (CONVERTED, "older"):
+        refusal = (404, {"X-Error-Code": "RevisionNotFound"}, b"")
+        server.pages.setdefault(f"{api}/revision/{absent}", refusal)
+    server.otherwise = (404, {"X-Error-Code": "EntryNotFound"}, b"")
+    return addresses
 
-    def commit(files, repository="lab/news", revision="main", configs=None):
-        sha = hashlib.sha1(repr((files, revision)).encode()).hexdigest()
-        siblings, addresses = [], {}
-        for path, rows in files.items():
-            content = rows if isinstance(rows, bytes) else parquet(rows)
-            digest = hashlib.sha256(content).hexdigest()
-            lfs = {"size": len(content), "sha256": digest, "pointerSize": 130}
-            siblings.append({"rfilename": path, "size": len(content), "lfs": lfs})
-            addresses[path] = f"/datasets/{repository}/resolve/{sha}/{path}"
-            server.pages[addresses[path]] = (200, {"X-Repo-Commit": sha, "ETag": digest}, content)
-        info = {"id": repository, "sha": sha, "siblings": siblings}
-        info |= {"cardData": {"configs": configs}} if configs else {}
-        page = (200, {}, json.dumps(info).encode())
-        server.pages[f"/api/datasets/{repository}/revision/{revision}"] = page
-        server.otherwise = (404, {"X-Error-Code": "RevisionNotFound"}, b"")
-        return addresses
 
-    return commit
+@pytest.fixture
+def push(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(datasets.config, "HF_ENDPOINT", server.url)
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "datasets")
+    return functools.partial(commit, server)
 
 
 def fetched(server):
@@ -86,7 +108,7 @@ def test_a_bare_name_comes_from_its_repository(push, caplog):
     row = {"article": "Text.", "highlights": "One .\nTwo .", "id": "007"}
     files = {f"{v}.0.0/test-00000-of-00001.parquet": [row | {"id": f"00{v}"}] for v in (1, 2, 3)}
     push(files, "abisee/cnn_dailymail")
-    dataset = known.open_known("cnn_dailymail", None, ReadOptions())
+    dataset = open_dataset("cnn_dailymail")
     assert list(dataset.examples("test")) == [
         Example(id="003", documents=("Text.",), references=("One .\nTwo .",))
     ]
@@ -109,7 +131,7 @@ def test_billsum_gets_a_validation_split(push):
     files = {"train": rows[:10], "test": rows[10:11], "ca_test": rows[11:]}
     push({f"data/{s}-00000-of-00001.parquet": files[s] for s in files}, "FiscalNote/billsum")
     expected = {"train": list(range(9)), "validation": [9], "test": [10], "ca_test": [11]}
-    assert contents(known.open_known("billsum")) == expected
+    assert contents(open_dataset("billsum")) == expected
 
 
 @pytest.mark.parametrize(
@@ -150,7 +172,7 @@ def test_several_configs_need_a_choice(push):
 
 def test_the_converted_branch_is_the_fall_back(push, caplog):
     configs = [{"config_name": "default", "data_files": "*.jsonl"}]
-    push({"train.jsonl": b"{}"}, configs=configs)
+    push({"train.jsonl": b"{}"})
     with pytest.raises(InputError, match="has no Parquet files"):
         open_hub("lab/news")
     files = one_each("default/partial-train/0000.parquet", "default/test/0000.parquet")
@@ -159,6 +181,52 @@ def test_the_converted_branch_is_the_fall_back(push, caplog):
     assert caplog.text.count("is incomplete") == caplog.text.count("train split of lab/news") == 1
     with pytest.raises(InputError, match="has no Parquet files"):
         open_hub("lab/news@main")
+
+
+def test_a_card_that_names_no_splits_leaves_them_to_the_paths(push):
+    configs = [{"config_name": "default", "data_files": "*.parquet"}]
+    push(one_each("train-2.parquet", "train-10.parquet", "test.parquet"), configs=configs)
+    assert contents(open_hub("lab/news")) == {"train": [0, 1], "test": [2]}
+
+
+def test_a_card_needs_the_extra(push, monkeypatch):
+    push(TWO_SPLITS, configs=[{"config_name": "default", "data_dir": "data"}])
+    monkeypatch.setitem(sys.modules, "datasets", None)
+    with pytest.raises(InputError, match=r"pip install '.\[hub\]'"):
+        open_hub("lab/news")
+
+
+def test_a_malformed_card_is_explained(push):
+    push(TWO_SPLITS, configs=[{"config_name": "default", "data_files": [{"split": "train"}]}])
+    with pytest.raises(InputError, match=r"card of hf:lab/news cannot be followed.*\nTry"):
+        open_hub("lab/news")
+
+
+def test_a_card_that_names_mixed_formats_gives_way_to_the_conversion(push):
+    splits = [{"split": "train", "path": "*.jsonl"}, {"split": "test", "path": "*.csv"}]
+    configs = [{"config_name": "default", "data_files": splits}]
+    push({"train.jsonl": b"{}", "test.csv": b"text"}, configs=configs)
+    push(one_each("default/train/0000.parquet"), revision=CONVERTED)
+    assert contents(open_hub("lab/news")) == {"train": [0]}
+
+
+def test_a_repository_s_own_shards_outrank_a_partial_conversion(push, server, caplog):
+    files = {
+        f"en/c4-train.0000{i}-of-00002.json.gz": gzip.compress(b'{"text": "Text %d."}\n' % i)
+        for i in range(2)
+    }
+    splits = [{"split": "train", "path": "en/c4-train.*.json.gz"}]
+    push(files, "allenai/c4", configs=[{"config_name": "en", "data_files": splits}])
+    push({"en/partial-train/0000.parquet": [{"text": "Text 0."}]}, "allenai/c4", CONVERTED)
+    dataset = open_hub("allenai/c4")
+    assert len(dataset.fingerprint("train")) == 64
+    assert fetched(server) == ["README.md"]
+    assert numbers(dataset.examples("train", limit=1)) == [0]
+    assert fetched(server) == ["README.md", "c4-train.00000-of-00002.json.gz"]
+    assert contents(dataset) == {"train": [0, 1]}
+    assert "incomplete" not in caplog.text
+    push({"en/train/0000.parquet": [{"text": "Text 7."}]}, "allenai/c4", CONVERTED)
+    assert contents(open_hub("allenai/c4")) == {"train": [7]}
 
 
 def test_an_absent_shard_is_reported(push, caplog):

@@ -1,0 +1,139 @@
+"""The folder that `sumlab prepare` writes, as a dataset.
+
+This module knows the folder's manifest, and which rows to leave out. The token ids in its shards
+are written and read by sumlab/corpus/prepared.py.
+"""
+
+import copy
+import hashlib
+import json
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from sumlab.base.config import keyed_values
+from sumlab.base.errors import InputError
+from sumlab.base.example import Example
+from sumlab.base.formats import read_record
+from sumlab.data.dataset import Dataset
+from sumlab.data.duplicates import is_among
+
+if TYPE_CHECKING:
+    from sumlab.text.vocab import VocabConfig
+
+MANIFEST = "prepared.json"  # It is written last, so it marks the folder as complete.
+# Beside each shard lies the `digest_text` of each record's document, by which training leaves out
+# the rows that the model will be scored on.
+TEXTS_SUFFIX = ".texts.npy"
+
+
+class ShardEntry(NamedTuple):
+    """What the manifest says of one shard."""
+
+    name: str
+    rows: int  # How many rows were read from the corpus.
+    kept: int
+    excluded: int  # These overlap an evaluation set. Other rows that were not kept were unusable.
+    digest: str
+
+
+class PreparedCorpus(Dataset):
+    """It holds one task's features and their tokenizer, and no text."""
+
+    cheap_to_read = True
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.record = read_record(folder / MANIFEST)
+        name, splits = self.record["name"], self.record["splits"]
+        super().__init__(name, splits, synthetic=self.record["synthetic"])
+        self.left_out: dict[str, np.ndarray] = {}  # For each split, the numbers of records.
+
+    def shards(self, split: str) -> list[ShardEntry]:
+        return [ShardEntry(**fields) for fields in self.record["splits"][split]]
+
+    def without(self, texts: Collection[int], splits: Collection[str] | None = None) -> Self:
+        """The corpus less the rows whose documents have these values of `digest_text`.
+
+        The rows are taken out of `splits` or, if that is None, out of every split.
+        """
+        if not texts:
+            return self
+        if not self.record.get("texts"):
+            raise InputError(
+                f"{self.folder} does not record its documents, so held-out rows cannot be kept "
+                "out of it. Prepare it again."
+            )
+        held = np.fromiter(texts, np.uint64, len(texts))
+        other = copy.copy(self)
+        other.left_out, other._fingerprints = dict(self.left_out), {}
+        for split in self.splits:
+            if splits is not None and split not in splits:
+                continue
+            start, places = 0, []
+            for shard in self.shards(split):
+                digests = load_array(self.folder / f"{shard.name}{TEXTS_SUFFIX}", (shard.kept,))
+                places.append(start + np.flatnonzero(is_among(digests, held)))
+                start += shard.kept
+            if any(map(len, places)):
+                other.left_out[split] = np.concatenate(places)
+        return other
+
+    def files(self) -> list[Path]:
+        return sorted(self.folder.iterdir())
+
+    def check_vocab(self, config: "VocabConfig") -> None:
+        if self.record["vocab"] is None:
+            raise InputError(f"{self.folder} was prepared with --init. Give that --init here too.")
+        self.check_settings({"vocab": self.record["vocab"]}, {"vocab": keyed_values(config)})
+
+    def check_settings(self, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
+        """Refuses a run whose settings differ from those that the folder was prepared with."""
+        stored, wanted = _flatten(stored), _flatten(wanted)
+        for path in {**stored, **wanted}:
+            if stored.get(path) != wanted.get(path):
+                theirs, ours = (side.get(path, "its default") for side in (stored, wanted))
+                raise InputError(
+                    f"{self.folder} was prepared with {path} at {theirs}, and this run has {ours}. "
+                    "Use the recipe that it was prepared for, with the same --scale, --set and "
+                    "--init."
+                )
+
+    def _read(self, split: str) -> Iterator[Example]:
+        yield from ()  # As a generator, this fails only when a row is asked for.
+        raise InputError(
+            f"{self.folder} holds token ids for training, and no text. "
+            "Give the data that it was prepared from."
+        )
+
+    def _hash(self, split: str) -> str:
+        content = [self.record["made_by"], self.record["splits"][split]]
+        content += [self.left_out[split].tolist()] if split in self.left_out else []
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def load_array(path: Path, shape: tuple[int, ...]) -> np.ndarray:
+    """One of the .npy files beside a shard, which must have this shape."""
+    try:
+        array = np.load(path)
+    except (OSError, ValueError, EOFError) as error:
+        raise damaged(path) from error
+    if array.shape != shape:
+        raise damaged(path)
+    return array
+
+
+def damaged(path: Path) -> InputError:
+    return InputError(f"{path} is missing or damaged. Copy it again, or prepare the corpus anew.")
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{prefix}{name}": "on", **_flatten(value, f"{prefix}{name}.")}
+        else:
+            flat[f"{prefix}{name}"] = value
+    return flat
