@@ -1,19 +1,19 @@
-"""sumlab data"""
+"""sumlab data: audits a dataset, or converts one of its splits to JSON Lines."""
 
 import dataclasses
 import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from absl import flags
 
 from sumlab.base.errors import InputError
-from sumlab.data.audit import audit
+from sumlab.data.audit import Yardstick, audit
 from sumlab.data.dataset import Dataset
 from sumlab.data.jsonl import write_rows
 from sumlab.data.rows import to_row
-from sumlab.systems.token_rates import Yardstick
 
 from . import shared_flags
 
@@ -87,8 +87,26 @@ def _read_yardstick(values: flags.FlagValues) -> Yardstick:
         return Yardstick(**given)
     if "vocab_size" in given:
         raise InputError("--model brings its own vocabulary. Drop --vocab_size.")
-    return dataclasses.replace(
-        Yardstick.of_model(shared_flags.required_path(values, "model")), **given
+    return dataclasses.replace(_yardstick_of(shared_flags.required_path(values, "model")), **given)
+
+
+def _yardstick_of(model: Path) -> Yardstick:
+    """The tokenizer of a trained model, and the limits that it was trained with."""
+    from sumlab.systems.models import read_system
+    from sumlab.text.vocab import load_tokenizer
+    from sumlab.text.word_vocab import WordTokenizer
+
+    training = read_system(model).training
+    tokenizer: Any = load_tokenizer(model)
+    words = isinstance(tokenizer, WordTokenizer)
+    return Yardstick(
+        source_length=training.source_length,
+        target_length=training.target_length,
+        vocab_size=tokenizer.size,
+        vocabulary=tokenizer.ids if words else set(range(tokenizer.size)) - {tokenizer.unknown_id},
+        encode=None if words else tokenizer.encode,
+        source_end=not words,
+        target_end=True,
     )
 
 

@@ -1,15 +1,21 @@
-"""What a dataset holds and what is wrong with it, before anything trains on it."""
+"""What a dataset holds and what is wrong with it, before anything trains on it.
+
+The audit counts empty, repeated and shared rows, describes the lengths of the texts, and tells how
+much of a split a model's length limits would cut and its vocabulary would miss.
+"""
 
 import array
 import bisect
 import collections
 import contextlib
+import dataclasses
+import heapq
 import itertools
 import json
 import logging
 import math
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -19,7 +25,6 @@ from sumlab.data.dataset import UNSPLIT, Dataset
 from sumlab.data.duplicates import digest_words, is_among, is_repeat
 from sumlab.data.known import official_counts
 from sumlab.data.seeded_split import SeededSplit
-from sumlab.systems.token_rates import Token, TokenRates, Yardstick
 from sumlab.text.words import tokenize
 
 _log = logging.getLogger(__name__)
@@ -27,7 +32,25 @@ _log = logging.getLogger(__name__)
 _IDS_SHOWN = 3
 _ROWS_BETWEEN_LINES = 50_000
 _MOST_SPELLINGS = 1 << 17
+# A tally keeps this many different tokens at most, or four times the vocabulary's size.
+_MOST_TOKENS = 500_000
 _EMPTY = digest_words([])
+
+Token = str | int
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Yardstick:
+    """Tokens, limits and a vocabulary. The defaults are those of See et al. (2017)."""
+
+    source_length: int = 400
+    target_length: int = 100
+    vocab_size: int = 50_000
+    vocabulary: Collection[Token] | None = None  # None for the most frequent training words.
+    encode: Callable[[str], Sequence[Token]] | None = None  # None for words.
+    # Whether an end token counts against each limit.
+    source_end: bool = False
+    target_end: bool = False
 
 
 def audit(
@@ -39,7 +62,7 @@ def audit(
     """The facts of each of `splits`, or of all, from one pass that keeps none of their text.
 
     Overlap is sought among these splits only, and the vocabulary comes from train only if it is one
-    of them. docs/audit.md defines every field.
+    of them. docs/data.md defines every field.
     """
     yardstick = yardstick or Yardstick()
     with contextlib.ExitStack() as stack:
@@ -81,10 +104,13 @@ class _Spelling(dict[str, str]):
 
 
 class _Scan:
-    """Keeps 18 bytes a row. Ids wait in a file, since which to show is known only at the end."""
+    """The facts of one split, in 18 bytes of memory a row.
+
+    The ids are written to a file, since which of them to show is known only at the end.
+    """
 
     def __init__(self, yardstick: Yardstick, ids: IO[bytes]) -> None:
-        self.tokens = TokenRates(yardstick)
+        self.tokens = _TokenRates(yardstick)
         self.documents = array.array("Q")
         self._rows = array.array("Q")
         self._without_summary = array.array("B")
@@ -143,6 +169,85 @@ class _Scan:
         self._ids.seek(0)
         lines = itertools.islice(itertools.compress(self._ids, faulty), _IDS_SHOWN)
         return list(map(json.loads, lines))
+
+
+class _Tally:
+    """Counts tokens in bounded memory, by forgetting the rarest when there are too many."""
+
+    def __init__(self, capacity: int) -> None:
+        self.counts: collections.Counter[Token] = collections.Counter()
+        self.total = 0
+        self.exact = True
+        self._capacity = capacity
+
+    def add(self, tokens: Sequence[Token]) -> None:
+        self.counts.update(tokens)
+        self.total += len(tokens)
+        if len(self.counts) > self._capacity:
+            self.counts = collections.Counter(dict(self.counts.most_common(self._capacity // 2)))
+            self.exact = False
+
+    def outside(self, vocabulary: Collection[Token]) -> int:
+        return self.total - sum(self.counts[token] for token in vocabulary)
+
+
+class _TokenRates:
+    """Tallies a split in one pass, since its vocabulary may be known only afterwards."""
+
+    def __init__(self, yardstick: Yardstick) -> None:
+        self._yardstick = yardstick
+        capacity = max(_MOST_TOKENS, 4 * yardstick.vocab_size)
+        self._documents, self._summaries, self._copyable = (_Tally(capacity) for _ in range(3))
+        self._texts: collections.Counter[str] = collections.Counter()
+        self._cut: collections.Counter[str] = collections.Counter()
+
+    def add(self, document: Sequence[Token], summaries: Sequence[Sequence[Token]]) -> None:
+        source_room = self._yardstick.source_length - self._yardstick.source_end
+        target_room = self._yardstick.target_length - self._yardstick.target_end
+        self._documents.add(document)
+        self._texts["documents"] += 1
+        self._cut["documents"] += len(document) > source_room
+        visible = set(document[:source_room])
+        for summary in summaries:
+            self._summaries.add(summary)
+            self._copyable.add([token for token in summary if token in visible])
+            self._texts["summaries"] += 1
+            self._cut["summaries"] += len(summary) > target_room
+
+    def most_frequent(self) -> list[Token]:
+        """Ranked as a word vocabulary is: documents and summaries alike, and ties by spelling."""
+        documents, summaries = self._documents.counts, self._summaries.counts
+        return heapq.nsmallest(
+            self._yardstick.vocab_size,
+            documents.keys() | summaries.keys(),
+            key=lambda token: (-documents[token] - summaries[token], token),
+        )
+
+    @property
+    def exact(self) -> bool:
+        return self._documents.exact and self._summaries.exact
+
+    def truncated_percent(self) -> dict[str, float | None]:
+        kinds = ("documents", "summaries")
+        return {kind: _percent(self._cut[kind], self._texts[kind]) for kind in kinds}
+
+    def oov_percent(self, vocabulary: Collection[Token]) -> dict[str, float | None]:
+        """The share of running tokens that are outside the vocabulary.
+
+        `copyable` is the share of the summaries' unknown tokens that the truncated source has.
+        """
+        unknown = self._summaries.outside(vocabulary)
+        copyable = _percent(self._copyable.outside(vocabulary), unknown)
+        return {
+            "documents": _percent(self._documents.outside(vocabulary), self._documents.total),
+            "summaries": _percent(unknown, self._summaries.total),
+            # Unknown subwords all have one id, so there is no telling which the source has.
+            "copyable": None if self._yardstick.encode else copyable,
+        }
+
+
+def _percent(part: int, whole: int) -> float | None:
+    return 100 * part / whole if whole else None
 
 
 def _describe(histogram: Mapping[int, int]) -> dict[str, float] | None:

@@ -13,15 +13,13 @@ from pegasus_gsg.system import PegasusSystem
 from sumlab.base.example import Example
 from sumlab.base.formats import read_record
 from sumlab.data import audit as audit_module
-from sumlab.data.audit import audit
+from sumlab.data.audit import Yardstick, audit
 from sumlab.data.dataset import Dataset
 from sumlab.data.duplicates import is_among, is_repeat
 from sumlab.data.jsonl import write_rows
 from sumlab.data.seeded_split import SeededSplit
 from sumlab.data.sources import open_dataset
-from sumlab.systems import token_rates
 from sumlab.systems.models import write_system
-from sumlab.systems.token_rates import Yardstick
 from sumlab.text.subwords import SubwordTokenizer
 from sumlab.text.vocab import save_tokenizer
 from sumlab.text.words import tokenize
@@ -146,7 +144,7 @@ def test_repeats_and_membership_of_digests(one, other):
 
 
 def test_too_many_different_words_are_forgotten_and_the_rate_marked(monkeypatch):
-    monkeypatch.setattr(token_rates, "_MOST_TOKENS", 8)
+    monkeypatch.setattr(audit_module, "_MOST_TOKENS", 8)
     monkeypatch.setattr(audit_module, "_MOST_SPELLINGS", 4)
     dataset = Pairs(train=[(f"a a a w{n}", "a") for n in range(50)])
     report = audit(dataset, yardstick=Yardstick(vocab_size=1))["train"]
@@ -192,6 +190,7 @@ def test_the_command_prints_each_fact_and_keeps_ids_as_text(cli, tmp_path):
     assert "also_in_train" not in report["splits"]["test"]
 
 
+@pytest.mark.slow
 def test_a_models_truncation_equals_that_of_its_training_and_needs_no_jax(news, pointer_model):
     script = "import sys; from experiments.cli import main; main(); sys.exit('jax' in sys.modules)"
     flags = ["data", f"--data={news}", f"--model={pointer_model}", "--json"]
