@@ -11,7 +11,7 @@ from transformers.models.t5.modeling_t5 import T5Attention
 from parity.theirs import AWKWARD, CORPUS, SEARCHES, TEXTS, Theirs, make_checkpoint
 from pegasus_gsg.config import TransformerConfig
 from pegasus_gsg.hugging_face.export import export
-from pegasus_gsg.layers import buckets
+from pegasus_gsg.positions import buckets
 from pegasus_gsg.system import PegasusSystem
 from sumlab.base.config import override
 from sumlab.base.errors import InputError

@@ -3,8 +3,8 @@
 A row's N hypotheses write to one cache of C = T × N entries, N at each position. Each hypothesis
 carries only a mask of the entries that its ancestors wrote, and attends through that.
 
-On a CPU, entries lie in a few separate blocks. XLA gives a small product one core, so blocks are
-what runs side by side; and a block that nothing has been written to is not read.
+On a CPU, the entries lie in a few separate blocks. XLA gives a small product only one core, so
+separate blocks let several cores work at once. A block that is still empty is not read.
 """
 
 import itertools
@@ -21,7 +21,7 @@ from sumlab.nn.output import times_transposed
 Blocks = list[KeyValues]  # Each array is [B, 1, heads, entries, head size], which no search moves.
 
 _MOST_BLOCKS = 4
-_FEWEST_BYTES = 2**20  # Of a block's keys. Smaller products are not worth running apart.
+_FEWEST_BYTES = 2**20  # The least size of a block's keys. Smaller ones gain nothing from cores.
 
 
 class Cache(NamedTuple):
@@ -30,7 +30,7 @@ class Cache(NamedTuple):
 
 
 def split(whole: KeyValues, unit: int = 1) -> Blocks:
-    """Into blocks whose sizes are multiples of `unit`."""
+    """Cuts keys and values into blocks whose sizes are multiples of `unit`."""
     units = whole.keys.shape[2] // unit
     size = whole.keys.size * whole.keys.dtype.itemsize
     count = min(_MOST_BLOCKS, units, size // _FEWEST_BYTES) if jax.default_backend() == "cpu" else 1
@@ -70,7 +70,7 @@ def read(
     last: Array | None = None,
     bias_H1C: Array | None = None,
 ) -> Array:
-    """Attends to the entries. `last` is the first of this step's own, and later ones are masked."""
+    """Attention over the blocks. For a growing cache, `last` is where this step's entries start."""
     position = None if last is None else last // x_BND.shape[1]
     queries, starts = attention.queries(x_BND, position), _starts(blocks)
 
@@ -101,5 +101,5 @@ def read(
 
 
 def _starts(blocks: Blocks) -> list[int]:
-    """Of each block, and the end of the last."""
+    """The first entry of each block, and then the end of the last block."""
     return [0, *itertools.accumulate(block.keys.shape[3] for block in blocks)]

@@ -7,6 +7,8 @@ from typing import Any, ClassVar, Literal
 from sumlab.base.config import Config
 from sumlab.base.errors import InputError
 
+Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]  # Each is in layers.ACTIVATIONS.
+
 
 def _sizes(*, layers: int, dim: int, heads: int) -> dict[str, int]:
     return {
@@ -24,6 +26,11 @@ class TransformerConfig(Config):
         "base": _sizes(layers=12, dim=768, heads=12),
         "large": _sizes(layers=16, dim=1024, heads=16),
     }
+    ceilings: ClassVar[Mapping[str, int]] = {
+        "relative_buckets": 2**16,
+        "learned_positions": 2**20,
+        "position_offset": 2**20,
+    }
 
     encoder_layers: int = 12
     decoder_layers: int = 12
@@ -34,25 +41,25 @@ class TransformerConfig(Config):
     # Frequencies are 10000 ** (-k / n), with n = dim / 2, or in the original dim / 2 - 1.
     sinusoids: Literal["hugging_face", "original"] = "hugging_face"
     layer_norm_epsilon: float = 1e-5
-    # The decoder's first input: the row `start_id`, which is trained as an input only if it is a
-    # "token_embedding" (BART). The original's is "zero".
+    # The decoder's first input is the embedding's row `start_id`. It is trained as an input with
+    # "token_embedding" (BART), and not with "pad_embedding". The original PEGASUS uses "zero".
     start_vector: Literal["pad_embedding", "zero", "token_embedding"] = "pad_embedding"
     start_id: int = 0
-    # "pre" adds a norm at the end of each stack. BART is "post".
+    # Whether a block's norm comes first or last (BART). "pre" also ends each stack with a norm.
     norm: Literal["pre", "post"] = "pre"
-    embedding_norm: bool = False  # Of each stack's input.
-    scale_embedding: bool = True  # By the root of `dim`.
+    embedding_norm: bool = False  # Normalizes each stack's input.
+    scale_embedding: bool = True  # Multiplies embeddings by the root of `dim`.
     # A trained table of this many positions in place of sinusoids, and unused rows before them.
     learned_positions: int | None = None
     position_offset: int = 0
-    activation: Literal["relu", "gelu", "gelu_tanh", "silu"] = "relu"
+    activation: Activation = "relu"
     attention_bias: bool = False
-    logits_bias: bool = False  # A constant, which training leaves alone.
+    logits_bias: bool = False  # Adds a constant to the logits, which training leaves alone.
     attention_dropout: float | None = None  # Both default to `dropout`.
     activation_dropout: float | None = None
     # PEGASUS draws one mask for all positions, and in attention one for all rows and heads.
     share_dropout_masks: bool = True
-    # With these three a small model learns to copy (see copying.py). The first two do not export.
+    # With these three, a small model learns to copy. The first two cannot be exported.
     rotary: bool = False  # In place of sinusoids, self-attention turns its queries and keys.
     shifted_heads: int = 0  # Heads of each cross-attention that take the key one position back.
     init: Literal["glorot", "copying"] = "glorot"
@@ -67,7 +74,7 @@ class TransformerConfig(Config):
     feedforward_bias: bool = True
     tied_output: bool = True  # Whether the embedding gives the logits too.
     scale_output: bool = False  # Divides the logits by the root of `dim`.
-    final_dropout: bool = False  # Of each stack's output.
+    final_dropout: bool = False  # Applies dropout to each stack's output.
     # Words that the model expects before every source, such as "summarize:". A space follows them.
     source_prefix: str = ""
 
@@ -104,7 +111,7 @@ class TransformerConfig(Config):
         return self.dim**0.5 if self.scale_embedding else 1.0
 
     def check_length(self, name: str, length: int | None) -> None:
-        """JAX would read past the end of a position table without complaint."""
+        """Refuses a length beyond the position table, which JAX would read without complaint."""
         if self.learned_positions and length and length > self.learned_positions:
             raise InputError(
                 f"This model has {self.learned_positions} positions, too few for {length} tokens. "

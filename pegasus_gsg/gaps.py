@@ -1,28 +1,171 @@
-"""Gap-sentence generation: the sentences that best sum up a text become its target.
+"""Gap-sentence generation: a text's most important sentences become its target.
 
-Selection has two halves. `rank_sentences` is costly and fixed, so pretraining stores its result.
-`draw_gaps` is cheap and holds all the randomness, so it runs anew in every epoch.
+This is section 3 of Zhang et al. (2020). Selection has two halves. A `Strategy` ranks the
+sentences, which is costly and always gives the same, so pretraining stores the ranking. `draw_gaps`
+takes the top of it, which is cheap and holds all the randomness, so it runs anew in every epoch.
 """
 
+import abc
 import dataclasses
+import functools
 import hashlib
 import itertools
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
-from rich.table import Table
-from rich.text import Text
 
-from pegasus_gsg import importance
-from pegasus_gsg.gap_config import GapConfig
 from pegasus_gsg.importance import greedy_order, independent_scores
-from sumlab.report.tables import printable
+from sumlab.base.config import Config
 from sumlab.text.rouge_tokens import space_out
 from sumlab.text.sentences import split_sentences
 
 MASK = "<mask_1>"
+# The official code has no rule for the full-width marks, and so never splits Chinese or Japanese.
+_RELEASED_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])(?![。！？])", re.ASCII)
+_RELEASED = {
+    "scoring": "released",
+    "splitter": "released",
+    "seq_candidates": 42,  # What the official code derives from limits of 512 and 256 at 0.3.
+    "mlm_whole_words": True,
+}
+_LARGE = {"ratio": 0.45, "visible": 0.2}
+
+
+@dataclasses.dataclass(frozen=True)
+class Strategy(abc.ABC):
+    """A way to choose gaps. To add one, write `rank` and list the strategy in `STRATEGIES`."""
+
+    unique: bool = False  # Whether ROUGE counts a word only once (Uniq) or every time (Orig).
+
+    shuffles: ClassVar[bool] = False  # Whether each epoch replaces the ranking by a random one.
+    takes_noise: ClassVar[bool] = False  # Whether its priorities are scores that noise may scale.
+
+    @abc.abstractmethod
+    def rank(self, sentences: Sequence[str], config: "GapConfig") -> np.ndarray:
+        """A priority for each sentence, as floats. The highest become gaps.
+
+        An array that is shorter than `sentences` leaves the later ones out of the choice.
+        """
+
+
+class Lead(Strategy):
+    """The first sentences."""
+
+    def rank(self, sentences: Sequence[str], config: "GapConfig") -> np.ndarray:
+        return -np.arange(len(sentences), dtype=float)
+
+
+class Random(Lead):
+    """Any sentences, with equal chances."""
+
+    shuffles = True
+
+
+class Independent(Strategy):
+    """Ind: the sentences that score best, each taken alone against the rest of the document."""
+
+    takes_noise = True
+
+    def rank(self, sentences: Sequence[str], config: "GapConfig") -> np.ndarray:
+        released = config.scoring == "released"
+        return independent_scores(sentences, unique=self.unique, released=released).astype(float)
+
+
+class Sequential(Strategy):
+    """Seq: a set of sentences that is grown greedily to score best against the rest."""
+
+    def rank(self, sentences: Sequence[str], config: "GapConfig") -> np.ndarray:
+        size, released = min(len(sentences), config.seq_candidates), config.scoring == "released"
+        count = count_gaps(size, config.ratio, config)
+        order = greedy_order(sentences, count, size, unique=self.unique, released=released)
+        priorities = np.zeros(size)
+        priorities[order] = np.arange(count, 0, -1)
+        return priorities
+
+
+class NoGaps(Strategy):
+    """No sentence at all, which leaves masked words as the only objective."""
+
+    def rank(self, sentences: Sequence[str], config: "GapConfig") -> np.ndarray:
+        return np.zeros(0)
+
+
+StrategyName = Literal["lead", "random", "ind_orig", "ind_uniq", "seq_orig", "seq_uniq", "none"]
+STRATEGIES: dict[StrategyName, Strategy] = {
+    "lead": Lead(),
+    "random": Random(),
+    "ind_orig": Independent(),
+    "ind_uniq": Independent(unique=True),
+    "seq_orig": Sequential(),
+    "seq_uniq": Sequential(unique=True),
+    "none": NoGaps(),
+}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GapConfig(Config):
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "released": _RELEASED,
+        "large": _LARGE,
+        "mixed": {**_LARGE, "min_ratio": 0.15, "noise": 0.2},
+        "mixed_released": {
+            **_RELEASED,
+            "ratio": 0.45,
+            "min_ratio": 0.1485,
+            "visible": 0.1,
+            "noise": 0.04,
+            "noise_kind": "normal",
+        },
+        "mlm": {"strategy": "none", "mlm_ratio": 0.15},
+    }
+
+    strategy: StrategyName = "ind_orig"
+    ratio: float = 0.3  # Share of a document's sentences that become the target.
+    # Keep only the first sentences, up to this many words but at least two. Gaps are chosen
+    # before truncation, so without this a long document's mostly lie beyond the source limit.
+    max_words: int | None = None
+    min_ratio: float | None = None  # Draw each document's ratio between this and `ratio`.
+    visible: float = 0.0  # The chance that a selected sentence stays in the input too.
+    # Scores are multiplied by 1 + noise × z, with z uniform on [-1, 1] or standard normal.
+    noise: float = 0.0
+    noise_kind: Literal["uniform", "normal"] = "uniform"
+    # "released" drops stop words and rounds to float32, as the official code does.
+    scoring: Literal["plain", "released"] = "plain"
+    # "released" ends a sentence at every . ! or ? before a space, abbreviations included.
+    splitter: Literal["standard", "released"] = "standard"
+    # Seq's time is quadratic in the sentences, so it takes its share from only the first so many.
+    seq_candidates: int = 1000
+    mlm_ratio: float = 0.0  # Share of the remaining input that the encoder has to restore.
+    mlm_whole_words: bool = False  # Otherwise single tokens.
+
+    def validate(self) -> None:
+        self.require(0 < self.ratio < 1, "ratio", "lie strictly between 0 and 1")
+        self.require_at_least(1, "max_words", "seq_candidates")
+        if self.min_ratio is not None:
+            rule = f"be above 0 and at most ratio ({self.ratio})"
+            self.require(0 < self.min_ratio <= self.ratio, "min_ratio", rule)
+        for name in ("visible", "noise", "mlm_ratio"):
+            self.require(0 <= getattr(self, name) < 1, name, "be at least 0 and below 1")
+        if self.noise:
+            rule = "be ind_orig or ind_uniq for noise to have scores to act on"
+            self.require(self.selector.takes_noise, "strategy", rule)
+        if self.strategy == "none":
+            self.require(self.mlm_ratio > 0, "mlm_ratio", "be positive when strategy is none")
+
+    @property
+    def selector(self) -> Strategy:
+        """The strategy that the setting names. All selection finds it through this property."""
+        return STRATEGIES[self.strategy]
+
+    @property
+    def is_random(self) -> bool:
+        """Whether a document's input and target change from one epoch to the next."""
+        drawn = (self.min_ratio, self.visible, self.noise, self.mlm_ratio)
+        return self.selector.shuffles or any(drawn)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +203,7 @@ def select_gaps(
 
 
 def choose_gaps(sentences: tuple[str, ...], config: GapConfig, seed: int, epoch: int) -> Gaps:
-    priorities = rank_sentences(sentences, config)
+    priorities = config.selector.rank(sentences, config)
     if not config.is_random:  # Seeding a generator is slow.
         return Gaps(sentences, _highest(priorities, config.ratio, config))
     random = generator(fingerprint(sentences), seed, epoch)
@@ -68,26 +211,12 @@ def choose_gaps(sentences: tuple[str, ...], config: GapConfig, seed: int, epoch:
 
 
 def read_sentences(text: str, config: GapConfig) -> tuple[str, ...]:
-    split = importance.split_as_released if config.splitter == "released" else split_sentences
+    split = {"standard": split_sentences, "released": _split_as_released}[config.splitter]
     sentences = tuple(split(text))
     if config.max_words is None:
         return sentences
     totals = itertools.accumulate(len(space_out(sentence).split()) for sentence in sentences)
     return sentences[: max(2, sum(total <= config.max_words for total in totals))]
-
-
-def rank_sentences(sentences: Sequence[str], config: GapConfig) -> np.ndarray:
-    """A priority for each sentence that may be selected. The highest go first."""
-    if config.strategy == "none":
-        return np.zeros(0)
-    if config.strategy in ("lead", "random"):
-        return -np.arange(len(sentences), dtype=float)
-    if config.strategy.startswith("ind"):
-        return independent_scores(sentences, config).astype(float)
-    priorities = np.zeros(min(len(sentences), config.seq_candidates))
-    order = greedy_order(sentences, count_gaps(len(priorities), config.ratio, config), config)
-    priorities[order] = np.arange(len(order), 0, -1)
-    return priorities
 
 
 def draw_gaps(
@@ -96,7 +225,7 @@ def draw_gaps(
     """The selected indices, and those of them that stay visible."""
     size = len(priorities)
     ratio = random.uniform(config.min_ratio, config.ratio) if config.min_ratio else config.ratio
-    if config.strategy == "random":
+    if config.selector.shuffles:
         priorities = random.permutation(size)
     elif config.noise:
         normal = config.noise_kind == "normal"
@@ -110,14 +239,14 @@ def draw_gaps(
 def count_gaps(sentences: int, ratio: float, config: GapConfig) -> int:
     if config.scoring == "released":
         count = math.floor(np.float32(sentences) * np.float32(ratio))
-    else:  # The ratio as it was written: in floating point, 100 * 0.29 falls short of 29.
-        numerator, denominator = Decimal(str(ratio)).as_integer_ratio()
+    else:
+        numerator, denominator = _as_written(ratio)
         count = sentences * numerator // denominator
     return min(sentences, max(1, count))
 
 
 def fingerprint(sentences: Sequence[str]) -> np.ndarray:
-    """Stands for a document in its random draws, so that its id and position play no part."""
+    """A digest of the text that seeds its random draws, whatever its id or place in the data."""
     text = "\n".join(sentences).encode(errors="surrogatepass")
     return np.frombuffer(hashlib.sha256(text).digest()[:8], "<u4")
 
@@ -126,40 +255,18 @@ def generator(document: np.ndarray, seed: int, epoch: int) -> np.random.Generato
     return np.random.default_rng([*document.tolist(), seed, epoch])
 
 
+def _split_as_released(text: str) -> list[str]:
+    """In the official code, an abbreviation ends a sentence and a bare line break does not."""
+    return list(filter(None, map(str.strip, _RELEASED_SENTENCE_END.split(text))))
+
+
+@functools.lru_cache(maxsize=16)
+def _as_written(ratio: float) -> tuple[int, int]:
+    """The ratio as an exact fraction. In floating point, 100 * 0.29 falls short of 29."""
+    return Decimal(str(ratio)).as_integer_ratio()
+
+
 def _highest(priorities: np.ndarray, ratio: float, config: GapConfig) -> tuple[int, ...]:
     # The sort is stable, so a tie goes to the later sentence.
     order = priorities.argsort(stable=True)[::-1]
     return tuple(sorted(order[: count_gaps(len(order), ratio, config)].tolist()))
-
-
-# § A document with its gaps and scores, for a terminal.
-
-
-def gap_table(name: str, gaps: Gaps, config: GapConfig) -> Table:
-    """A line for each sentence. Gaps are marked in words too, for terminals without colour."""
-    option = "Uniq" if config.strategy.endswith("uniq") else "Orig"
-    caption = f"Score: ROUGE1-F1 × 100 ({option}) of the sentence alone against all the others."
-    if len(gaps.sentences) < 2 and config.strategy != "none":
-        caption += " Pretraining drops a document of fewer than two sentences."
-    title = f"{name}: {config.strategy} selects {len(gaps.selected)} of {len(gaps.sentences)}"
-    table = Table(
-        title=Text(printable(title), "bold"),
-        caption=Text(caption, "dim"),
-        title_justify="left",
-        caption_justify="left",
-        box=None,
-        expand=True,
-    )
-    table.add_column("", justify="right")
-    table.add_column("Score", justify="right")
-    table.add_column("Gap")
-    table.add_column("Sentence", overflow="fold", ratio=1)
-    roles = dict.fromkeys(gaps.selected, "masked") | dict.fromkeys(gaps.visible, "visible")
-    scores = independent_scores(gaps.sentences, config)
-    for index, (sentence, score) in enumerate(zip(gaps.sentences, scores, strict=True)):
-        role = roles.get(index, "")
-        style = {"masked": "green", "visible": "cyan"}.get(role)
-        table.add_row(
-            str(index), f"{100 * score:.1f}", role, Text(printable(sentence)), style=style
-        )
-    return table

@@ -1,67 +1,27 @@
-"""Transformer layers. A block is x + dropout(f(norm(x))), or norm(x + dropout(f(x)))."""
+"""The Transformer's layers (Vaswani et al. 2017).
+
+A layer is a few residual blocks. With the norm first, as in PEGASUS and T5, a block is
+x + dropout(f(norm(x))). With the norm last, as in BART, it is norm(x + dropout(f(x))).
+"""
 
 import functools
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
 from jax import Array
 
 from pegasus_gsg.cache import Blocks, read, write
-from pegasus_gsg.config import TransformerConfig
+from pegasus_gsg.config import Activation, TransformerConfig
 from sumlab.nn.attention import MultiHeadAttention
 from sumlab.nn.layers import Dropout, Linear
 
-# § T5's positions: each head adds a trained number to a logit, by the distance from query to key.
-# §
-# § Distances share buckets: near ones have one each, and the rest are spaced logarithmically
-# § (Raffel et al. 2020, 2.1). One table serves all the layers of a stack.
-
-
-class RelativePositions(nnx.Module):
-    def __init__(self, config: TransformerConfig, *, causal: bool, rngs: nnx.Rngs) -> None:
-        assert config.relative_buckets
-        self.causal = causal
-        self.max_distance = config.relative_max_distance
-        shape = (config.relative_buckets, config.heads)
-        self.table = nnx.Param(config.dim**-0.5 * rngs.params.normal(shape))
-
-    def __call__(self, length: int) -> Array:
-        """The bias [heads, queries, keys], in float32.
-
-        Looking up every pair would make the gradient a scatter of length² rows. So each offset is
-        looked up once, into a ring, and the ring is repeated and cut into rows that are one short
-        of it, which shifts every row by one more place.
-        """
-        ring = self._look_up(np.r_[:length, -length:0])
-        repeated = jnp.tile(ring, length)[:, :-length]
-        return repeated.reshape(len(ring), length, -1)[..., :length]
-
-    def behind(self, distance_C: Array, limit: int) -> Array:
-        """[heads, 1, C], for one query and keys that lie less than `limit` before it."""
-        return self._look_up(-np.arange(limit))[:, None, jnp.maximum(distance_C, 0)]
-
-    def _look_up(self, offsets: np.ndarray) -> Array:
-        table = jnp.asarray(self.table[...], jnp.float32)
-        return table[buckets(offsets, len(table), self.max_distance, causal=self.causal)].T
-
-
-def buckets(offsets: np.ndarray, count: int, max_distance: int, *, causal: bool) -> np.ndarray:
-    """An offset is the key's position less the query's. Later keys take the upper half, if seen."""
-    count = count if causal else count // 2
-    distances = np.maximum(-offsets, 0) if causal else abs(offsets)
-    exact = count // 2
-    share = np.log(np.maximum(distances, exact) / exact) / np.log(max_distance / exact)
-    # A distance that lies just on an edge, such as 16, must not be rounded to below it.
-    far = np.minimum(exact + (share * (count - exact) + 1e-9).astype(int), count - 1)
-    return np.where(distances < exact, distances, far) + count * ((offsets > 0) & (not causal))
-
+Branch = Callable[[Array], Array]  # The f of a residual block.
 
 ALL_POSITIONS = (1,)  # PEGASUS draws one dropout mask for all of an example's positions.
 
-_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+ACTIVATIONS: dict[Activation, Callable[[Array], Array]] = {
     "relu": jax.nn.relu,
     "gelu": functools.partial(jax.nn.gelu, approximate=False),
     "gelu_tanh": functools.partial(jax.nn.gelu, approximate=True),
@@ -92,38 +52,20 @@ class Norm(nnx.LayerNorm):
 
 
 class BlockNorm(Norm):
-    """A residual block's norm, which acts either on entering the block or on leaving it."""
+    """The norm of a residual block. It runs the block, since it may come first or last in it."""
 
     def __init__(self, config: TransformerConfig, *, rngs: nnx.Rngs) -> None:
         super().__init__(config, rngs=rngs)
         self.first = config.norm == "pre"
 
-    def enter(self, x: Array) -> Array:
-        return self(x) if self.first else x
-
-    def leave(self, x: Array, branch: Array, dropout: Dropout) -> Array:
-        x += dropout(branch, shared_axes=ALL_POSITIONS)
-        return x if self.first else self(x)
-
-
-def _attention(
-    config: TransformerConfig, rngs: nnx.Rngs, *, cross: bool = False
-) -> MultiHeadAttention:
-    return MultiHeadAttention(
-        config.dim,
-        config.heads,
-        head_size=config.head_size,
-        scaled=config.scale_attention,
-        bias=config.attention_bias,
-        rotary=config.rotary and not cross,
-        shifted_heads=config.shifted_heads if cross else 0,
-        dropout_rate=config.attention_dropout,
-        rngs=rngs,
-    )
+    def residual(self, x: Array, f: Branch, dropout: Dropout) -> Array:
+        if self.first:
+            return x + dropout(f(self(x)), shared_axes=ALL_POSITIONS)
+        return self(x + dropout(f(x), shared_axes=ALL_POSITIONS))
 
 
 class FeedForward(nnx.Module):
-    """The whole residual block, its norm included."""
+    """The residual block around f(h) = activation(h W_expand) W_shrink."""
 
     def __init__(self, config: TransformerConfig, *, rngs: nnx.Rngs) -> None:
         linear = functools.partial(
@@ -135,42 +77,53 @@ class FeedForward(nnx.Module):
         self.config = config
         self.norm = BlockNorm(config, rngs=rngs)
         self.expand = linear(config.dim, config.feedforward_dim)
-        if config.gated_feedforward:
-            self.gated = linear(config.dim, config.feedforward_dim)
+        gated = config.gated_feedforward
+        self.gated = linear(config.dim, config.feedforward_dim) if gated else None
         self.shrink = linear(config.feedforward_dim, config.dim)
 
     def __call__(self, x: Array, dropout: Dropout) -> Array:
-        entered = self.norm.enter(x)
-        hidden = _ACTIVATIONS[self.config.activation](self.expand(entered))
-        if self.config.gated_feedforward:
-            hidden *= self.gated(entered)
-        hidden = dropout(hidden, shared_axes=ALL_POSITIONS, rate=self.config.activation_dropout)
-        return self.norm.leave(x, self.shrink(hidden), dropout)
+        def f(h: Array) -> Array:
+            hidden = ACTIVATIONS[self.config.activation](self.expand(h))
+            if self.gated:
+                hidden *= self.gated(h)
+            rate = self.config.activation_dropout
+            return self.shrink(dropout(hidden, shared_axes=ALL_POSITIONS, rate=rate))
+
+        return self.norm.residual(x, f, dropout)
 
 
 class EncoderLayer(nnx.Module):
-    def __init__(self, config: TransformerConfig, *, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: TransformerConfig, *, rotary: bool = False, rngs: nnx.Rngs) -> None:
         self.self_norm = BlockNorm(config, rngs=rngs)
-        self.self_attention = _attention(config, rngs)
+        self.self_attention = _attention(config, rngs, rotary=rotary)
         self.feedforward = FeedForward(config, rngs=rngs)
 
     def __call__(
         self, x_BSD: Array, length_B: Array, dropout: Dropout, bias: Array | None = None
     ) -> Array:
-        """`bias` is that of self-attention, [heads, S, S]."""
-        input_BSD = self.self_norm.enter(x_BSD)
-        own = self.self_attention.project(input_BSD)
-        attended_BSD = self.self_attention(input_BSD, own, length_B, dropout, bias)
-        return self.feedforward(self.self_norm.leave(x_BSD, attended_BSD, dropout), dropout)
+        """`bias` is added to the logits of self-attention, and is [heads, S, S]."""
+
+        def attend(h: Array) -> Array:
+            return self.self_attention(h, self.self_attention.project(h), length_B, dropout, bias)
+
+        x_BSD = self.self_norm.residual(x_BSD, attend, dropout)
+        return self.feedforward(x_BSD, dropout)
 
 
 class DecoderLayer(nnx.Module):
-    def __init__(self, config: TransformerConfig, *, rngs: nnx.Rngs) -> None:
+    """Training and decoding both run `_blocks`. They differ only in where attention finds keys."""
+
+    def __init__(self, config: TransformerConfig, *, rotary: bool = False, rngs: nnx.Rngs) -> None:
         self.self_norm = BlockNorm(config, rngs=rngs)
-        self.self_attention = _attention(config, rngs)
+        self.self_attention = _attention(config, rngs, rotary=rotary)
         self.cross_norm = BlockNorm(config, rngs=rngs)
-        self.cross_attention = _attention(config, rngs, cross=True)
+        self.cross_attention = _attention(config, rngs, shifted_heads=config.shifted_heads)
         self.feedforward = FeedForward(config, rngs=rngs)
+
+    def _blocks(self, x: Array, to_target: Branch, to_source: Branch, dropout: Dropout) -> Array:
+        x = self.self_norm.residual(x, to_target, dropout)
+        x = self.cross_norm.residual(x, to_source, dropout)
+        return self.feedforward(x, dropout)
 
     def __call__(
         self,
@@ -180,15 +133,16 @@ class DecoderLayer(nnx.Module):
         dropout: Dropout,
         bias: Array | None = None,
     ) -> Array:
-        """`bias` is that of self-attention, [heads, T, T]."""
-        input_BTD = self.self_norm.enter(x_BTD)
-        own = self.self_attention.project(input_BTD)
-        x_BTD = self.self_norm.leave(
-            x_BTD, self.self_attention(input_BTD, own, None, dropout, bias), dropout
-        )
-        source = self.cross_attention.project(encoded_BSD)
-        read_BTD = self.cross_attention(self.cross_norm.enter(x_BTD), source, length_B, dropout)
-        return self.feedforward(self.cross_norm.leave(x_BTD, read_BTD, dropout), dropout)
+        """All positions at once. `bias` is that of self-attention, and is [heads, T, T]."""
+
+        def to_target(h: Array) -> Array:
+            return self.self_attention(h, self.self_attention.project(h), None, dropout, bias)
+
+        def to_source(h: Array) -> Array:
+            source = self.cross_attention.project(encoded_BSD)
+            return self.cross_attention(h, source, length_B, dropout)
+
+        return self._blocks(x_BTD, to_target, to_source, dropout)
 
     def step(
         self,
@@ -200,11 +154,31 @@ class DecoderLayer(nnx.Module):
         first: Array,
         bias_H1C: Array | None,
     ) -> tuple[Array, Blocks]:
-        """One position of N hypotheses, which write their entries from `first` on."""
-        input_BND, off = self.self_norm.enter(x_BND), Dropout()
-        own = write(own, self.self_attention.project(input_BND, first // x_BND.shape[1]), first)
-        x_BND = self.self_norm.leave(
-            x_BND, read(self.self_attention, input_BND, own, mask_BNC, first, bias_H1C), off
-        )
-        read_BND = read(self.cross_attention, self.cross_norm.enter(x_BND), source, mask_B1S)
-        return self.feedforward(self.cross_norm.leave(x_BND, read_BND, off), off), own
+        """One position of N hypotheses, which write to the cache `own` from entry `first` on."""
+
+        def to_target(h: Array) -> Array:
+            nonlocal own
+            own = write(own, self.self_attention.project(h, first // h.shape[1]), first)
+            return read(self.self_attention, h, own, mask_BNC, first, bias_H1C)
+
+        def to_source(h: Array) -> Array:
+            return read(self.cross_attention, h, source, mask_B1S)
+
+        x_BND = self._blocks(x_BND, to_target, to_source, Dropout())
+        return x_BND, own
+
+
+def _attention(
+    config: TransformerConfig, rngs: nnx.Rngs, *, rotary: bool = False, shifted_heads: int = 0
+) -> MultiHeadAttention:
+    return MultiHeadAttention(
+        config.dim,
+        config.heads,
+        head_size=config.head_size,
+        scaled=config.scale_attention,
+        bias=config.attention_bias,
+        rotary=rotary,
+        shifted_heads=shifted_heads,
+        dropout_rate=config.attention_dropout,
+        rngs=rngs,
+    )

@@ -1,21 +1,21 @@
-"""PEGASUS as a system: the Transformer and the objective that it trains on."""
+"""PEGASUS as a system: its config, the paper's fine-tuning presets, and its cost by formula."""
 
 import dataclasses
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from pegasus_gsg.config import BASE, TransformerConfig
-from pegasus_gsg.gap_config import GapConfig
+from pegasus_gsg.gaps import GapConfig
 from sumlab.systems.system import Cost, Trainable
 from sumlab.text.tokenizer import Subwords, Tokenizer
 
 if TYPE_CHECKING:
     from sumlab.training.task import Task
 
-# § How PEGASUS was fine-tuned (Zhang et al. 2020). docs/pegasus.md gives the sources.
-
 
 class Downstream(NamedTuple):
+    """How PEGASUS was fine-tuned on one dataset. docs/pegasus.md gives the sources."""
+
     source_length: int
     target_length: int
     alpha: float
@@ -78,12 +78,51 @@ PRESETS = {name: downstream.settings() for name, downstream in DOWNSTREAM.items(
 }
 
 
-# § The Transformer's size and arithmetic by formula, so that planning needs no JAX.
-# §
-# § FLOPs are those of matrix products, two for each multiply-add, on full-length examples.
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PegasusSystem(Trainable):
+    """A Transformer, with gap-sentence pretraining (Zhang et al. 2020)."""
+
+    vocab_kinds: ClassVar[tuple[str, ...]] = ("unigram", "bpe")
+    may_change: ClassVar[tuple[str, ...]] = (
+        *("dropout", "attention_dropout", "activation_dropout"),
+        "source_prefix",
+    )
+
+    model: TransformerConfig = BASE
+    gaps: GapConfig | None = None  # With it, targets are gap sentences; without it, references.
+    label_smoothing: float = 0.0
+    # Training's counterpart of `search.keep_source_end`: a source that is cut still ends in EOS.
+    keep_source_end: bool = False
+
+    @property
+    def presets(self) -> Mapping[str, Mapping[str, Any]]:  # type: ignore[override]
+        """Pretraining has none, so a preset given to every stage changes only fine-tuning."""
+        return {} if self.gaps else PRESETS
+
+    def validate(self) -> None:
+        self.require(0 <= self.label_smoothing < 1, "label_smoothing", "be at least 0 and below 1")
+
+    def check_limits(self) -> None:
+        self.model.check_length("training.source_length", self.training.source_length)
+        self.model.check_length("training.target_length", self.training.target_length)
+        self.model.check_length("search.source_length", self.search.source_length)
+        self.model.check_length("search.max_length", self.search.max_length)
+
+    def cost(self, vocab_size: int, source_length: int, target_length: int) -> Cost:
+        return _estimate(self, vocab_size, source_length, target_length)
+
+    def task(self, tokenizer: Tokenizer) -> "Task":
+        from pegasus_gsg.task import PegasusTask
+
+        assert isinstance(tokenizer, Subwords)
+        return PegasusTask(self, tokenizer)
 
 
-def estimate(system: "PegasusSystem", vocab_size: int, source: int, target: int) -> Cost:
+def _estimate(system: PegasusSystem, vocab_size: int, source: int, target: int) -> Cost:
+    """The size and the arithmetic by formula, so that planning needs no JAX.
+
+    FLOPs are those of matrix products on a full-length example, two for each multiply-add.
+    """
     model, gaps = system.model, system.gaps
     dim, inner, heads = model.dim, model.feedforward_dim, model.heads
     width, expansions = heads * model.head_size, 1 + model.gated_feedforward
@@ -91,7 +130,7 @@ def estimate(system: "PegasusSystem", vocab_size: int, source: int, target: int)
     outputs = (target if decoders else 0) + (gaps.mlm_ratio * source if gaps else 0)
 
     def attention(queries: int, keys: int) -> tuple[int, int]:
-        """Multiply-adds and kept numbers: four projections, and the weights twice for dropout."""
+        """Multiply-adds, and numbers kept for the backward pass. Dropout doubles the weights."""
         products = 2 * (queries + keys) * dim * width + 2 * queries * keys * width
         vectors = 2 * queries * dim + 2 * (queries + keys) * width
         return products, vectors + 2 * heads * queries * keys
@@ -137,43 +176,3 @@ def _parameters(model: TransformerConfig, vocab_size: int) -> int:
         + model.encoder_layers * (attention + feedforward)
         + model.decoder_layers * (2 * attention + feedforward)
     )
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class PegasusSystem(Trainable):
-    """A Transformer, with gap-sentence pretraining (Zhang et al. 2020)."""
-
-    vocab_kinds: ClassVar[tuple[str, ...]] = ("unigram", "bpe")
-    may_change: ClassVar[tuple[str, ...]] = (
-        *("dropout", "attention_dropout", "activation_dropout"),
-        "source_prefix",
-    )
-
-    model: TransformerConfig = BASE
-    gaps: GapConfig | None = None  # With it, targets are gap sentences; without it, references.
-    label_smoothing: float = 0.0
-    # Training's counterpart of `search.keep_source_end`: a source that is cut still ends in EOS.
-    keep_source_end: bool = False
-
-    @property
-    def presets(self) -> Mapping[str, Mapping[str, Any]]:  # type: ignore[override]
-        """They are for fine-tuning, so one given to every stage passes over pretraining."""
-        return {} if self.gaps else PRESETS
-
-    def validate(self) -> None:
-        self.require(0 <= self.label_smoothing < 1, "label_smoothing", "be at least 0 and below 1")
-
-    def check_limits(self) -> None:
-        self.model.check_length("training.source_length", self.training.source_length)
-        self.model.check_length("training.target_length", self.training.target_length)
-        self.model.check_length("search.source_length", self.search.source_length)
-        self.model.check_length("search.max_length", self.search.max_length)
-
-    def cost(self, vocab_size: int, source_length: int, target_length: int) -> Cost:
-        return estimate(self, vocab_size, source_length, target_length)
-
-    def task(self, tokenizer: Tokenizer) -> "Task":
-        from pegasus_gsg.task import PegasusTask
-
-        assert isinstance(tokenizer, Subwords)
-        return PegasusTask(self, tokenizer)

@@ -1,21 +1,31 @@
-"""The encoder-decoder Transformer of PEGASUS, and by its settings of BART and T5: a StepDecoder."""
+"""The encoder-decoder Transformer of PEGASUS. Its settings also make it BART or T5.
+
+`encode` and `force` are the forward pass. `start` and `step` run the same layers a token at a time,
+which makes the model a StepDecoder for the beam search.
+"""
 
 import dataclasses
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
 from jax import Array
 
 from pegasus_gsg.cache import Blocks, Cache, split, with_own_entries
 from pegasus_gsg.config import TransformerConfig
-from pegasus_gsg.layers import ALL_POSITIONS, DecoderLayer, EncoderLayer, Norm, RelativePositions
+from pegasus_gsg.layers import ALL_POSITIONS, DecoderLayer, EncoderLayer, Norm
+from pegasus_gsg.positions import position_encoding
+from pegasus_gsg.positions import sinusoids as sinusoids
 from sumlab.nn.attention import KeyValues, MultiHeadAttention
 from sumlab.nn.batch import Batch
 from sumlab.nn.layers import Dropout, length_mask
 from sumlab.nn.output import OutputLayer
+
+# For `init="copying"`. See `_start_copying`.
+_BRANCH = 0.1  # All other branches start small, so that a position's vector stays near its token's.
+_READ = 0.7  # The weight of a token that is read, relative to the one just written.
+_GAIN = 0.8  # The scale of the logits.
 
 
 class Memory(NamedTuple):
@@ -39,25 +49,6 @@ class ScaledOutputLayer(OutputLayer):
         return OutputLayer(self.kernel, self.bias_V, self.transposed)
 
 
-class StackInput(nnx.Module):
-    """Adds positions to a stack's embedded tokens. For PEGASUS it has no parameters."""
-
-    def __init__(self, config: TransformerConfig, *, rngs: nnx.Rngs) -> None:
-        self.config = config
-        if config.learned_positions:
-            shape = (config.position_offset + config.learned_positions, config.dim)
-            self.positions = nnx.Param(config.dim**-0.5 * rngs.params.normal(shape))
-        if config.embedding_norm:
-            self.norm = Norm(config, rngs=rngs)
-
-    def __call__(self, x: Array, position: Array, limit: int, dropout: Dropout) -> Array:
-        if self.config.learned_positions:
-            x += jnp.asarray(self.positions[...])[position + self.config.position_offset]
-        elif not (self.config.relative_buckets or self.config.rotary):
-            x += jnp.asarray(sinusoids(limit, self.config), jnp.result_type(x))[position]
-        return dropout(self.norm(x) if self.config.embedding_norm else x, shared_axes=ALL_POSITIONS)
-
-
 class Transformer(nnx.Module):
     def __init__(self, config: TransformerConfig, vocab_size: int, *, rngs: nnx.Rngs) -> None:
         config.require(config.start_id < vocab_size, "start_id", f"be below {vocab_size}")
@@ -65,27 +56,25 @@ class Transformer(nnx.Module):
         normal = nnx.initializers.normal(config.dim**-0.5)
         # One table serves both inputs, and the logits if they are tied.
         self.embedding = nnx.Embed(vocab_size, config.dim, embedding_init=normal, rngs=rngs)
-        self.encoder_input = StackInput(config, rngs=rngs)
+        stack_input, attention_bias, rotary = position_encoding(config)
+        self.encoder_input = stack_input(config, rngs=rngs)
         self.encoder = nnx.List(
-            EncoderLayer(config, rngs=rngs) for _ in range(config.encoder_layers)
+            EncoderLayer(config, rotary=rotary, rngs=rngs) for _ in range(config.encoder_layers)
         )
-        if config.norm == "pre":
-            self.encoder_norm = Norm(config, rngs=rngs)
-        self.decoder_input = StackInput(config, rngs=rngs)
+        self.encoder_norm = Norm(config, rngs=rngs) if config.norm == "pre" else None
+        self.decoder_input = stack_input(config, rngs=rngs)
         self.decoder = nnx.List(
-            DecoderLayer(config, rngs=rngs) for _ in range(config.decoder_layers)
+            DecoderLayer(config, rotary=rotary, rngs=rngs) for _ in range(config.decoder_layers)
         )
-        if config.norm == "pre":
-            self.decoder_norm = Norm(config, rngs=rngs)
+        self.decoder_norm = Norm(config, rngs=rngs) if config.norm == "pre" else None
         if config.logits_bias:
             self.logits_bias = nnx.Param(jnp.zeros(vocab_size))
         if not config.tied_output:
             self.output_embedding = nnx.Param(normal(rngs.params(), (vocab_size, config.dim)))
-        if config.relative_buckets:
-            self.encoder_relative = RelativePositions(config, causal=False, rngs=rngs)
-            self.decoder_relative = RelativePositions(config, causal=True, rngs=rngs)
+        self.encoder_relative = attention_bias and attention_bias(config, causal=False, rngs=rngs)
+        self.decoder_relative = attention_bias and attention_bias(config, causal=True, rngs=rngs)
         if config.init == "copying":
-            start_copying(self, rngs)
+            _start_copying(self, rngs)
 
     def __call__(
         self, source_BS: Array, source_length_B: Array, target_BT: Array, key: Array | None = None
@@ -106,15 +95,15 @@ class Transformer(nnx.Module):
         width, dropout = source_BS.shape[1], self._dropout(key)
         self.config.check_length("training.source_length or search.source_length", width)
         x_BSD = self.encoder_input(self._embed(source_BS), jnp.arange(width), width, dropout)
-        bias = self.encoder_relative(width) if self.config.relative_buckets else None
-        x_BSD = _through(self.encoder, x_BSD, (length_B,), bias, dropout, rematerialize)
-        x_BSD = self.encoder_norm(x_BSD) if self.config.norm == "pre" else x_BSD
-        return dropout(x_BSD, shared_axes=ALL_POSITIONS) if self.config.final_dropout else x_BSD
+        bias = self.encoder_relative(width) if self.encoder_relative else None
+        for layer in self.encoder:
+            x_BSD = _run(layer, (x_BSD, length_B), bias, dropout, rematerialize)
+        return self._stack_output(x_BSD, self.encoder_norm, dropout)
 
     def decode(
         self, encoded_BSD: Array, length_B: Array, target_BT: Array, key: Array | None = None
     ) -> Array:
-        """Teacher-forced logits [B, T, V]. The key may be `encode`'s: their masks differ."""
+        """Teacher-forced logits [B, T, V]. Given `encode`'s key, it still draws other masks."""
         return self.logits(self.force(encoded_BSD, length_B, target_BT, key))
 
     def force(
@@ -126,17 +115,17 @@ class Transformer(nnx.Module):
         *,
         rematerialize: bool = False,
     ) -> Array:
-        """`decode` short of the output layer: [B, T, D]."""
+        """The decoder's output under teacher forcing, [B, T, D]."""
         width, dropout = target_BT.shape[1], self._dropout(key)
         self.config.check_length("training.target_length", width)
-        # The most that the encoder draws.
+        # The encoder draws at most so many masks from the same key, and none may be used twice.
         dropout.skip(1 + 4 * self.config.encoder_layers + self.config.final_dropout)
         input_BT = jnp.roll(target_BT, 1, axis=1).at[:, 0].set(self.config.start_id)
         x_BTD = self._embed_target(input_BT, jnp.arange(width), width, dropout)
-        bias = self.decoder_relative(width) if self.config.relative_buckets else None
-        x_BTD = _through(self.decoder, x_BTD, (encoded_BSD, length_B), bias, dropout, rematerialize)
-        x_BTD = self.decoder_norm(x_BTD) if self.config.norm == "pre" else x_BTD
-        return dropout(x_BTD, shared_axes=ALL_POSITIONS) if self.config.final_dropout else x_BTD
+        bias = self.decoder_relative(width) if self.decoder_relative else None
+        for layer in self.decoder:
+            x_BTD = _run(layer, (x_BTD, encoded_BSD, length_B), bias, dropout, rematerialize)
+        return self._stack_output(x_BTD, self.decoder_norm, dropout)
 
     def logits(self, x: Array) -> Array:
         """[..., V] from either stack's output, [..., D]."""
@@ -174,25 +163,28 @@ class Transformer(nnx.Module):
     def _advance(
         self, memory: Memory, state: Cache, token_BN: Array, position: Array
     ) -> tuple[Array, Cache]:
-        """`step` short of the output layer."""
+        """The decoder's output for one step, [B, N, D], and the cache with that step in it."""
         hypotheses, entries = state.mask_BNC.shape[1:]
         limit, first, layers = entries // hypotheses, position * hypotheses, []
         x_BND = self._embed_target(token_BN, position, limit, Dropout())
         bias = None
-        if self.config.relative_buckets:
+        if self.decoder_relative:
             bias = self.decoder_relative.behind(position - jnp.arange(entries) // hypotheses, limit)
         mask_BNC = with_own_entries(state.mask_BNC, first)
         for layer, source, own in zip(self.decoder, memory.layers, state.layers, strict=True):
             x_BND, own = layer.step(x_BND, source, memory.mask_B1S, own, mask_BNC, first, bias)
             layers.append(own)
-        x_BND = self.decoder_norm(x_BND) if self.config.norm == "pre" else x_BND
-        return x_BND, Cache(layers, mask_BNC)
+        return self._stack_output(x_BND, self.decoder_norm, Dropout()), Cache(layers, mask_BNC)
+
+    def _stack_output(self, x: Array, norm: Norm | None, dropout: Dropout) -> Array:
+        x = norm(x) if norm else x
+        return dropout(x, shared_axes=ALL_POSITIONS) if self.config.final_dropout else x
 
     def _dropout(self, key: Array | None) -> Dropout:
         return Dropout(self.config.dropout, key, share=self.config.share_dropout_masks)
 
     def _embed(self, ids: Array) -> Array:
-        # The look-up is in float32, so that a frequent token's gradient adds up in that.
+        # The look-up is in float32, so that a frequent token's gradients are summed in float32.
         x = self.embedding(ids) * self.config.embedding_scale
         return x.astype(self.embedding.embedding.dtype)
 
@@ -205,43 +197,28 @@ class Transformer(nnx.Module):
         return self.decoder_input(x, position, limit, dropout)
 
 
-def _through(
-    layers: nnx.List,
-    x: Array,
-    context: tuple[Array, ...],
+def _run(
+    layer: EncoderLayer | DecoderLayer,
+    inputs: tuple[Array, ...],
     bias: Array | None,
     dropout: Dropout,
     rematerialize: bool,
 ) -> Array:
-    for layer in layers:
-        # A tree of the weights and the bias, as rematerializing needs.
-        run = jax.tree_util.Partial(type(layer).__call__, layer, bias=bias)
-        x = dropout.rematerialized(run, x, *context) if rematerialize else run(x, *context, dropout)
-    return x
+    """layer(*inputs, dropout, bias). If asked, the backward pass recomputes its activations."""
+    # Rematerializing needs the weights and the bias as one pytree, which Partial is.
+    run = jax.tree_util.Partial(type(layer).__call__, layer, bias=bias)
+    return dropout.rematerialized(run, *inputs) if rematerialize else run(*inputs, dropout)
 
 
-def sinusoids(length: int, config: TransformerConfig) -> np.ndarray:
-    """[length, dim]: sines, then cosines. Made to measure, so that no input is too long."""
-    half = config.dim // 2
-    frequencies = 10_000 ** (-np.arange(half) / (half - (config.sinusoids == "original")))
-    angles = np.arange(length)[:, None] * frequencies
-    return np.concatenate([np.sin(angles), np.cos(angles)], axis=1).astype(np.float32)
+def _start_copying(model: Transformer, rngs: nnx.Rngs) -> None:
+    """Changes fresh weights into ones from which a small Transformer can copy.
 
-
-# § First weights from which a small Transformer can copy.
-# §
-# § To go on with a passage, cross-attention must find the token just written in the source, and read
-# § the one after it. From random weights that takes more steps than a small budget has. A shifted head
-# § (`model.shifted_heads`) needs only to match like with like and to pass on what it reads, so the
-# § weights start as those two maps. Olsson et al. (2022) shift keys so, and Trockman and Kolter (2023)
-# § start attention near the identity.
-
-_BRANCH = 0.1  # All other branches start small, so that a position's vector stays its token's.
-_READ = 0.7  # The weight of a token that is read, beside the one just written.
-_GAIN = 0.8  # Of the logits.
-
-
-def start_copying(model: "Transformer", rngs: nnx.Rngs) -> None:
+    To go on with a passage, cross-attention must find the token just written in the source, and
+    read the one after it. Learning that takes more steps than a small budget has. A shifted head
+    (`model.shifted_heads`) only has to match like with like and pass on what it reads, so the
+    weights start as those two maps. Olsson et al. (2022) shift keys in this way, and Trockman and
+    Kolter (2023) start attention near the identity.
+    """
     for stack in (model.encoder, model.decoder):
         for layer in stack:
             layer.self_attention.output.kernel[...] *= _BRANCH
@@ -251,7 +228,7 @@ def start_copying(model: "Transformer", rngs: nnx.Rngs) -> None:
     signs_D = jnp.where(jnp.arange(model.config.dim) % 2, -1.0, 1.0)
     for layer in model.decoder:
         _match_and_read(layer.cross_attention, signs_D, rngs)
-    last = model.decoder_norm if model.config.norm == "pre" else model.decoder[-1].feedforward.norm
+    last = model.decoder_norm or model.decoder[-1].feedforward.norm
     assert last.scale is not None
     last.scale[...] *= _GAIN * signs_D
 
@@ -260,7 +237,7 @@ def _match_and_read(attention: MultiHeadAttention, signs_D: Array, rngs: nnx.Rng
     shape, orthogonal = attention.key.kernel.shape, jax.nn.initializers.orthogonal()
     compared, carried = orthogonal(rngs.params(), shape), orthogonal(rngs.params(), shape)
     attention.key.kernel[...] = compared
-    # The same logits whether attention scales them or not.
+    # This gives the same logits whether or not attention scales them.
     attention.query.kernel[...] = compared * (shape[1] / attention.heads) ** -0.5 / attention.scale
     attention.value.kernel[...] = carried
     attention.output.kernel[...] = _READ * carried.T * signs_D

@@ -1,10 +1,9 @@
-"""PEGASUS's pretraining target as a summary: how like a real one is it?"""
+"""PEGASUS's pretraining target as a summary, to measure how close it is to a real one."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator
 
-from pegasus_gsg.gap_config import GapConfig
-from pegasus_gsg.gaps import make_gaps
+from pegasus_gsg.gaps import GapConfig, make_gaps
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.decoding.summarizer import Summarizer, Summary

@@ -1,14 +1,14 @@
-"""sumlab gaps"""
+"""sumlab gaps: shows which sentences PEGASUS's pretraining would mask, as rows or as a table."""
 
 import itertools
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from absl import flags
 
-from pegasus_gsg.gap_config import GapConfig
-from pegasus_gsg.gaps import Gaps, choose_gaps, read_sentences
+from pegasus_gsg.gaps import STRATEGIES, GapConfig, Gaps, choose_gaps, read_sentences
+from pegasus_gsg.importance import independent_scores
 from sumlab.base.config import override
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
@@ -17,13 +17,14 @@ from sumlab.data.jsonl import write_rows
 
 from . import shared_flags
 
-# Taking each step for a block of documents keeps its code in the processor's caches.
+# Documents are split a block at a time, and then scored. That is faster than alternating, since
+# the code of each step stays in the processor's caches.
 _BLOCK = 16
 
 
 def define(values: flags.FlagValues) -> None:
     shared_flags.define_examples(values, "train")
-    text = "One of: lead, random, ind_orig, ind_uniq, seq_orig, seq_uniq."
+    text = f"One of: {', '.join(name for name in STRATEGIES if name != 'none')}."
     flags.DEFINE_string("strategy", GapConfig.strategy, text, flag_values=values)
     flags.DEFINE_float(
         "ratio", GapConfig.ratio, "The share of sentences to choose.", flag_values=values
@@ -50,7 +51,8 @@ def run(values: flags.FlagValues) -> None:
     size = 1 if values.output in (None, "-") else _BLOCK  # A pipe gets each row at once.
     documents = _documents(examples, size, config, values.seed, values.epoch)
     if values.show or (values.output is None and sys.stdout.isatty()):
-        _show(itertools.islice(documents, values.limit or 1), config)
+        for name, gaps in itertools.islice(documents, values.limit or 1):
+            _show(name, gaps, config)
     else:
         write_rows(shared_flags.read_output(values), (_row(*each, config) for each in documents))
 
@@ -64,15 +66,43 @@ def _documents(
         yield from zip([example.id for example in block], chosen, strict=True)
 
 
-def _show(documents: Iterable[tuple[str, Gaps]], config: GapConfig) -> None:
+def _show(name: str, gaps: Gaps, config: GapConfig) -> None:
+    """Prints a line for each sentence. Words mark the gaps too, for terminals without colour."""
     from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
 
-    from pegasus_gsg.gaps import gap_table
+    from sumlab.report.cells import printable
 
+    unique, released = config.selector.unique, config.scoring == "released"
+    option = "Uniq" if unique else "Orig"
+    caption = f"Score: ROUGE1-F1 × 100 ({option}) of the sentence alone against all the others."
+    if len(gaps.sentences) < 2 and config.strategy != "none":
+        caption += " Pretraining drops a document of fewer than two sentences."
+    title = f"{name}: {config.strategy} selects {len(gaps.selected)} of {len(gaps.sentences)}"
+    table = Table(
+        title=Text(printable(title), "bold"),
+        caption=Text(caption, "dim"),
+        title_justify="left",
+        caption_justify="left",
+        box=None,
+        expand=True,
+    )
+    table.add_column("", justify="right")
+    table.add_column("Score", justify="right")
+    table.add_column("Gap")
+    table.add_column("Sentence", overflow="fold", ratio=1)
+    roles = dict.fromkeys(gaps.selected, "masked") | dict.fromkeys(gaps.visible, "visible")
+    scores = independent_scores(gaps.sentences, unique=unique, released=released)
+    for index, (sentence, score) in enumerate(zip(gaps.sentences, scores, strict=True)):
+        role = roles.get(index, "")
+        style = {"masked": "green", "visible": "cyan"}.get(role)
+        table.add_row(
+            str(index), f"{100 * score:.1f}", role, Text(printable(sentence)), style=style
+        )
     console = Console()
-    for name, gaps in documents:
-        console.print(gap_table(name, gaps, config))
-        console.print()
+    console.print(table)
+    console.print()
 
 
 def _row(name: str, gaps: Gaps, config: GapConfig) -> dict[str, Any]:

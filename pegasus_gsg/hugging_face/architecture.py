@@ -1,112 +1,19 @@
-"""config.json, to and from a TransformerConfig."""
+"""The config.json of Pegasus, BART and T5, to and from a TransformerConfig.
+
+The family "t5" covers T5 v1.1, Flan-T5 and mT5 too. A family's form is the settings that all of its
+models share. Its fields are the keys of config.json that map straight to a setting.
+"""
 
 import dataclasses
-from typing import Any
+from typing import Any, Literal
 
-from pegasus_gsg.config import TransformerConfig
+from pegasus_gsg.config import Activation, TransformerConfig
 from sumlab.base.errors import InputError
 
-# § The config.json of T5, T5 v1.1, Flan-T5 and mT5, to and from a TransformerConfig.
+Family = Literal["pegasus", "bart", "t5"]
 
-# The settings that every T5 has.
-_T5_FORM: dict[str, Any] = {
-    "norm": "pre",
-    "norm_kind": "rms",
-    "embedding_norm": False,
-    "scale_embedding": False,
-    "learned_positions": None,
-    "start_vector": "token_embedding",
-    "attention_bias": False,
-    "scale_attention": False,
-    "feedforward_bias": False,
-    "logits_bias": False,
-}
-_T5_FIELDS = {
-    "num_layers": "encoder_layers",
-    "num_decoder_layers": "decoder_layers",
-    "d_model": "dim",
-    "d_ff": "feedforward_dim",
-    "num_heads": "heads",
-    "relative_attention_num_buckets": "relative_buckets",
-    "relative_attention_max_distance": "relative_max_distance",
-    "dropout_rate": "dropout",
-    "layer_norm_epsilon": "layer_norm_epsilon",
-}
-# What `transformers` assumes where config.json is silent.
-_T5 = {
-    "vocab_size": 32128,
-    "num_layers": 6,
-    "num_decoder_layers": None,
-    "d_model": 512,
-    "d_ff": 2048,
-    "d_kv": 64,
-    "num_heads": 8,
-    "relative_attention_num_buckets": 32,
-    "relative_attention_max_distance": 128,
-    "dropout_rate": 0.1,
-    "layer_norm_epsilon": 1e-6,
-    "feed_forward_proj": "relu",
-    "pad_token_id": 0,
-    "eos_token_id": 1,
-    "decoder_start_token_id": 0,
-}
-_MT5 = {"vocab_size": 250112, "num_layers": 8, "d_ff": 1024, "num_heads": 6}
-_T5_DEFAULTS = {"t5": _T5, "mt5": _T5 | _MT5 | {"feed_forward_proj": "gated-gelu"}}
-_GATED = "gated-"
-
-
-def _t5_activation_name(config: dict[str, Any]) -> str:
-    """As other models name it. "gated-gelu" alone means the approximation by tanh."""
-    name = str(config["feed_forward_proj"])
-    return "gelu_new" if name == "gated-gelu" else name.removeprefix(_GATED)
-
-
-def _import_t5(config: dict[str, Any]) -> dict[str, Any]:
-    """All but the activation and the start token."""
-    for key in ("d_kv", "relative_attention_num_buckets"):
-        if config[key] is None:
-            raise InputError(f"{key} must be a whole number, got None.")
-    settings = _T5_FORM | {field: config[key] for key, field in _T5_FIELDS.items()}
-    if settings["decoder_layers"] is None:
-        settings["decoder_layers"] = settings["encoder_layers"]
-    # The first T5 ties and scales its output, and the later ones do neither. Since version 5,
-    # `transformers` writes tie_word_embeddings=true for all, and only the scaling tells.
-    tied = config.get("scale_decoder_outputs", config.get("tie_word_embeddings") is not False)
-    tied = tied and config["model_type"] == "t5"
-    return settings | {
-        "head_dim": config["d_kv"],
-        "gated_feedforward": config["feed_forward_proj"].startswith(_GATED),
-        "tied_output": tied,
-        "scale_output": tied,
-        "final_dropout": True,
-    }
-
-
-def _export_t5(model: TransformerConfig, activation: str) -> dict[str, Any]:
-    """An mT5 is written as the T5 v1.1 that it is."""
-    if model.gated_feedforward:
-        if activation == "gelu":
-            raise InputError(
-                "transformers has no model like this one: the nearest, t5, gates with "
-                "model.activation=gelu_tanh."
-            )
-        activation = _GATED + activation.removesuffix("_new")
-    return {key: getattr(model, field) for key, field in _T5_FIELDS.items()} | {
-        "d_kv": model.head_size,
-        "feed_forward_proj": activation,
-        "tie_word_embeddings": model.tied_output,
-    }
-
-
-_CLASSES = {
-    "pegasus": "PegasusForConditionalGeneration",
-    "bart": "BartForConditionalGeneration",
-    "t5": "T5ForConditionalGeneration",
-}
-_FORMS: dict[str, dict[str, Any]] = {
-    "pegasus": {"norm": "pre", "embedding_norm": False, "position_offset": 0},
-    "bart": {"norm": "post", "embedding_norm": True, "position_offset": 2},
-}
+_FAMILIES: dict[str, Family] = {"pegasus": "pegasus", "bart": "bart", "t5": "t5", "mt5": "t5"}
+_CLASSES = {"pegasus": "Pegasus", "bart": "Bart", "t5": "T5"}
 # Where Pegasus and BART agree, and T5 does not.
 _NOT_T5 = {
     "norm_kind": "layer",
@@ -114,6 +21,22 @@ _NOT_T5 = {
     "gated_feedforward": False,
     "tied_output": True,
     "scale_output": False,
+}
+FORMS: dict[Family, dict[str, Any]] = {
+    "pegasus": {"norm": "pre", "embedding_norm": False, "position_offset": 0, **_NOT_T5},
+    "bart": {"norm": "post", "embedding_norm": True, "position_offset": 2, **_NOT_T5},
+    "t5": {
+        "norm": "pre",
+        "norm_kind": "rms",
+        "embedding_norm": False,
+        "scale_embedding": False,
+        "learned_positions": None,
+        "start_vector": "token_embedding",
+        "attention_bias": False,
+        "scale_attention": False,
+        "feedforward_bias": False,
+        "logits_bias": False,
+    },
 }
 _FIELDS = {
     "encoder_layers": "encoder_layers",
@@ -126,11 +49,23 @@ _FIELDS = {
     "activation_dropout": "activation_dropout",
     "scale_embedding": "scale_embedding",
 }
+_T5_FIELDS = {
+    "num_layers": "encoder_layers",
+    "num_decoder_layers": "decoder_layers",
+    "d_model": "dim",
+    "d_ff": "feedforward_dim",
+    "num_heads": "heads",
+    "relative_attention_num_buckets": "relative_buckets",
+    "relative_attention_max_distance": "relative_max_distance",
+    "dropout_rate": "dropout",
+    "layer_norm_epsilon": "layer_norm_epsilon",
+}
+# Our decoder has the sizes of the encoder, so each of these keys must equal its twin.
 _TWINS = {
     "decoder_ffn_dim": "encoder_ffn_dim",
     "decoder_attention_heads": "encoder_attention_heads",
 }
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[str, Activation] = {
     "relu": "relu",
     "gelu": "gelu",
     "gelu_new": "gelu_tanh",
@@ -155,12 +90,38 @@ _SHARED_DEFAULTS = {
     "activation_dropout": 0.0,
     "scale_embedding": False,
 }
-_DEFAULT_IDS = {
-    "pegasus": {"pad_token_id": 0, "eos_token_id": 1, "decoder_start_token_id": 0},
-    "bart": {"pad_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 2},
+_T5_DEFAULTS = {
+    "vocab_size": 32128,
+    "num_layers": 6,
+    "num_decoder_layers": None,
+    "d_model": 512,
+    "d_ff": 2048,
+    "d_kv": 64,
+    "num_heads": 8,
+    "relative_attention_num_buckets": 32,
+    "relative_attention_max_distance": 128,
+    "dropout_rate": 0.1,
+    "layer_norm_epsilon": 1e-6,
+    "feed_forward_proj": "relu",
+    "pad_token_id": 0,
+    "eos_token_id": 1,
+    "decoder_start_token_id": 0,
 }
-_DEFAULTS = {family: _SHARED_DEFAULTS | ids for family, ids in _DEFAULT_IDS.items()} | _T5_DEFAULTS
-# Exported position tables can hold these two. `transformers` carries the entry along unread.
+_MT5_SIZES = {"vocab_size": 250112, "num_layers": 8, "d_ff": 1024, "num_heads": 6}
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "pegasus": {
+        **_SHARED_DEFAULTS,
+        "pad_token_id": 0,
+        "eos_token_id": 1,
+        "decoder_start_token_id": 0,
+    },
+    "bart": {**_SHARED_DEFAULTS, "pad_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 2},
+    "t5": _T5_DEFAULTS,
+    "mt5": {**_T5_DEFAULTS, **_MT5_SIZES, "feed_forward_proj": "gated-gelu"},
+}
+_GATED = "gated-"
+# An export builds `sinusoids` and `start_vector` into its position tables, and records them under
+# this key of config.json. `transformers` carries the key along unread.
 _IN_TABLES = "sumlab_position_tables"
 _LAYER_NORM_EPSILON = 1e-5  # PyTorch's, which only T5's config.json can change.
 
@@ -178,25 +139,20 @@ def complete(stored: dict[str, Any], name: str) -> dict[str, Any]:
     return config
 
 
-def family_of(config: dict[str, Any]) -> str:
-    return "t5" if config["model_type"] in _T5_DEFAULTS else config["model_type"]
+def family_of(config: dict[str, Any]) -> Family:
+    return _FAMILIES[config["model_type"]]
 
 
 def position_limit(config: dict[str, Any]) -> int | None:
-    """Relative positions have none."""
+    """The most tokens that the model can read. T5's relative positions have no limit."""
     return None if family_of(config) == "t5" else config["max_position_embeddings"]
 
 
 def import_model(config: dict[str, Any], start_id: int, prefix: str) -> TransformerConfig:
-    if family_of(config) == "t5":
-        activation = _activation("feed_forward_proj", _t5_activation_name(config))
-        settings = _import_t5(config)
-    else:
-        activation = _activation("activation_function", config["activation_function"])
-        settings = _import_settings(config, start_id)
+    family = family_of(config)
+    settings = _import_t5(config) if family == "t5" else _import_pegasus_or_bart(config, start_id)
     return TransformerConfig(
-        **settings,
-        activation=activation,
+        **FORMS[family] | settings,
         start_id=start_id,
         share_dropout_masks=False,
         source_prefix=prefix,
@@ -213,31 +169,32 @@ def export_model(model: TransformerConfig, positions: int) -> tuple[dict[str, An
         )
     activation = "gelu_new" if model.activation == "gelu_tanh" else model.activation
     departures = []
+    family: Family
     if model.relative_buckets:
         family = "t5"
-        _require_form(model, family, _T5_FORM | {"scale_output": model.tied_output})
+        _require_form(model, family, FORMS[family] | {"scale_output": model.tied_output})
         config = _export_t5(model, activation)
     else:
         family = "bart" if model.learned_positions else "pegasus"
-        _require_form(model, family, _FORMS[family] | _NOT_T5)
+        _require_form(model, family, FORMS[family])
         if model.heads * model.head_size != model.dim:
             _require_form(model, family, {"head_dim": None})
-        config = _export_settings(model, positions) | {"activation_function": activation}
+        config = _export_pegasus_or_bart(model, positions) | {"activation_function": activation}
         if (epsilon := model.layer_norm_epsilon) != _LAYER_NORM_EPSILON:
             departures.append(f"model.layer_norm_epsilon={epsilon} becomes {_LAYER_NORM_EPSILON}")
     if model.source_prefix:
         config["task_specific_params"] = {"summarization": {"prefix": f"{model.source_prefix} "}}
-    kind = {"architectures": [_CLASSES[family]], "model_type": family, "is_encoder_decoder": True}
-    return kind | config, departures
+    config["architectures"] = [f"{_CLASSES[family]}ForConditionalGeneration"]
+    return {"model_type": family, "is_encoder_decoder": True} | config, departures
 
 
-def _activation(key: str, name: Any) -> Any:
+def _activation(key: str, name: Any) -> Activation:
     if name not in tuple(_ACTIVATIONS):
         raise InputError(f"{key} is {name!r}, and sumlab has only {', '.join(_ACTIVATIONS)}.")
     return _ACTIVATIONS[name]
 
 
-def _require_form(model: TransformerConfig, family: str, form: dict[str, Any]) -> None:
+def _require_form(model: TransformerConfig, family: Family, form: dict[str, Any]) -> None:
     for field, needed in form.items():
         if getattr(model, field) != needed:
             raise InputError(
@@ -246,29 +203,27 @@ def _require_form(model: TransformerConfig, family: str, form: dict[str, Any]) -
             )
 
 
-def _import_settings(config: dict[str, Any], start_id: int) -> dict[str, Any]:
-    """Of a Pegasus or BART."""
+def _import_pegasus_or_bart(config: dict[str, Any], start_id: int) -> dict[str, Any]:
     for key, twin in _TWINS.items():
         if config[key] != config[twin]:
             raise InputError(
                 f"{key} is {config[key]} and {twin} is {config[twin]}, but sumlab's Transformer "
                 "needs them equal."
             )
-    family = config["model_type"]
-    settings = _FORMS[family] | {field: config[key] for key, field in _FIELDS.items()}
-    settings |= {
-        "learned_positions": config["max_position_embeddings"] if family == "bart" else None,
-        "start_vector": "pad_embedding"
-        if start_id == config["pad_token_id"]
-        else "token_embedding",
+    learned = family_of(config) == "bart"
+    starts_with_pad = start_id == config["pad_token_id"]
+    settings = {field: config[key] for key, field in _FIELDS.items()} | {
+        "activation": _activation("activation_function", config["activation_function"]),
+        "learned_positions": config["max_position_embeddings"] if learned else None,
+        "start_vector": "pad_embedding" if starts_with_pad else "token_embedding",
+        "attention_bias": True,
+        "logits_bias": True,
     }
     in_tables = config.get(_IN_TABLES, {})
-    settings |= {key: in_tables[key] for key in ("sinusoids", "start_vector") if key in in_tables}
-    return settings | {"attention_bias": True, "logits_bias": True}
+    return settings | {k: in_tables[k] for k in ("sinusoids", "start_vector") if k in in_tables}
 
 
-def _export_settings(model: TransformerConfig, positions: int) -> dict[str, Any]:
-    """Of a Pegasus or BART."""
+def _export_pegasus_or_bart(model: TransformerConfig, positions: int) -> dict[str, Any]:
     settings = dataclasses.asdict(model)
     for field in ("attention_dropout", "activation_dropout"):
         settings[field] = model.dropout if settings[field] is None else settings[field]
@@ -279,3 +234,43 @@ def _export_settings(model: TransformerConfig, positions: int) -> dict[str, Any]
     if folded and not model.learned_positions:
         config[_IN_TABLES] = {"sinusoids": model.sinusoids, "start_vector": model.start_vector}
     return config
+
+
+def _import_t5(config: dict[str, Any]) -> dict[str, Any]:
+    projection = str(config["feed_forward_proj"])
+    # In this one name, "gelu" means the approximation by tanh.
+    activation = "gelu_new" if projection == "gated-gelu" else projection.removeprefix(_GATED)
+    for key in ("d_kv", "relative_attention_num_buckets"):
+        if config[key] is None:
+            raise InputError(f"{key} must be a whole number, got None.")
+    settings = {field: config[key] for key, field in _T5_FIELDS.items()}
+    if settings["decoder_layers"] is None:
+        settings["decoder_layers"] = settings["encoder_layers"]
+    # The first T5 ties and scales its output, and the later ones do neither. Since version 5,
+    # `transformers` writes tie_word_embeddings=true for all, and only the scaling tells.
+    tied = config.get("scale_decoder_outputs", config.get("tie_word_embeddings") is not False)
+    tied = tied and config["model_type"] == "t5"
+    return settings | {
+        "activation": _activation("feed_forward_proj", activation),
+        "head_dim": config["d_kv"],
+        "gated_feedforward": projection.startswith(_GATED),
+        "tied_output": tied,
+        "scale_output": tied,
+        "final_dropout": True,
+    }
+
+
+def _export_t5(model: TransformerConfig, activation: str) -> dict[str, Any]:
+    """An mT5 is written as a T5 v1.1, which has the same architecture."""
+    if model.gated_feedforward:
+        if activation == "gelu":
+            raise InputError(
+                "transformers has no model like this one: the nearest, t5, gates with "
+                "model.activation=gelu_tanh."
+            )
+        activation = _GATED + activation.removesuffix("_new")
+    return {key: getattr(model, field) for key, field in _T5_FIELDS.items()} | {
+        "d_kv": model.head_size,
+        "feed_forward_proj": activation,
+        "tie_word_embeddings": model.tied_output,
+    }

@@ -1,4 +1,8 @@
-"""A checkpoint's files: in a folder, or on the Hub, from which each is fetched when first read."""
+"""A checkpoint's files and tensors, in a folder or on the Hub.
+
+A file on the Hub is fetched when it is first read. Tensors may be safetensors or PyTorch's pickles,
+whole or in shards.
+"""
 
 import functools
 from collections.abc import Iterator
@@ -9,10 +13,12 @@ import ml_dtypes  # Teaches NumPy bfloat16.
 import numpy as np
 import safetensors
 
-from sumlab.base.errors import InputError
+from sumlab.base.errors import InputError, needing_extra
 from sumlab.base.files import hash_files, read_json
 
 CONFIG = "config.json"
+SAFETENSORS = "model.safetensors"
+_PYTORCH = "pytorch_model.bin"
 
 
 class Files:
@@ -41,7 +47,7 @@ class Files:
 
 
 class HubFiles(Files):
-    """All from one commit. Without a connection, they are those that the cache holds."""
+    """The files of one commit of a repository. Offline, only those in the cache are listed."""
 
     def __init__(self, repository: str) -> None:
         import huggingface_hub
@@ -99,14 +105,8 @@ def hub_files(repository: str) -> HubFiles:
 
 @functools.cache
 def _hash(stamped: tuple[tuple[Path, int], ...]) -> str:
-    """Stages ask many times over, and weights run to gigabytes."""
+    """Cached by each file's time of change, since stages ask often and weights are large."""
     return hash_files(path for path, _ in stamped)
-
-
-# § Reads a checkpoint's tensors: safetensors or PyTorch's pickles, whole or in shards.
-
-SAFETENSORS = "model.safetensors"
-_PYTORCH = "pytorch_model.bin"
 
 
 def weight_files(files: Files) -> list[str]:
@@ -121,7 +121,7 @@ def weight_files(files: Files) -> list[str]:
 
 
 def read_tensors(files: Files) -> Iterator[tuple[str, np.ndarray]]:
-    """One at a time, each in its stored type."""
+    """Yields the tensors one at a time, each in its stored type."""
     for name in weight_files(files):
         if name.endswith(".safetensors"):
             yield from _read_safetensors(files.path(name))
@@ -139,13 +139,10 @@ def _read_safetensors(path: Path) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _read_pytorch(files: Files, name: str) -> Iterator[tuple[str, np.ndarray]]:
-    cure = "Run: pip install torch"
-    try:
+    with needing_extra("torch", f"Reading {name}"):
         import torch
-    except ImportError:
-        raise InputError(f"{files.name} has only {name}, which takes PyTorch. {cure}") from None
     if torch.__version__ < "2.6":  # It compares as a version.
-        raise InputError(f"Before version 2.6, PyTorch cannot read {name} safely. {cure}")
+        raise InputError(f"Before version 2.6, PyTorch cannot read {name} safely. Upgrade torch.")
     path = files.path(name)
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)

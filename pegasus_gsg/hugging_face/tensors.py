@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from pegasus_gsg.config import TransformerConfig
-from pegasus_gsg.transformer import Transformer, sinusoids
+from pegasus_gsg.positions import sinusoids
+from pegasus_gsg.transformer import Transformer
 from sumlab.base.errors import InputError
 from sumlab.nn.weights import Blueprint
 
@@ -52,7 +53,7 @@ _T5_RENAMES = {
 }
 _TIED = ("shared", "encoder.embed_tokens", "decoder.embed_tokens", "lm_head")
 _STACKS = ("encoder", "decoder")
-# The number of fairseq's format, and a table of early T5 checkpoints that nothing ever read.
+# Tensors to skip: fairseq's version numbers, and a table in early T5s that nothing ever read.
 _UNREAD = (
     *("encoder.version", "decoder.version"),
     "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight",
@@ -86,7 +87,7 @@ def import_weights(
                 f"{key} has no place in the model that config.json describes. "
                 "Give a checkpoint for conditional generation, with its own config.json."
             )
-    if model.logits_bias:  # A bare model has none.
+    if model.logits_bias:  # A checkpoint without a generation head has no such bias.
         weights.setdefault("logits_bias", np.zeros(vocab_size, np.float32))
     if not model.tied_output and _EMBEDDING in weights:  # As `transformers` does.
         weights.setdefault("output_embedding", weights[_EMBEDDING])

@@ -59,7 +59,7 @@ class Grid(NamedTuple):
         return Progress(nothing_BNC, nothing_BNC)
 
     def advance(self, progress: Progress, parent_BN: Array, token_BN: Array) -> Progress:
-        """That of the hypotheses which add these tokens to these parents."""
+        """The progress of the hypotheses that add these tokens to these parents."""
         token_B1C, depth_B1C, last_B1C = (x[:, None] for x in self.phrases)
         matched_BNC, met_BNC = (jnp.take_along_axis(x, parent_BN[..., None], 1) for x in progress)
         whole_BNC = jnp.take_along_axis(matched_BNC, last_B1C, 2)
@@ -69,8 +69,11 @@ class Grid(NamedTuple):
         return Progress(awaited_BNC & (token_BN[..., None] == token_B1C), met_BNC | whole_BNC)
 
     def level(self, progress: Progress) -> Array:
-        """Of the phrases under way, only the furthest counts. Its next token then always leads a
-        level down, so that level 0 is reached within C steps."""
+        """The number of phrase tokens that each hypothesis still lacks.
+
+        Of the phrases under way, only the furthest counts. Its next token then always leads one
+        level down, so level 0 can be reached within C steps.
+        """
         lacking_BNC = ~progress.met_BNC
         depth_BNC = jnp.where(progress.matched_BNC & lacking_BNC, self.phrases.depth_BC[:, None], 0)
         return lacking_BNC.sum(2) - depth_BNC.max(2, initial=0)

@@ -1,15 +1,22 @@
-"""When a candidate counts as finished, and when a row's search is over."""
+"""The rules of a search step: which tokens may come next, which are best, and when to stop."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from sumlab.decoding.config import SearchConfig
+from sumlab.decoding.config import LengthPenalty, SearchConfig, StoppingName
 
-# § Which tokens may come next: bans, n-gram blocking and forced tokens.
+_BLOCK = 128  # `best_candidates` first ranks blocks of this many tokens.
+# The f(n) of `SearchConfig.length_penalty`.
+_PENALTY_BASES: dict[LengthPenalty, Callable[[Array | int], Array | float]] = {
+    "power": lambda length: length,
+    "gnmt": lambda length: (5 + length) / 6,
+    "see": lambda length: length + 1,
+}
 
 
 class SpecialIds(NamedTuple):
@@ -21,7 +28,7 @@ class SpecialIds(NamedTuple):
 def restrict(
     log_prob_BNV: Array, tokens_BNT: Array, position: Array, config: SearchConfig, ids: SpecialIds
 ) -> Array:
-    """Rules tokens out, without renormalising the rest. A forced token costs nothing."""
+    """Bans and forces tokens, without renormalising the rest. A forced token has log p = 0."""
     size = log_prob_BNV.shape[-1]
     token_V = jnp.arange(size)
     banned_V = (token_V == ids.end) & (position < config.min_length)
@@ -55,11 +62,6 @@ def _block_repeats(log_prob_V: Array, history_T: Array, length: Array, n: int) -
     return log_prob_V.at[history_T[n - 1 :]].min(jnp.where(repeats_G, -jnp.inf, jnp.inf))
 
 
-# § The best continuations of a beam.
-
-_BLOCK = 128
-
-
 def best_candidates(total_BNV: Array, count: int) -> tuple[Array, Array, Array]:
     """Each row's highest totals, best first, with their hypotheses and tokens: three of [B, K].
 
@@ -83,35 +85,65 @@ def best_candidates(total_BNV: Array, count: int) -> tuple[Array, Array, Array]:
 
 
 def length_penalty(length: Array | int, config: SearchConfig) -> Array:
-    base = {"power": length, "gnmt": (5 + length) / 6, "see": length + 1}[config.length_penalty]
-    return jnp.float32(base) ** config.alpha
+    return jnp.float32(_PENALTY_BASES[config.length_penalty](length)) ** config.alpha
 
 
-def finishing(ends_BK: Array, position: Array, config: SearchConfig) -> Array:
-    """Which of a step's candidates, best first, join the finished ones."""
-    if config.stopping == "bound":
-        return ends_BK
-    if config.stopping == "first_finished":
-        # See et al. walk down the ranking only until the beam is full again.
-        return ends_BK & (jnp.cumsum(~ends_BK, axis=1) < config.beam_size)
-    # Hugging Face looks at the best N only, and lets those that the limit cuts off compete.
+class StoppingRule(NamedTuple):
+    # (ends_BK, position, config): which of a step's candidates, best first, count as finished.
+    finishing: Callable[[Array, Array, SearchConfig], Array]
+    # (finished_BN, live_B, steps, config): which rows are done. It gets the finished scores, best
+    # first and padded with -inf, and the best live log-probability.
+    done: Callable[[Array, Array, Array, SearchConfig], Array]
+
+
+def _all_that_end(ends_BK: Array, position: Array, config: SearchConfig) -> Array:
+    return ends_BK
+
+
+def _until_refilled(ends_BK: Array, position: Array, config: SearchConfig) -> Array:
+    """See et al. walk down the ranking only until the beam is full again."""
+    return ends_BK & (jnp.cumsum(~ends_BK, axis=1) < config.beam_size)
+
+
+def _within_the_beam(ends_BK: Array, position: Array, config: SearchConfig) -> Array:
+    """Hugging Face looks at the best N only, and lets those that the limit cuts off compete."""
     leading_K = jnp.arange(ends_BK.shape[1]) < config.beam_size
     return leading_K & (ends_BK | (position == config.max_length - 1))
 
 
-def done(finished_BN: Array, live_B: Array, steps: Array, config: SearchConfig) -> Array:
-    """Takes the best finished scores, padded with -inf, and the best live log-probability."""
-    best_B, worst_B = finished_BN[:, 0], finished_BN[:, -1]
-    full_B = worst_B > -jnp.inf
-    if config.stopping == "bound":
-        # Log-probability only falls, and the penalty is monotonic, so it peaks at one end.
-        kindest = jnp.maximum(
-            length_penalty(steps + 1, config), length_penalty(config.max_length, config)
-        )
-        return (best_B > -jnp.inf) & (best_B >= live_B / kindest)
-    # With one beam, Hugging Face searches greedily whatever its other settings.
-    if config.stopping in ("first_finished", "hugging_face_early") or config.beam_size == 1:
+def _none_can_win(finished_BN: Array, live_B: Array, steps: Array, config: SearchConfig) -> Array:
+    # Log-probability only falls, and the penalty is monotonic, so it peaks at one end.
+    kindest = jnp.maximum(
+        length_penalty(steps + 1, config), length_penalty(config.max_length, config)
+    )
+    return (finished_BN[:, 0] > -jnp.inf) & (finished_BN[:, 0] >= live_B / kindest)
+
+
+def _n_finished(
+    finished_BN: Array, live_B: Array, steps: Array | int, config: SearchConfig
+) -> Array:
+    return finished_BN[:, -1] > -jnp.inf
+
+
+def _n_lead(finished_BN: Array, live_B: Array, steps: Array | int, config: SearchConfig) -> Array:
+    """Whether N have finished, and none is worse than the best live one would be at `steps`."""
+    full_B = _n_finished(finished_BN, live_B, steps, config)
+    if config.beam_size == 1:  # Hugging Face then searches greedily, whatever its other settings.
         return full_B
-    longest = config.stopping == "hugging_face_never" and config.alpha > 0
-    penalty = length_penalty(config.max_length if longest else steps, config)
-    return full_B & (worst_B >= live_B / penalty)
+    return full_B & (finished_BN[:, -1] >= live_B / length_penalty(steps, config))
+
+
+def _n_lead_at_limit(
+    finished_BN: Array, live_B: Array, steps: Array, config: SearchConfig
+) -> Array:
+    length = config.max_length if config.alpha > 0 else steps
+    return _n_lead(finished_BN, live_B, length, config)
+
+
+STOPPING_RULES: dict[StoppingName, StoppingRule] = {
+    "bound": StoppingRule(_all_that_end, _none_can_win),
+    "first_finished": StoppingRule(_until_refilled, _n_finished),
+    "hugging_face_early": StoppingRule(_within_the_beam, _n_finished),
+    "hugging_face": StoppingRule(_within_the_beam, _n_lead),
+    "hugging_face_never": StoppingRule(_within_the_beam, _n_lead_at_limit),
+}

@@ -10,27 +10,25 @@ from jax import Array
 from sumlab.decoding.config import SearchConfig
 from sumlab.decoding.grid import Grid, Progress
 from sumlab.decoding.rules import (
+    STOPPING_RULES,
     SpecialIds,
     best_candidates,
-    done,
-    finishing,
     length_penalty,
     restrict,
 )
 from sumlab.nn.batch import Batch
 from sumlab.nn.layers import length_mask
 
-# § All that the search knows of a model.
-
 
 class StepDecoder(Protocol):
-    """A model that emits a token at a time. It must be a pytree, as any `nnx.Module` is."""
+    """All that the search knows of a model. The model must be a pytree, as any `nnx.Module` is."""
 
     def start(self, batch: Batch, hypotheses: int, max_length: int) -> tuple[Any, Any]:
         """Reads the source and returns (memory, state).
 
-        Memory's arrays are [B, ...] and are never tiled or reordered. State's are [B, N, ...], and
-        follow their hypotheses; or [B, 1, ...], which a row's hypotheses share and nothing moves.
+        The memory's arrays are [B, ...], and are never tiled or reordered. The state's arrays are
+        [B, N, ...], and are reordered with their hypotheses. One that is [B, 1, ...] is shared by
+        a row's hypotheses, and is never moved.
         """
 
     def step(self, memory: Any, state: Any, token_BN: Array, position: Array) -> tuple[Array, Any]:
@@ -38,16 +36,16 @@ class StepDecoder(Protocol):
 
 
 class Hypothesis(NamedTuple):
-    """One for each row."""
+    """The text that the search chose for each row."""
 
     tokens_BT: Array
     length_B: Array  # Tokens before the end token.
-    score_B: Array  # Log-probability over the length penalty.
-    finished_B: Array  # Whether it chose to end, as against meeting the limit.
+    score_B: Array  # Log-probability divided by the length penalty.
+    finished_B: Array  # Whether it chose to end, rather than being cut off by the limit.
 
     @property
     def taken_BT(self) -> Array:
-        """The steps that wrote it, the one that ended it included."""
+        """A mask of the steps that wrote it, including the step that chose to end."""
         return length_mask(self.length_B + self.finished_B, self.tokens_BT.shape[1])
 
 
@@ -73,7 +71,7 @@ def beam_search(
 ) -> Hypothesis:
     """Each row's best finished hypothesis or, if none finished, its best live one.
 
-    It holds the row's phrases. If the search found none that does, its score is -inf.
+    With a grid, the result holds the row's phrases, or else its score is -inf.
     """
     rows, width, limit = len(batch["source_length"]), config.beam_size, config.max_length
     hypotheses = width * (grid.levels if grid else 1)
@@ -83,7 +81,7 @@ def beam_search(
         next_BNV, state = decoder.step(memory, beam.state, beam.last_BN, beam.position)
         next_BNV = restrict(next_BNV, beam.tokens_BNT, beam.position, config, ids)
         total_BNV = beam.log_prob_BN[..., None] + next_BNV
-        # Each hypothesis of a beam can end once, so twice its width leaves enough to go on with.
+        # At most `width` candidates end here, so taking twice as many leaves a full beam.
         if grid and beam.progress:
             candidates = grid.candidates(total_BNV, beam.progress, 2 * width, ids.end)
         else:
@@ -97,6 +95,7 @@ def beam_search(
             for x in (live_BLK, parent_BLK, token_BLK)
         )
         beam = _finish(beam, total_BLK[:, 0], parent_BLK[:, 0], token_BLK[:, 0], config, ids.end)
+        done = STOPPING_RULES[config.stopping].done
         done_B = done(beam.finished_BN, log_prob_BN.max(axis=1), beam.position + 1, config)
         return beam._replace(
             position=beam.position + 1,
@@ -114,7 +113,8 @@ def beam_search(
         position=jnp.int32(0),
         tokens_BNT=tokens_BNT,
         last_BN=jnp.full((rows, hypotheses), ids.start, jnp.int32),
-        log_prob_BN=jnp.full((rows, hypotheses), -jnp.inf).at[:, -width].set(0),  # One at first.
+        # The search begins with a single hypothesis, on the highest level.
+        log_prob_BN=jnp.full((rows, hypotheses), -jnp.inf).at[:, -width].set(0),
         state=state,
         progress=grid and grid.start(hypotheses),
         best=Hypothesis(tokens_BNT[:, 0], zeros_B, jnp.full(rows, -jnp.inf), zeros_B > 0),
@@ -133,7 +133,7 @@ def _finish(
     beam: _Beam, total_BK: Array, parent_BK: Array, token_BK: Array, config: SearchConfig, end: int
 ) -> _Beam:
     """Records the candidates that finish at this step."""
-    counts_BK = finishing(token_BK == end, beam.position, config)
+    counts_BK = STOPPING_RULES[config.stopping].finishing(token_BK == end, beam.position, config)
     # A row that is done stays as it is, however long its neighbours in the batch go on.
     counts_BK &= ~beam.done_B[:, None]
     penalty = length_penalty(beam.position + 1, config)

@@ -15,7 +15,7 @@ _THRESHOLD = "jax_persistent_cache_min_compile_time_secs"
 
 @contextlib.contextmanager
 def cached_in(folder: Path) -> Iterator[None]:
-    """Leaves alone a cache that the user has chosen."""
+    """Caches compiled programs in `folder`, unless the user has chosen a cache already."""
     import jax
     from jax.experimental.compilation_cache import compilation_cache
 
@@ -42,9 +42,9 @@ def cached_in(folder: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _mending(folder: Path) -> Iterator[None]:
-    """JAX warns of an entry that a kill cut short and compiles anew, but never replaces it.
+    """Deletes cache entries that a kill cut short. JAX warns of them, but never replaces them.
 
-    The warning names only the function, so all its entries go, and JAX stores them again.
+    The warning names only the function, so all of its entries go, and JAX stores them again.
     """
     with warnings.catch_warnings():
         show = warnings.showwarning

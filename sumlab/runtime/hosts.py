@@ -2,6 +2,8 @@
 
 Every process runs the same code. They talk through the key-value store of JAX's coordination
 service: unlike a collective, a wait there may last for hours and can be interrupted.
+
+The environment variable SUMLAB_HOSTS says how to connect them. Without it, no cluster is detected.
 """
 
 import contextlib
@@ -21,91 +23,105 @@ from sumlab.runtime import interrupts
 
 logger = logging.getLogger(__name__)
 
-# § Connects the hosts of a job as the environment says. Nothing is detected unless it asks.
+T = TypeVar("T")
 
 _HOSTS, _INDEX, _ADDRESS = "SUMLAB_HOSTS", "SUMLAB_HOST_INDEX", "JAX_COORDINATOR_ADDRESS"
 _LOOPBACK = ("localhost", "127.", "[::1]")
+_POLL_SECONDS = 0.2
+_FAREWELL_SECONDS = 5  # How long the leader waits for the others to exit after a failure.
 
-
-def connect() -> Any | None:
-    """The client of the job's coordination service, or None for a job of one process."""
-    if (arguments := _arguments(os.environ.get(_HOSTS, "").strip())) is None:
-        return None
-    import jax
-    from jax._src import distributed  # JAX has no public way to its key-value store.
-
-    jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
-    logger.info("Waiting for the other hosts, for up to five minutes.")
-    try:
-        with interrupts.fatal():
-            jax.distributed.initialize(**arguments)
-            jax.devices()  # Finding them takes every host, so it cannot wait for their first use.
-    except (RuntimeError, ValueError) as error:
-        raise InputError(
-            f"Cannot join the other hosts with {_HOSTS}={os.environ[_HOSTS]}: "
-            f"{str(error).splitlines()[0]}\nStart the command on every host, or unset {_HOSTS}."
-        ) from error
-    return distributed.global_state.client
+_job: "_Job | None" = None
 
 
 @contextlib.contextmanager
-def without_greetings() -> Iterator[None]:
-    """Gloo, which connects CPUs, announces each connection among the results on standard output.
-
-    So Python's stream moves to another descriptor, and the first leads nowhere.
-    """
-    import jax
-
-    stream = sys.__stdout__
-    if jax.default_backend() != "cpu" or stream is None or sys.stdout is not stream:
+def joined() -> Iterator[None]:
+    """Makes this process one of a job's, if the environment says so (see docs/clusters.md)."""
+    global _job
+    if _job or (client := _connect()) is None:
         yield
         return
-    stream.flush()
-    moved = os.fdopen(os.dup(1), "w", 1, stream.encoding, stream.errors)
-    with moved, contextlib.redirect_stdout(moved):
-        os.dup2(nowhere := os.open(os.devnull, os.O_WRONLY), 1)
-        os.close(nowhere)
-        try:
+    import jax
+
+    _job = _Job(client, jax.process_index(), jax.process_count())
+    try:
+        with _without_greetings(), failing_together():
             yield
-        finally:
-            os.dup2(moved.fileno(), 1)
+    finally:
+        with failing_together():
+            barrier("the end")
+        _job.finish()
+        _job = None
+        jax.distributed.shutdown()
 
 
-def _arguments(hosts: str) -> dict[str, Any] | None:
-    if hosts in ("", "1"):
-        return None
-    if hosts == "slurm":
-        if "SLURM_STEP_NODELIST" not in os.environ:
-            raise InputError(f"{_HOSTS}=slurm, but this is no Slurm step. Start it with srun.")
-        return {"cluster_detection_method": "slurm"}
-    if hosts == "tpu":
-        kubernetes = os.environ.keys() & {"TPU_WORKER_HOSTNAMES", "TPU_PROCESS_ADDRESSES"}
-        return {"cluster_detection_method": "gketpu" if kubernetes else "gcetpu"}
-    if not hosts.isdecimal() or int(hosts) < 1:
-        raise InputError(f"{_HOSTS} must be the number of processes, slurm or tpu; got {hosts!r}.")
-    index, address = os.environ.get(_INDEX, ""), os.environ.get(_ADDRESS, "")
-    if not index.isdecimal() or int(index) >= int(hosts):
-        raise InputError(f"{_INDEX} must be a number from 0 to {int(hosts) - 1}; got {index!r}.")
-    host, _, port = address.rpartition(":")
-    if not (host and port.isdecimal() and 0 < int(port) < 2**16):
-        raise InputError(f"{_ADDRESS} must be HOST:PORT of the host with index 0; got {address!r}.")
-    return {
-        "coordinator_address": address,
-        "num_processes": int(hosts),
-        "process_id": int(index),
-        "cluster_detection_method": "deactivate",
-        # JAX listens on every interface, which processes of one machine have no need of.
-        "coordinator_bind_address": address if host.startswith(_LOOPBACK) else None,
-    }
+def count() -> int:
+    """The processes that are running this code."""
+    return 1 if _job is None or _job.alone else _job.count
 
 
-T = TypeVar("T")
+def is_leader() -> bool:
+    """Whether this is the one process that writes files and prints results."""
+    return _job is None or _job.index == 0
 
-_POLL_SECONDS = 0.2
-_FAREWELL_SECONDS = 5
+
+def barrier(name: str) -> None:
+    """Waits until every process has reached the barrier of this name."""
+    if _job and not _job.alone:
+        for index, other in enumerate(_job.exchange(name)):
+            if other != name:
+                raise InputError(
+                    f"Host {_job.index} has reached {name}, but host {index} {other}. "
+                    "Give every host the same command, data and version of sumlab."
+                )
+
+
+def from_leader(function: Callable[[], T]) -> T:
+    """Runs `function` in the leader alone, and gives every process its result, by way of JSON."""
+    if _job is None or _job.alone:
+        return function()
+    with alone():
+        value = function() if is_leader() else None
+    return _job.exchange(value)[0]
+
+
+def publish(name: str, function: Callable[[], T]) -> T:
+    """Like `from_leader`, but the leader waits for nobody: the others ask later, or never."""
+    if _job and not is_leader():
+        return _job.get(f"published/{name}")
+    value = function()
+    if _job:
+        _job.put(f"published/{name}", value)
+    return value
+
+
+@contextlib.contextmanager
+def alone() -> Iterator[None]:
+    """For work that the other processes skip. Inside, this one acts as a job of its own."""
+    if _job is None or _job.alone:
+        yield
+        return
+    _job.alone = True
+    try:
+        with failing_together():
+            yield
+    finally:
+        _job.alone = False
+
+
+@contextlib.contextmanager
+def failing_together() -> Iterator[None]:
+    """Ends all processes if this one fails, since the others would otherwise wait forever."""
+    try:
+        yield
+    except BaseException as error:
+        if _job is None or (isinstance(error, TrainingError) and not _job.alone):
+            raise
+        _job.fail(error)
 
 
 class _Job:
+    """This process's connection to the others. A thread watches for the failure of any."""
+
     def __init__(self, client: Any, index: int, count: int) -> None:
         self.index, self.count = index, count
         self.alone = False
@@ -180,90 +196,73 @@ class _Job:
             os._exit(status)
 
 
-_job: _Job | None = None
+def _connect() -> Any | None:
+    """The client of the job's coordination service, or None for a job of one process."""
+    if (arguments := _arguments(os.environ.get(_HOSTS, "").strip())) is None:
+        return None
+    import jax
+    from jax._src import distributed  # JAX has no public way to its key-value store.
+
+    jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
+    logger.info("Waiting for the other hosts, for up to five minutes.")
+    try:
+        with interrupts.fatal():
+            jax.distributed.initialize(**arguments)
+            jax.devices()  # Finding them takes every host, so it cannot wait for their first use.
+    except (RuntimeError, ValueError) as error:
+        raise InputError(
+            f"Cannot join the other hosts with {_HOSTS}={os.environ[_HOSTS]}: "
+            f"{str(error).splitlines()[0]}\nStart the command on every host, or unset {_HOSTS}."
+        ) from error
+    return distributed.global_state.client
 
 
 @contextlib.contextmanager
-def joined() -> Iterator[None]:
-    """Makes this process one of a job's, if the environment says so (see cluster.py)."""
-    global _job
-    if _job or (client := connect()) is None:
-        yield
-        return
+def _without_greetings() -> Iterator[None]:
+    """Hides the line that Gloo, which connects CPUs, prints among the results for each connection.
+
+    Python's standard output moves to a new descriptor, and descriptor 1 goes to the null device.
+    """
     import jax
 
-    _job = _Job(client, jax.process_index(), jax.process_count())
-    try:
-        with without_greetings(), failing_together():
-            yield
-    finally:
-        with failing_together():
-            barrier("the end")
-        _job.finish()
-        _job = None
-        jax.distributed.shutdown()
-
-
-def count() -> int:
-    """The processes that are running this code."""
-    return 1 if _job is None or _job.alone else _job.count
-
-
-def is_leader() -> bool:
-    """Whether this is the one process that writes files and prints results."""
-    return _job is None or _job.index == 0
-
-
-def barrier(name: str) -> None:
-    """Waits until every process has reached the barrier of this name."""
-    if _job and not _job.alone:
-        for index, other in enumerate(_job.exchange(name)):
-            if other != name:
-                raise InputError(
-                    f"Host {_job.index} has reached {name}, but host {index} {other}. "
-                    "Give every host the same command, data and version of sumlab."
-                )
-
-
-def from_leader(function: Callable[[], T]) -> T:
-    """Runs `function` in the leader alone, and gives every process its result, by way of JSON."""
-    if _job is None or _job.alone:
-        return function()
-    with alone():
-        value = function() if is_leader() else None
-    return _job.exchange(value)[0]
-
-
-def publish(name: str, function: Callable[[], T]) -> T:
-    """Like `from_leader`, but the leader waits for nobody: the others ask later, or never."""
-    if _job and not is_leader():
-        return _job.get(f"published/{name}")
-    value = function()
-    if _job:
-        _job.put(f"published/{name}", value)
-    return value
-
-
-@contextlib.contextmanager
-def alone() -> Iterator[None]:
-    """For work that the other processes skip. Inside, this one acts as a job of its own."""
-    if _job is None or _job.alone:
+    stream = sys.__stdout__
+    if jax.default_backend() != "cpu" or stream is None or sys.stdout is not stream:
         yield
         return
-    _job.alone = True
-    try:
-        with failing_together():
+    stream.flush()
+    moved = os.fdopen(os.dup(1), "w", 1, stream.encoding, stream.errors)
+    with moved, contextlib.redirect_stdout(moved):
+        os.dup2(nowhere := os.open(os.devnull, os.O_WRONLY), 1)
+        os.close(nowhere)
+        try:
             yield
-    finally:
-        _job.alone = False
+        finally:
+            os.dup2(moved.fileno(), 1)
 
 
-@contextlib.contextmanager
-def failing_together() -> Iterator[None]:
-    """An error that the other processes may not have met ends them all, or they would wait."""
-    try:
-        yield
-    except BaseException as error:
-        if _job is None or (isinstance(error, TrainingError) and not _job.alone):
-            raise
-        _job.fail(error)
+def _arguments(hosts: str) -> dict[str, Any] | None:
+    if hosts in ("", "1"):
+        return None
+    if hosts == "slurm":
+        if "SLURM_STEP_NODELIST" not in os.environ:
+            raise InputError(f"{_HOSTS}=slurm, but this is no Slurm step. Start it with srun.")
+        return {"cluster_detection_method": "slurm"}
+    if hosts == "tpu":
+        kubernetes = os.environ.keys() & {"TPU_WORKER_HOSTNAMES", "TPU_PROCESS_ADDRESSES"}
+        return {"cluster_detection_method": "gketpu" if kubernetes else "gcetpu"}
+    if not hosts.isdecimal() or int(hosts) < 1:
+        raise InputError(f"{_HOSTS} must be the number of processes, slurm or tpu; got {hosts!r}.")
+    index, address = os.environ.get(_INDEX, ""), os.environ.get(_ADDRESS, "")
+    if not index.isdecimal() or int(index) >= int(hosts):
+        raise InputError(f"{_INDEX} must be a number from 0 to {int(hosts) - 1}; got {index!r}.")
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdecimal() and 0 < int(port) < 2**16):
+        raise InputError(f"{_ADDRESS} must be HOST:PORT of the host with index 0; got {address!r}.")
+    return {
+        "coordinator_address": address,
+        "num_processes": int(hosts),
+        "process_id": int(index),
+        "cluster_detection_method": "deactivate",
+        # JAX listens on every interface, which processes of one machine have no need of.
+        "coordinator_bind_address": address if host.startswith(_LOOPBACK) else None,
+    }

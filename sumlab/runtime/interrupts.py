@@ -41,7 +41,7 @@ def fatal() -> Iterator[None]:
 
 @contextlib.contextmanager
 def ctrl_c_ignored() -> Iterator[None]:
-    """A process that is started meanwhile ignores it for good."""
+    """Ignores Ctrl-C. A process that is started meanwhile ignores it for all of its life."""
     with _handled(signal.SIGINT, signal.SIG_IGN):
         yield
 
@@ -64,7 +64,7 @@ class Held:
 
 @contextlib.contextmanager
 def held() -> Iterator[Held]:
-    """Holds back both signals for the caller to act on. One that it has not is raised after."""
+    """Holds back both signals for the caller to act on. If it does not, they are raised later."""
     signals = Held()
     try:
         with (

@@ -36,7 +36,7 @@ class Layout:
         return -(-wanted // multiple) * multiple
 
     def shardings(self, weights: Any) -> Any:
-        """For a tree of weights, or of what an optimizer keeps for them."""
+        """The sharding of each array in a tree of weights or of optimizer state."""
         return jax.tree.map(lambda leaf: self._sharding(np.shape(leaf)), weights)
 
     def place(self, weights: Any) -> Any:
@@ -46,7 +46,7 @@ class Layout:
         return jax.tree.map(lambda leaf: _put(leaf, self._by_row), batch)
 
     def highest(self, number: int) -> jax.Array:
-        """Of all hosts' numbers. Like any computation, it returns before its result is known."""
+        """The highest of all hosts' numbers. The call returns before the result is known."""
         return _maximum(self.place_rows(np.full(len(self.devices), number, np.int32)))
 
     def _sharding(self, shape: tuple[int, ...]) -> NamedSharding:

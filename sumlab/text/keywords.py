@@ -7,6 +7,7 @@ import unicodedata
 
 import numpy as np
 
+from sumlab.base.errors import needing_extra
 from sumlab.text.words import HANGUL, token_spans, tokenize, word_character
 
 _DAMPING = 0.85
@@ -19,11 +20,12 @@ _UNSPACED_WORD = re.compile("[\u4e00-\u9fff]{2}|(?<![ァ-ヺー])[ァ-ヺ][ァ-�
 
 
 def keywords(text: str) -> list[str]:
-    """Its nouns and adjectives, the most central first, each in its commonest spelling.
+    """The text's nouns and adjectives, most central first, each in its commonest spelling.
 
-    Two are joined if they stand side by side. A tie goes to the one that comes first.
+    The graph has an edge between two words that stand side by side. A tie goes to the earlier.
     """
-    from textblob.en import parser  # A lexicon of each word's usual tag. It downloads nothing.
+    with needing_extra("keywords", "Finding keywords"):
+        from textblob.en import parser  # A lexicon of each word's usual tag. It downloads nothing.
 
     spans = token_spans(text)
     spelt = [text[start:end] for _, start, end in spans]
@@ -61,7 +63,7 @@ def holds(text: str, phrase: str) -> bool:
 
 
 def mentions(text: str, phrase: str) -> int:
-    """How often as whole words, whatever their case and the spaces around punctuation.
+    """Counts `phrase` as whole words in `text`, ignoring case and spaces around punctuation.
 
     In a script without spaces a word may end anywhere, and a Korean one may take endings.
     """

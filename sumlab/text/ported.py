@@ -11,9 +11,12 @@ from sumlab.base.errors import InputError
 from sumlab.text.subwords import NEWLINE, SPACE
 from sumlab.text.tokenizer import UNKNOWN
 
+# Byte-level BPE writes a printable byte as itself, and the others in order from U+0100.
+_BYTES = dict(enumerate([*range(33), *range(127, 161), 173], start=256))
+
 
 class Roles(NamedTuple):
-    """What a model adds to its tokenizer.json."""
+    """The ids to which a model gives a role. Its tokenizer.json does not say them."""
 
     size: int  # Rows of its embedding, which may be more or fewer than there are tokens.
     pad_id: int
@@ -81,7 +84,7 @@ class PortedTokenizer:
 
     @functools.cached_property
     def _spellings(self) -> list[bytes]:
-        """By id. Special tokens, and rows that have no token, spell nothing."""
+        """The bytes that each id spells. Special tokens and unused rows spell nothing."""
         added = {token["id"]: token["content"] for token in self.spec["added_tokens"]}
         spellings = [b""] * self.size
         for id_, token in tokens_by_id(self.spec).items():
@@ -133,7 +136,3 @@ def tokens_by_id(spec: dict[str, Any]) -> dict[int, str]:
     else:
         tokens = {id_: token for token, id_ in vocab.items()}
     return tokens | {token["id"]: token["content"] for token in spec["added_tokens"]}
-
-
-# Byte-level BPE writes a printable byte as itself, and the others in order from U+0100.
-_BYTES = dict(enumerate([*range(33), *range(127, 161), 173], start=256))

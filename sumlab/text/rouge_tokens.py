@@ -5,9 +5,9 @@ import unicodedata
 
 import regex
 
-# Bytes, because they translate far faster than a pattern finds words.
+# Lowercases ASCII and blanks all else. Translating bytes is far faster than matching words.
 _ASCII_FOLD = re.sub(b"[^a-z0-9]", b" ", bytes(range(256)).lower())
-# Most English needs no more than ASCII and these marks, which only part words.
+# Most English needs no more than ASCII and these marks, which merely separate words.
 _BEYOND_ENGLISH = re.compile("[^\x00-\x7f‘’“”–—…£€]")
 
 # Scripts without spaces between words. Line_Break=SA is Thai, Lao, Khmer, Burmese and their kin.

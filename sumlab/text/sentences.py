@@ -36,7 +36,7 @@ _NUMBERED = frozenset(
         lem prop def alg vol vols pp approx ca""",
     )
 )
-# A number that heads a sentence and is none itself: "SECTION 1.", "2.1.", "IV.".
+# A label that opens a sentence, and is not a sentence by itself: "SECTION 1.", "2.1.", "IV.".
 _LABEL = re.compile(
     r"""[`'"“(\#*\s]{0,4}
     (?: (?:section|sec\ ?\.|article|art\ ?\.|chapter|title|part|rule|step|table|figure|fig\ ?\.|§)
@@ -51,8 +51,8 @@ _ENDING = re.compile(
     (\s*)""",
     re.VERBOSE,
 )
-# Matches at the stop after a plain word, which needs no more thought. sentencex would take the
-# short words for abbreviations.
+# Matches at the stop after a plain word, which always ends a sentence. sentencex would take
+# the short words here for abbreviations.
 _PLAIN_END = re.compile(
     r"""(?: (?<=[a-z]{4}) (?<!Messrs|approx) (?<!Calif) (?<!\b(?:feat|incl|excl|dept|prof|resp))
           | (?<=\ (?:me|no|ok)) | (?<=\ (?:ill|art|fed|[Mm]ay)) | (?<=[a-z]\ I) (?!\.\ .\.)
@@ -239,8 +239,8 @@ def _ends_sentence(line: str, start: int, ending: re.Match[str]) -> bool:
         return False
     if unambiguous:
         return True
-    # sentencex knows the abbreviations, and the words that begin a sentence after one. Shown more,
-    # it would pair up quotes and brackets however far apart.
+    # sentencex knows the abbreviations, and the words that begin a sentence after one. It is shown
+    # only the nearest words, or it would pair up quotes and brackets however far apart.
     before = _WORDS_BEFORE.match(line, max(start, place - _NEAR), place)[0].rstrip()
     after = _WORD_AFTER.match(line, end, end + _NEAR)[1]  # type: ignore[index]
     if not after:  # Marks alone are no sentence.

@@ -51,7 +51,7 @@ class SubwordTokenizer:
         `flexible` as near as the text allows."""
         sentences = [sentence for text in texts for sentence in split_sentences(text)]
         model = io.BytesIO()
-        # Even at its default, an option that is given changes the stored bytes.
+        # Options are passed only when needed, since even a default value changes the stored bytes.
         options = _normalization(sentences, lowercase)
         if flexible:
             options["hard_vocab_limit"] = False
@@ -124,7 +124,7 @@ class SubwordTokenizer:
 
 
 def _normalization(sentences: Sequence[str], lowercase: bool) -> dict[str, Any]:
-    """NFKC, except for the text's own marks and numerals: it would write "," for "，"."""
+    """Options for NFKC that spare the text's own marks and numerals, or "，" would become ","."""
     name = "nmt_nfkc_cf" if lowercase else "nmt_nfkc"
     seen: set[str] = set()
     for sentence in itertools.filterfalse(str.isascii, sentences):

@@ -1,4 +1,7 @@
-"""A vocabulary of whole words, with the ids of See et al. (2017)."""
+"""A vocabulary of whole words, with the ids of See et al. (2017).
+
+It is learned from text, or read from their `vocab` file, which has a word and a count on each line.
+"""
 
 import collections
 import logging
@@ -12,7 +15,12 @@ from sumlab.base.errors import InputError
 from sumlab.text.tokenizer import UNKNOWN
 from sumlab.text.words import VERSION, tokenize
 
+logger = logging.getLogger(__name__)
+
 RESERVED = (UNKNOWN, "[PAD]", "[START]", "[STOP]")
+_FORBIDDEN = frozenset({*RESERVED, "<s>", "</s>"})
+# ASCII spaces only: the Stanford tokenizer keeps "1 1/2" as one word, with a no-break space.
+_FIELD = re.compile(r"\S+", re.ASCII)
 
 
 class WordTokenizer:
@@ -24,16 +32,20 @@ class WordTokenizer:
     end_id: ClassVar[int] = 3
 
     def __init__(self, words: Sequence[str], version: int = VERSION) -> None:
-        self.version = version  # Of the rules that found these words.
+        self.version = version  # The version of the tokenizing rules that found these words.
         self.words = (*RESERVED, *words)
         self.ids = {word: index for index, word in enumerate(self.words)}
 
     @classmethod
     def train(cls, texts: Iterable[str], size: int) -> Self:
-        """The most frequent words, up to `size` ids in all. Ties go by spelling."""
         counts: collections.Counter[str] = collections.Counter()
         for text in texts:
             counts.update(tokenize(text))
+        return cls.most_frequent(counts, size)
+
+    @classmethod
+    def most_frequent(cls, counts: collections.Counter[str], size: int) -> Self:
+        """The most frequent words, up to `size` ids with the reserved ones. Ties go by spelling."""
         ranked = sorted(counts.keys() - RESERVED, key=lambda word: (-counts[word], word))
         return cls(ranked[: size - len(RESERVED)])
 
@@ -53,17 +65,8 @@ class WordTokenizer:
         return cls(stored.decode().split(), version)
 
 
-# § The `vocab` file of See et al. (2017): a word and its count on each line.
-
-_log = logging.getLogger(__name__)
-
-_FORBIDDEN = frozenset({*RESERVED, "<s>", "</s>"})
-# ASCII spaces only: the Stanford tokenizer keeps "1 1/2" as one word, with a no-break space.
-_FIELD = re.compile(r"\S+", re.ASCII)
-
-
 def read_vocab_file(path: Path | str, size: int) -> WordTokenizer:
-    """The most frequent words, up to `size` ids with the reserved ones. Ties go by spelling.
+    """The most frequent words of a `vocab` file, up to `size` ids with the reserved ones.
 
     The file's Penn Treebank spellings, such as -lrb-, `` and well-known, are not tokens here. Each
     entry's count goes to the tokens that it becomes, as if its corpus had been counted anew.
@@ -74,8 +77,7 @@ def read_vocab_file(path: Path | str, size: int) -> WordTokenizer:
     for word, count in _read_counts(Path(path)).items():
         for token in tokenize(word):
             counts[token] += count
-    ranked = sorted(counts, key=lambda word: (-counts[word], word))
-    return WordTokenizer(ranked[: size - len(RESERVED)])
+    return WordTokenizer.most_frequent(counts, size)
 
 
 def _read_counts(path: Path) -> dict[str, int]:
@@ -98,7 +100,7 @@ def _read_counts(path: Path) -> dict[str, int]:
     if not counts:
         raise InputError(f"{path} has no line with a word and its count, like `the 120`.")
     if skipped:
-        _log.warning(
+        logger.warning(
             "Skipping the lines of %s that are not a word and a count: %d, from line %d.",
             path,
             len(skipped),

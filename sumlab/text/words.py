@@ -11,7 +11,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 
-# Stored with a vocabulary, whose models go on reading the tokens that they were trained on.
+# A vocabulary stores this number, so that its models keep the rules that they were trained with.
 # Version 1 cut URLs at every mark, and took a whole clause of Chinese for a word.
 VERSION = 2
 
@@ -96,7 +96,7 @@ def is_tokenized(text: str) -> bool:
     """Whether punctuation and clitics mostly stand apart from their words."""
     spaced = text.count(" , ") + text.count(" . ")
     if spaced > len(list(itertools.islice(_MARK_AFTER_WORD.finditer(text), spaced))):
-        return True  # Bounds on the two counts below.
+        return True  # A quick test that implies `detached > attached` below.
     detached = len(_DETACHED.findall(text))
     marks = (found for found in _ATTACHED.finditer(text) if found[0].lower() not in ABBREVIATIONS)
     attached = len(list(itertools.islice(marks, detached + 1)))  # More would change nothing.

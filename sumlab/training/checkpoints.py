@@ -1,4 +1,4 @@
-"""Orbax checkpoints: the latest, to resume from, and the best on validation.
+"""Orbax checkpoints, and when to save them. A run keeps its latest and its best on validation.
 
 A checkpoint counts once the index names it, and anything else in the folder is deleted. So the
 only thing that must be atomic is the replacing of one small file, which holds on buckets too.
@@ -30,10 +30,13 @@ _INDEX = "checkpoints.json"
 _ARRAYS = "default"
 _CHECKSUMS = "checksums.json"  # Orbax notices a missing file, but not a changed one.
 
+# What `Pauses.poll` asks for. Anything higher is the number of a signal: save, then stop.
+_GO_ON, SAVE = 0, 1
+
 
 @dataclasses.dataclass(frozen=True)
 class Index:
-    """Steps are 0 where there is none yet."""
+    """The steps that have checkpoints, and the last one validated. 0 means none yet."""
 
     latest: int = 0
     validated: int = 0
@@ -116,7 +119,7 @@ class Checkpoints:
         return Index(**{name: record[name] for name in blank})
 
     def _unindexed(self, steps: list[int]) -> Index:
-        """Older runs have no index, and metrics in each checkpoint."""
+        """Rebuilds the index of an older run, which kept metrics in each checkpoint instead."""
         index = Index()
         for step in steps:
             if (metrics := self._folder / str(step) / "metrics" / "metrics").exists():
@@ -139,6 +142,32 @@ class Checkpoints:
                 shutil.rmtree(path)
 
 
+class Pauses:
+    """Decides when to save between validations: after some time, or on a signal."""
+
+    def __init__(self, signals: Held, seconds: float, layout: Layout) -> None:
+        self._signals = signals
+        self._seconds = seconds
+        self._layout = layout
+        self._vote: jax.Array | int = _GO_ON
+        self.restart_clock()
+
+    def restart_clock(self) -> None:
+        self._due = time.monotonic() + self._seconds
+
+    def poll(self) -> int:
+        """Gives every host the same answer, so that they all save the same step."""
+        wish = self._signals.number
+        if not wish and hosts.is_leader() and time.monotonic() >= self._due:
+            wish = SAVE
+            self.restart_clock()
+        if hosts.count() == 1:
+            return wish
+        # A vote is read at the next poll, since waiting for it would leave the devices idle.
+        earlier, self._vote = self._vote, self._layout.highest(wish)
+        return int(earlier)
+
+
 def remove_checkpoints(run: Path) -> None:
     shutil.rmtree(run / CHECKPOINTS, ignore_errors=True)
     (run / _INDEX).unlink(missing_ok=True)
@@ -158,7 +187,7 @@ def _verify(step: Path) -> None:
 
 
 def _unless_loop_closed(hook: Any) -> Any:
-    """When one write fails, each of the others under way would print a traceback."""
+    """Silences the tracebacks that the other writes under way print when one write fails."""
     return lambda ignored: str(ignored.exc_value) == "Event loop is closed" or hook(ignored)
 
 
@@ -172,32 +201,3 @@ def _write_error(error: Exception, path: Path) -> OSError:
 def _brief(error: BaseException) -> str:
     """TensorStore appends a page of details in brackets."""
     return re.split(r"\n| \[\w[\w ]*=", str(error))[0][:300]
-
-
-# § When to save between validations: after some time, or on a signal. All hosts pick one step.
-
-GO_ON, SAVE = 0, 1  # Anything higher is the number of a signal: save, then stop.
-
-
-class Pauses:
-    def __init__(self, signals: Held, seconds: float, layout: Layout) -> None:
-        self._signals = signals
-        self._seconds = seconds
-        self._layout = layout
-        self._vote: jax.Array | int = GO_ON
-        self.restart_clock()
-
-    def restart_clock(self) -> None:
-        self._due = time.monotonic() + self._seconds
-
-    def poll(self) -> int:
-        """The same answer on every host."""
-        wish = self._signals.number
-        if not wish and hosts.is_leader() and time.monotonic() >= self._due:
-            wish = SAVE
-            self.restart_clock()
-        if hosts.count() == 1:
-            return wish
-        # A vote is read at the next poll, since waiting for it would leave the devices idle.
-        earlier, self._vote = self._vote, self._layout.highest(wish)
-        return int(earlier)

@@ -6,19 +6,23 @@ from typing import Literal, NamedTuple
 
 from sumlab.base.config import UNKEYED, Config, LayoutKind, refuse_float16
 
+# steps.py has a table for each of these.
+OptimizerKind = Literal["adam", "adagrad", "adafactor", "muon"]
+Decay = Literal["constant", "linear", "inverse_sqrt"]
+
 _PHASE = re.compile(r"([1-9]\d*)/([1-9]\d*):(\d+)(%?)")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OptimizerConfig(Config):
     # "muon" trains the layers' matrices, and leaves embeddings and vectors to Adam.
-    kind: Literal["adam", "adagrad", "adafactor", "muon"] = "adam"
+    kind: OptimizerKind = "adam"
     learning_rate: float = 1e-3  # The peak.
     warmup_steps: int = 0
     # "linear" falls to zero at the last step. "inverse_sqrt" is flat for `hold_steps` first.
-    decay: Literal["constant", "linear", "inverse_sqrt"] = "constant"
+    decay: Decay = "constant"
     hold_steps: int = 10_000
-    clip_norm: float | None = None  # Of the whole gradient.
+    clip_norm: float | None = None  # A limit on the norm of the whole gradient.
 
     def validate(self) -> None:
         self.require(self.learning_rate > 0, "learning_rate", "be positive")
@@ -51,7 +55,7 @@ class TrainingConfig(Config):
     source_buckets: int = 1
     target_buckets: int = 1
     optimizer: OptimizerConfig = dataclasses.field(default_factory=OptimizerConfig)
-    # Of activations and products. Weights, the optimizer, softmax and the loss stay float32.
+    # The type of activations and products. Weights, the optimizer, softmax and loss stay float32.
     precision: Literal["float32", "bfloat16"] = "float32"
     # Recompute each layer's activations for the backward pass, in place of storing them.
     rematerialize: bool = dataclasses.field(default=False, metadata=UNKEYED)
@@ -67,7 +71,8 @@ class TrainingConfig(Config):
     log_every: int = dataclasses.field(default=50, metadata=UNKEYED)
     # One device's peak, against which utilisation is logged. Common devices are known.
     peak_tflops: float | None = dataclasses.field(default=None, metadata=UNKEYED)
-    # `max_examples` and `validation_examples` are a sample, the same for every seed, or the first.
+    # Whether `max_examples` and `validation_examples` take a random sample, which is the same for
+    # every seed. Otherwise they take the first examples.
     random_examples: bool = True
 
     def __post_init__(self) -> None:

@@ -33,7 +33,7 @@ class FeatureStore(abc.ABC):
         return self._read(int(self._rows[index]))[0]
 
     def lengths(self, name: str) -> np.ndarray:
-        """Of every example's `source` or `target`; upper bounds, if epochs draw them anew."""
+        """The length of each `source` or `target`, or an upper bound if epochs draw them anew."""
         return self._lengths(name)[self._rows]
 
     def subset(self, indices: np.ndarray) -> Self:

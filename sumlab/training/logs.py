@@ -1,4 +1,4 @@
-"""Training metrics, as JSON Lines and for TensorBoard."""
+"""Training metrics: mean losses and speeds, and their log in JSON Lines and for TensorBoard."""
 
 import functools
 import json
@@ -13,6 +13,28 @@ from tensorboardX.proto import event_pb2, summary_pb2
 from sumlab.base.files import atomic_write, writing
 from sumlab.nn.batch import Batch
 from sumlab.runtime import hosts
+
+# The FLOPs of one example's forward pass, from its two lengths, if they are known.
+Flops = Callable[[int, int], float | None]
+
+_LENGTHS = ("source_length", "target_length")
+# Dense bfloat16 TFLOP/s of one JAX device, by its `device_kind`.
+_PEAK_TFLOPS = {
+    "NVIDIA A100-SXM4-40GB": 312,
+    "NVIDIA A100-SXM4-80GB": 312,
+    "NVIDIA A100-PCIE-40GB": 312,
+    "NVIDIA A100 80GB PCIe": 312,
+    "NVIDIA H100 80GB HBM3": 989,
+    "NVIDIA H100 NVL": 835,
+    "NVIDIA H100 PCIe": 756,
+    "NVIDIA H200": 989,
+    "TPU v3": 61.5,  # One of a chip's two cores.
+    "TPU v4": 275,
+    "TPU v5 lite": 197,
+    "TPU v5": 459,
+    "TPU v5p": 459,
+    "TPU v6 lite": 918,
+}
 
 
 class Means:
@@ -32,8 +54,11 @@ class Means:
 
 
 class MetricsLog:
-    """Forgets the steps after `start` and the validations after `validated`, which a resumed run
-    takes again. Only the leader's log writes anything."""
+    """The log of a run that starts or resumes. Only the leader's log writes anything.
+
+    It drops the lines of steps after `start` and of validations after `validated`, since a resumed
+    run takes those again.
+    """
 
     def __init__(self, folder: Path, start: int, validated: int) -> None:
         self._path = folder / "metrics.jsonl"
@@ -70,36 +95,9 @@ class MetricsLog:
                 self._board.close()
 
 
-def _event(step: int, **content: Any) -> Any:
-    return event_pb2.Event(wall_time=time.time(), step=step, **content)
-
-
-# § How fast training goes, counting real tokens only.
-
-# The FLOPs of one example's forward pass, from its two lengths, if they are known.
-Flops = Callable[[int, int], float | None]
-
-_LENGTHS = ("source_length", "target_length")
-# Dense bfloat16 TFLOP/s of one JAX device, by its `device_kind`.
-_PEAK_TFLOPS = {
-    "NVIDIA A100-SXM4-40GB": 312,
-    "NVIDIA A100-SXM4-80GB": 312,
-    "NVIDIA A100-PCIE-40GB": 312,
-    "NVIDIA A100 80GB PCIe": 312,
-    "NVIDIA H100 80GB HBM3": 989,
-    "NVIDIA H100 NVL": 835,
-    "NVIDIA H100 PCIe": 756,
-    "NVIDIA H200": 989,
-    "TPU v3": 61.5,  # One of a chip's two cores.
-    "TPU v4": 275,
-    "TPU v5 lite": 197,
-    "TPU v5": 459,
-    "TPU v5p": 459,
-    "TPU v6 lite": 918,
-}
-
-
 class Throughput:
+    """How fast training has gone since `restart`. Padding does not count as tokens."""
+
     def __init__(self, flops: Flops, devices: Sequence[Any], peak_tflops: float | None) -> None:
         self._forward = functools.lru_cache(maxsize=1 << 16)(flops)
         peak_tflops = peak_tflops or _PEAK_TFLOPS.get(devices[0].device_kind)
@@ -117,7 +115,7 @@ class Throughput:
         for source, target in zip(*lengths, strict=True):
             if source or target:
                 self._tokens += source + target
-                # The backward pass costs two forward ones. Recomputation earns no credit.
+                # The backward pass costs two forward ones. Rematerializing is not counted.
                 self._flops += 3 * (self._forward(source, target) or 0)
 
     def result(self) -> dict[str, float]:
@@ -130,3 +128,7 @@ class Throughput:
             if self._peak:
                 rates["flops_utilization"] = self._flops / seconds / self._peak
         return rates
+
+
+def _event(step: int, **content: Any) -> Any:
+    return event_pb2.Event(wall_time=time.time(), step=step, **content)

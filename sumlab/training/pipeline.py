@@ -1,4 +1,8 @@
-"""The Grain pipeline: reads the plan's batches by index, ahead of the trainer."""
+"""The input pipeline: which examples make each step's batch, and reading them with Grain.
+
+The plan depends only on the examples' lengths, the config and the step, so resuming needs no
+iterator state. Grain reads the planned batches by index, ahead of the trainer.
+"""
 
 import contextlib
 import functools
@@ -14,12 +18,65 @@ from sumlab.training.config import Phase, TrainingConfig
 from sumlab.training.features import FeatureStore
 from sumlab.training.task import Task
 
-# § Which examples make each step's batch.
-# §
-# § The plan depends only on the lengths, the config and the step, so resuming needs no iterator state.
-
 _POOL_BATCHES = 100  # Examples are grouped by length within pools of this many batches.
 _WIDTH_MULTIPLE = 8
+_READ_AHEAD = grain.ReadOptions(num_threads=1, prefetch_buffer_size=8)
+_SAMPLE = 10_000  # Where lengths vary by epoch, they are measured on at most this many examples.
+
+
+class PlannedBatch(NamedTuple):
+    indices: np.ndarray
+    batch: Batch
+
+
+def training_batches(
+    task: Task, store: FeatureStore, config: TrainingConfig, start: int, rows: int | None = None
+) -> Iterator[PlannedBatch]:
+    """The batches of every step from `start` on, filled up to `rows` if that is given."""
+    for phase in config.phases():
+        if start >= phase.stop:
+            continue
+        plan = BatchPlan(store.lengths("source"), store.lengths("target"), phase, config)
+        steps = grain.MapDataset.range(max(start, phase.start), phase.stop)
+        batches = steps.map(functools.partial(_read_step, task, store, plan, config.seed, rows))
+        with contextlib.closing(iter(batches.to_iter_dataset(_READ_AHEAD))) as iterator:
+            yield from iterator
+
+
+def validation_batches(
+    task: Task, store: FeatureStore, config: TrainingConfig, rows: int | None = None
+) -> list[Batch]:
+    """Every example once, at the full limits, so that losses compare across phases.
+
+    A random task always makes the same draw here, whatever the run's seed.
+    """
+    shape = Shape(
+        rows or config.batch_size,
+        min(config.source_length, int(store.lengths("source").max())),
+        min(config.target_length, int(store.lengths("target").max())),
+    )
+    indices = np.arange(len(store))
+    return [
+        _read(task, store, indices[start : start + shape.rows], shape, seed=0, epoch=0)
+        for start in range(0, len(store), shape.rows)
+    ]
+
+
+def measure_truncation(task: Task, store: FeatureStore, config: TrainingConfig) -> dict[str, float]:
+    """For sources and targets, the percentage that are cut and that of their tokens lost."""
+    limits = {"source": config.source_length, "target": config.target_length}
+    if task.is_random:
+        indices = np.linspace(0, len(store) - 1, min(len(store), _SAMPLE), dtype=int)
+        draws = (task.draw(store[index], config.seed, 0) for index in indices)
+        lengths = list(np.array([[len(row[name]) for name in limits] for row in draws]).T)
+    else:
+        lengths = [store.lengths(name) for name in limits]
+    facts = {}
+    for (name, limit), length in zip(limits.items(), lengths, strict=True):
+        lost = np.maximum(length - limit, 0)
+        facts[f"{name}_truncated"] = 100 * float(np.mean(lost > 0))
+        facts[f"{name}_tokens_cut"] = 100 * float(lost.sum() / max(1, length.sum()))
+    return facts
 
 
 class BatchPlan:
@@ -68,47 +125,6 @@ def _widths(lengths: np.ndarray, limit: int, buckets: int) -> np.ndarray:
     return bounds[np.searchsorted(bounds, lengths)]
 
 
-_READ_AHEAD = grain.ReadOptions(num_threads=1, prefetch_buffer_size=8)
-
-
-class PlannedBatch(NamedTuple):
-    indices: np.ndarray
-    batch: Batch
-
-
-def training_batches(
-    task: Task, store: FeatureStore, config: TrainingConfig, start: int, rows: int | None = None
-) -> Iterator[PlannedBatch]:
-    """The batches of every step from `start` on, filled up to `rows` if that is given."""
-    for phase in config.phases():
-        if start >= phase.stop:
-            continue
-        plan = BatchPlan(store.lengths("source"), store.lengths("target"), phase, config)
-        steps = grain.MapDataset.range(max(start, phase.start), phase.stop)
-        batches = steps.map(functools.partial(_read_step, task, store, plan, config.seed, rows))
-        with contextlib.closing(iter(batches.to_iter_dataset(_READ_AHEAD))) as iterator:
-            yield from iterator
-
-
-def validation_batches(
-    task: Task, store: FeatureStore, config: TrainingConfig, rows: int | None = None
-) -> list[Batch]:
-    """Every example once, at the full limits, so that losses compare across phases.
-
-    A random task always makes the same draw here, whatever the run's seed.
-    """
-    shape = Shape(
-        rows or config.batch_size,
-        min(config.source_length, int(store.lengths("source").max())),
-        min(config.target_length, int(store.lengths("target").max())),
-    )
-    indices = np.arange(len(store))
-    return [
-        _read(task, store, indices[start : start + shape.rows], shape, seed=0, epoch=0)
-        for start in range(0, len(store), shape.rows)
-    ]
-
-
 def _read_step(
     task: Task, store: FeatureStore, plan: BatchPlan, seed: int, rows: int | None, step: int
 ) -> PlannedBatch:
@@ -121,25 +137,3 @@ def _read(
     task: Task, store: FeatureStore, indices: np.ndarray, shape: Shape, seed: int, epoch: int
 ) -> Batch:
     return task.collate([task.draw(store[index], seed, epoch) for index in indices], shape)
-
-
-# § How much of the data the length limits cut off.
-
-_SAMPLE = 10_000  # Where lengths vary by epoch, they are measured on at most this many examples.
-
-
-def measure_truncation(task: Task, store: FeatureStore, config: TrainingConfig) -> dict[str, float]:
-    """For sources and targets, the percentage that are cut and that of their tokens lost."""
-    limits = {"source": config.source_length, "target": config.target_length}
-    if task.is_random:
-        indices = np.linspace(0, len(store) - 1, min(len(store), _SAMPLE), dtype=int)
-        draws = (task.draw(store[index], config.seed, 0) for index in indices)
-        lengths = list(np.array([[len(row[name]) for name in limits] for row in draws]).T)
-    else:
-        lengths = [store.lengths(name) for name in limits]
-    facts = {}
-    for (name, limit), length in zip(limits.items(), lengths, strict=True):
-        lost = np.maximum(length - limit, 0)
-        facts[f"{name}_truncated"] = 100 * float(np.mean(lost > 0))
-        facts[f"{name}_tokens_cut"] = 100 * float(lost.sum() / max(1, length.sum()))
-    return facts

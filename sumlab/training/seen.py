@@ -1,6 +1,6 @@
-"""The documents that a model was trained on, by digest, so that no one scores it on them unawares.
+"""Digests of the documents that a model was trained on, so that scoring on them can be noticed.
 
-Generated data, prepared corpora and those too large to read through are not listed.
+Generated data, prepared corpora and datasets too large to read through are not listed.
 """
 
 from collections.abc import Iterable
@@ -33,7 +33,7 @@ class Seen:
 
 
 def write_seen(model: Path, examples: Iterable[Example], earlier: Iterable[Path]) -> None:
-    """Those of the models that it starts from or works with count too."""
+    """Lists `examples`, and the documents of the `earlier` models that it starts from or uses."""
     own = np.fromiter(filter(None, (digest_text(row.text) for row in examples)), np.uint64)
     digests = np.unique(np.concatenate([own, *(Seen(folder).digests for folder in earlier)]))
     with atomic_write(model / SEEN) as partial, partial.open("wb") as file:

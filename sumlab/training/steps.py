@@ -1,8 +1,8 @@
-"""The jitted training and validation steps, on all of a job's devices."""
+"""The jitted training and validation steps, with their optimizer and their first weights."""
 
 import functools
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -14,80 +14,30 @@ from jax import Array
 from sumlab.nn.batch import Batch
 from sumlab.nn.weights import Blueprint, Weights, cast
 from sumlab.runtime.layout import Layout
-from sumlab.training.config import OptimizerConfig, TrainingConfig
+from sumlab.training.config import Decay, OptimizerConfig, OptimizerKind, TrainingConfig
 from sumlab.training.task import Losses, Task
 
 logger = logging.getLogger(__name__)
 
-# § Optimizers and learning-rate schedules.
-
-
-def make_schedule(config: OptimizerConfig, steps: int) -> optax.Schedule:
-    def schedule(step: Any) -> Array:
-        decay = {
-            "constant": 1.0,
-            "linear": (steps - step) / max(1, steps - config.warmup_steps),
-            "inverse_sqrt": jnp.sqrt(config.hold_steps / jnp.maximum(step, config.hold_steps)),
-        }[config.decay]
-        warmup = (step + 1) / max(1, config.warmup_steps)
-        return config.learning_rate * jnp.minimum(jnp.minimum(warmup, 1.0), decay)
-
-    return schedule
-
-
-def make_optimizer(config: OptimizerConfig, steps: int) -> optax.GradientTransformation:
-    schedule = make_schedule(config, steps)
-    if config.kind == "adagrad":
-        optimizer = optax.adagrad(schedule, initial_accumulator_value=0.1, eps=0.0)  # See et al.
-    elif config.kind == "adafactor":
-        # Optax's defaults are PEGASUS's: no momentum, decay 1 - (t + 1) ** -0.8, updates clipped
-        # at RMS 1 and scaled by the parameter's RMS, factors for dimensions of 128 or more.
-        optimizer = optax.adafactor(schedule)
-    elif config.kind == "muon":
-        optimizer = optax.contrib.muon(
-            schedule, beta=0.9, adam_b2=0.98, muon_weight_dimension_numbers=_matrices
-        )
-    else:
-        optimizer = optax.adam(schedule, b2=0.98)  # As Vaswani et al. (2017).
-    if config.clip_norm is None:
-        return optimizer
-    return optax.chain(optax.clip_by_global_norm(config.clip_norm), optimizer)
-
-
-def _matrices(weights: Any) -> dict[str, Any]:
-    matrix = optax.contrib.MuonDimensionNumbers()
-    return {
-        name: matrix if name.endswith(".kernel") and getattr(weight, "ndim", 0) == 2 else None
-        for name, weight in weights.items()
-    }
-
-
-# § The weights that training starts from. If they are to be sharded, no device holds them all.
-
-
-def fresh_weights(blueprint: Blueprint, layout: Layout, seed: int) -> Weights:
-    if not layout.splits_weights:
-        return layout.place(blueprint.initialize(seed))
-    # Each device draws its own part of the same random numbers.
-    key: Any = jax.random.key(seed)
-    shardings = layout.shardings(jax.eval_shape(blueprint.initialize, key))
-    return jax.jit(blueprint.initialize, out_shardings=shardings)(key)
-
-
-def warm_weights(
-    blueprint: Blueprint,
-    layout: Layout,
-    seed: int,
-    stored: Mapping[str, Any],
-    may_be_new: tuple[str, ...],
-) -> Weights:
-    """Stored weights, plus fresh ones for those of `may_be_new` that they lack."""
-    blueprint.check(stored, may_be_new)
-    weights = {}
-    if new := sorted(blueprint.shapes.keys() - stored.keys()):
-        logger.info("New parameters: %s", ", ".join(new))
-        weights = fresh_weights(blueprint, layout, seed)
-    return weights | layout.place(dict(stored))
+# The factor on the learning rate, from the config, the step and the number of steps in all.
+DECAYS: dict[Decay, Callable[[OptimizerConfig, Any, int], Any]] = {
+    "constant": lambda config, step, steps: 1.0,
+    "linear": lambda config, step, steps: (steps - step) / max(1, steps - config.warmup_steps),
+    "inverse_sqrt": lambda config, step, steps: jnp.sqrt(
+        config.hold_steps / jnp.maximum(step, config.hold_steps)
+    ),
+}
+OPTIMIZERS: dict[OptimizerKind, Callable[[optax.Schedule], optax.GradientTransformation]] = {
+    "adam": lambda rate: optax.adam(rate, b2=0.98),  # As Vaswani et al. (2017).
+    # As See et al. (2017).
+    "adagrad": lambda rate: optax.adagrad(rate, initial_accumulator_value=0.1, eps=0.0),
+    # Optax's defaults are PEGASUS's: no momentum, decay 1 - (t + 1) ** -0.8, updates clipped at
+    # RMS 1 and scaled by the parameter's RMS, factors for dimensions of 128 or more.
+    "adafactor": optax.adafactor,
+    "muon": lambda rate: optax.contrib.muon(
+        rate, beta=0.9, adam_b2=0.98, muon_weight_dimension_numbers=_matrices
+    ),
+}
 
 
 class TrainState(NamedTuple):
@@ -123,7 +73,7 @@ class Steps:
         return TrainState(weights, init(weights))
 
     def train(self, state: TrainState, batch: Batch, step: int) -> tuple[TrainState, Losses]:
-        """Uses up `state`, and returns before the devices have finished."""
+        """Donates `state`, so it cannot be used again. Returns before the devices finish."""
         seed = np.uint32(self._config.seed + 2**31)  # Not the stream that initialises the weights.
         return self.update(state, self.layout.place_rows(batch), seed, step)
 
@@ -131,7 +81,7 @@ class Steps:
         return self._jitted_validate(weights, self.layout.place_rows(batch))
 
     def gradients(self, weights: Weights, batch: Batch, key: Array) -> tuple[Weights, Losses]:
-        """Of the mean loss over the whole batch, however that is split."""
+        """The gradients of the whole batch's mean loss, however it is cut into microbatches."""
         parts = self._config.microbatches
 
         def objective(weights: Weights, batch: Batch, key: Array) -> tuple[Array, Losses]:
@@ -172,8 +122,8 @@ class Steps:
         def select(state: TrainState) -> TrainState:
             return jax.tree.map(lambda new, old: jnp.where(finite, new, old), apply(state), state)
 
-        # On a CPU, selecting makes XLA copy the optimizer's state. On a GPU, a branch waits for
-        # the host.
+        # Both forms skip an update that is not finite. On a CPU, selecting would make XLA copy the
+        # optimizer's state. On a GPU, a branch would wait for the host.
         return jax.lax.platform_dependent(state, cpu=branch, default=select), losses
 
     def _validate(self, weights: Weights, batch: Batch) -> Losses:
@@ -187,11 +137,61 @@ class Steps:
         return self._task.loss(self._blueprint.build(weights), batch, key)
 
 
+def make_schedule(config: OptimizerConfig, steps: int) -> optax.Schedule:
+    def schedule(step: Any) -> Array:
+        warmup = jnp.minimum((step + 1) / max(1, config.warmup_steps), 1.0)
+        return config.learning_rate * jnp.minimum(warmup, DECAYS[config.decay](config, step, steps))
+
+    return schedule
+
+
+def make_optimizer(config: OptimizerConfig, steps: int) -> optax.GradientTransformation:
+    optimizer = OPTIMIZERS[config.kind](make_schedule(config, steps))
+    if config.clip_norm is None:
+        return optimizer
+    return optax.chain(optax.clip_by_global_norm(config.clip_norm), optimizer)
+
+
+def fresh_weights(blueprint: Blueprint, layout: Layout, seed: int) -> Weights:
+    """Random weights. If they are to be sharded, no device ever holds them all."""
+    if not layout.splits_weights:
+        return layout.place(blueprint.initialize(seed))
+    # Each device draws its own part of the same random numbers.
+    key: Any = jax.random.key(seed)
+    shardings = layout.shardings(jax.eval_shape(blueprint.initialize, key))
+    return jax.jit(blueprint.initialize, out_shardings=shardings)(key)
+
+
+def warm_weights(
+    blueprint: Blueprint,
+    layout: Layout,
+    seed: int,
+    stored: Mapping[str, Any],
+    may_be_new: tuple[str, ...],
+) -> Weights:
+    """Stored weights, plus fresh ones for those of `may_be_new` that they lack."""
+    blueprint.check(stored, may_be_new)
+    weights = {}
+    if new := sorted(blueprint.shapes.keys() - stored.keys()):
+        logger.info("New parameters: %s", ", ".join(new))
+        weights = fresh_weights(blueprint, layout, seed)
+    return weights | layout.place(dict(stored))
+
+
+def _matrices(weights: Any) -> dict[str, Any]:
+    """Marks the weights that Muon trains. It leaves those marked None to Adam."""
+    matrix = optax.contrib.MuonDimensionNumbers()
+    return {
+        name: matrix if name.endswith(".kernel") and getattr(weight, "ndim", 0) == 2 else None
+        for name, weight in weights.items()
+    }
+
+
 @functools.partial(jax.jit, static_argnums=(0, 1), inline=True)
 def _apply(
     config: OptimizerConfig, steps: int, state: TrainState, gradients: Weights
 ) -> TrainState:
-    """Jitted only so that it is traced once, for both platforms' forms and for stages alike."""
+    """One update. It is jitted only so that `branch`, `select` and later stages share a trace."""
     optimizer = make_optimizer(config, steps)
     updates, after = optimizer.update(gradients, state.optimizer, state.weights)
     return TrainState(optax.apply_updates(state.weights, updates), after)

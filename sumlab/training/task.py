@@ -17,7 +17,7 @@ from sumlab.runtime.progress import track
 # Named (sum, weight) pairs, which add up exactly across batches. "loss" is the one minimised.
 Losses = dict[str, tuple[Array, Array]]
 
-_WINDOW = 64
+_WINDOW = 64  # Examples in one call of `featurize_many`.
 
 
 class Task(abc.ABC):
@@ -43,7 +43,7 @@ class Task(abc.ABC):
         """Runs once for each example, on the host. None drops the example, which is counted."""
 
     def featurize_many(self, examples: Sequence[Example]) -> list[Features | None]:
-        """For a task whose features come from a network, which wants batches."""
+        """Override this if features come from a network, which is faster on batches."""
         return [self.featurize(example) for example in examples]
 
     def draw(self, features: Features, seed: int, epoch: int) -> Features:

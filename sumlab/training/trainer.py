@@ -79,7 +79,7 @@ class Trainer:
         self._throughput = Throughput(flops, self.layout.devices, config.peak_tflops)
 
     def run(self, weights: Weights) -> Trained:
-        """Uses up `weights`."""
+        """Donates `weights` to the first step, so they cannot be used again."""
         config, state = self._config, self._steps.initial_state(weights)
         with contextlib.closing(Checkpoints(self._folder)) as checkpoints:
             start, validated = checkpoints.index.latest, checkpoints.index.validated
@@ -90,7 +90,7 @@ class Trainer:
             with contextlib.closing(log), interrupts.held() as signals:
                 pauses = Pauses(signals, config.checkpoint_seconds, self.layout)
                 run = _Run(checkpoints, log, pauses)
-                if start > validated and self._validates(start):  # A signal cut that short.
+                if start > validated and self._validates(start):  # A signal stopped it midway.
                     self._validate(start, state, run)
                 state = self._loop(state, start, run)
             best = checkpoints.index.best

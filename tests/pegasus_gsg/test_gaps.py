@@ -1,6 +1,7 @@
 import collections
 import subprocess
 import sys
+import typing
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from rouge_score import rouge_scorer, tokenize
 
 from pegasus_gsg import GapConfig, importance, make_gaps, select_gaps
-from pegasus_gsg.gaps import Gaps, draw_gaps
+from pegasus_gsg.gaps import STRATEGIES, Gaps, Strategy, StrategyName, draw_gaps
 from pegasus_gsg.importance import independent_scores
 from sumlab.base.config import override
 from sumlab.base.errors import InputError
@@ -56,12 +57,12 @@ def test_equals_brute_force_on_rouge_score(strategy, sentences, percent):
     count = max(1, len(sentences) * percent // 100)
     assert select_gaps(sentences, config) == brute_force(sentences, count, strategy)
     alone = [brute_force_score(sentences, {i}, "uniq" in strategy) for i in range(len(sentences))]
-    assert independent_scores(sentences, config).tolist() == pytest.approx(alone)
+    assert independent_scores(sentences, unique="uniq" in strategy).tolist() == pytest.approx(alone)
 
 
 def test_worked_scores():
-    assert independent_scores(WORKED, GapConfig()).tolist() == [6 / 11, 6 / 11, 4 / 11, 2 / 11]
-    unique = independent_scores(WORKED, GapConfig(strategy="ind_uniq"))
+    assert independent_scores(WORKED).tolist() == [6 / 11, 6 / 11, 4 / 11, 2 / 11]
+    unique = independent_scores(WORKED, unique=True)
     assert unique.tolist() == [4 / 7, 3 / 4, 1 / 3, 1 / 3]
 
 
@@ -134,7 +135,7 @@ def test_released_scores_are_built_from_float32_precision_and_recall(sentences):
         score = SCORER.score(" ".join(sentences[:index] + sentences[index + 1 :]), sentence)
         precision, recall = np.float32(score["rouge1"][:2])
         expected.append(2 * precision * recall / (precision + recall) if recall else 0)
-    assert independent_scores(sentences, preset("released")).tolist() == expected
+    assert independent_scores(sentences, released=True).tolist() == expected
 
 
 def draws(config, count=2000):
@@ -228,6 +229,19 @@ def test_a_bad_ratio_is_refused(ratio):
 def test_settings_that_cannot_work_are_refused(fields, message):
     with pytest.raises(InputError, match=message):
         GapConfig(**fields)
+
+
+def test_the_table_has_a_strategy_for_every_name():
+    assert tuple(STRATEGIES) == typing.get_args(StrategyName)
+
+
+def test_a_strategy_needs_only_to_rank(monkeypatch):
+    class Longest(Strategy):
+        def rank(self, sentences, config):
+            return np.array([float(len(sentence)) for sentence in sentences])
+
+    monkeypatch.setitem(STRATEGIES, "lead", Longest())
+    assert select_gaps(["a", "b b b", "c", "d d"], GapConfig(strategy="lead", ratio=0.5)) == (1, 3)
 
 
 def test_importing_does_not_load_jax():

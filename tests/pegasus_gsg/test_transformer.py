@@ -5,8 +5,9 @@ import jax
 import numpy as np
 import pytest
 from flax import nnx
+from jax.test_util import check_grads
 
-from pegasus_gsg import cache
+from pegasus_gsg import cache, layers
 from pegasus_gsg.config import BASE, LARGE
 from pegasus_gsg.transformer import Transformer
 from sumlab.base.errors import InputError
@@ -42,6 +43,7 @@ def build(sinusoids="hugging_face", start_vector="pad_embedding", layers=1):
 @pytest.mark.parametrize(
     ("config", "vocab_size", "count"), [(LARGE, 96_103, 568_503_296), (BASE, 32_000, 222_944_256)]
 )
+@pytest.mark.slow
 def test_parameter_counts_are_the_papers(config, vocab_size, count):
     blueprint = Blueprint(lambda rngs: Transformer(config, vocab_size, rngs=rngs))
     assert blueprint.parameter_count == count
@@ -161,3 +163,27 @@ def test_positions_share_their_dropout_mask_only_if_asked(share):
     dropout = model._dropout(jax.random.key(0))
     kept_BSD = model.encoder_input(np.full((2, 6, 8), 9.0), np.arange(6), 6, dropout) != 0
     assert (kept_BSD == kept_BSD[:, :1]).all() == share
+
+
+def test_an_edited_activation_reaches_the_gradients_and_the_search(monkeypatch):
+    monkeypatch.setitem(layers.ACTIVATIONS, "silu", jax.numpy.sin)
+    # The default start vector is deliberately left untrained, which finite differences would see.
+    model = variant(activation="silu", start_vector="token_embedding")
+
+    @jax.jit
+    def forced(model):
+        return jax.nn.log_softmax(model(SOURCE_BS, LENGTH_B, TARGET_BT))
+
+    check_grads(lambda model: forced(model).mean(), (model,), 1, ["rev"], 1e-2, 1e-2, eps=1e-3)
+    batch = {"source": SOURCE_BS, "source_length": LENGTH_B}
+    stepwise_BNTV = shuffled_steps(model, batch, 0, np.repeat(TARGET_BT[:, None], 3, 1))
+    np.testing.assert_allclose(stepwise_BNTV[:, 0], forced(model), atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "most"),
+    [("relative_buckets", 2**16), ("learned_positions", 2**20), ("position_offset", 2**20)],
+)
+def test_a_huge_table_of_positions_is_refused(name, most):
+    with pytest.raises(InputError, match=f"{name} must be at most {most:,}"):
+        dataclasses.replace(MODEL, **{name: most + 1})

@@ -82,6 +82,7 @@ def test_what_transformers_lacks_is_named_and_search_settings_can_change(cli, tm
     assert (search["length_penalty"], search["stopping"]) == ("power", "hugging_face_never")
 
 
+@pytest.mark.slow
 def test_what_cannot_be_exported_writes_nothing(cli, pointer_model, tmp_path):
     mixed = own_model(tmp_path / "mixed", {"model.norm": "post"})
     refused = {
@@ -113,6 +114,7 @@ def test_nothing_is_overwritten(cli, tmp_path, output):
     ]
 
 
+@pytest.mark.slow
 def test_an_export_continues_after_a_kill_at_any_file(cli, tmp_path, monkeypatch):
     def export(folder):
         cli("export", f"--model={CHECKPOINTS / 'bart'}", f"--output={folder}")

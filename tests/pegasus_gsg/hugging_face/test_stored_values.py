@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from pegasus_gsg.hugging_face.generation import import_search
-from sumlab.base.config import keyed_values
+from pegasus_gsg.hugging_face.checkpoint import import_search
+from sumlab.decoding.config import SearchConfig
 from sumlab.text.ported import PortedTokenizer
 from sumlab.text.tokenizer import Subwords
 from tests.pegasus_gsg.hugging_face.ours import CHECKPOINTS, FAMILIES, T5_FAMILIES, Ours
@@ -29,6 +29,7 @@ def test_ids(family):
 
 
 @EACH
+@pytest.mark.slow
 def test_logits_and_gradients(family):
     ours, theirs = stored(family)
     logits, gradients = ours.logits_and_gradients(theirs["sources"], theirs["targets"])
@@ -65,17 +66,18 @@ def test_beam_output_of_t5_with_its_own_settings_and_prefix(family):
 
 
 def test_lengths_leave_out_the_start_token():
-    assert keyed_values(stored("bart")[0].system.search) == {
-        "beam_size": 3,
-        "min_length": 3,
-        "max_length": 11,
-        "alpha": 2,
-        "stopping": "hugging_face_early",
-        "no_repeat_ngram": 2,
-        "first_token": 0,
-        "force_end": True,
-        "keep_source_end": True,
-    }
+    assert stored("bart")[0].system.search == SearchConfig(
+        beam_size=3,
+        min_length=3,
+        max_length=11,
+        alpha=2,
+        stopping="hugging_face_early",
+        no_repeat_ngram=2,
+        first_token=0,
+        force_end=True,
+        keep_source_end=True,
+        batch_size=4,
+    )
 
 
 @EACH

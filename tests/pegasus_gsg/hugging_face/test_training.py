@@ -20,6 +20,7 @@ from tests.pegasus_gsg.hugging_face.ours import CHECKPOINTS
         ("mt5", "pegasus_pointer"),
     ],
 )
+@pytest.mark.slow
 def test_training_starts_from_a_checkpoint_and_gives_a_model_that_stands_alone(
     cli, news, tmp_path, family, recipe
 ):

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 from sumlab.base.errors import InputError
-from sumlab.runtime import hosts as cluster
+from sumlab.runtime import hosts
 
 EXPLICIT = {"SUMLAB_HOSTS": "2", "SUMLAB_HOST_INDEX": "1", "JAX_COORDINATOR_ADDRESS": "127.0.0.1:9"}
 
@@ -17,13 +17,13 @@ def initialized_with(variables):
         mock.patch("jax.devices"),
         mock.patch.dict(os.environ, variables, clear=True),
     ):
-        cluster.connect()
+        hosts._connect()
     return initialize.call_args and initialize.call_args.kwargs
 
 
-@pytest.mark.parametrize("hosts", [{}, {"SUMLAB_HOSTS": ""}, {"SUMLAB_HOSTS": "1"}])
-def test_nothing_is_detected_unasked(hosts):
-    assert initialized_with({"SLURM_STEP_NODELIST": "a", "TPU_WORKER_ID": "0", **hosts}) is None
+@pytest.mark.parametrize("variables", [{}, {"SUMLAB_HOSTS": ""}, {"SUMLAB_HOSTS": "1"}])
+def test_nothing_is_detected_unasked(variables):
+    assert initialized_with({"SLURM_STEP_NODELIST": "a", "TPU_WORKER_ID": "0", **variables}) is None
 
 
 def test_explicit_settings_switch_detection_off_and_keep_to_loopback():

@@ -10,7 +10,7 @@ from sumlab.runtime import interrupts
 
 TWICE = """
 import hashlib, os, signal, threading, time
-from sumlab import interrupts
+from sumlab.runtime import interrupts
 
 def press():
     for _ in range(2):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pegasus_gsg.hugging_face.pieces import own_spec
+from pegasus_gsg.hugging_face.vocabulary import own_spec
 from pgen_jax.config import PointerGeneratorSystem
 from sumlab import load
 from sumlab.base.errors import InputError

@@ -108,6 +108,7 @@ def test_a_half_written_checkpoint_and_log_line_are_ignored(train, unbroken, tmp
     assert_same_run(tmp_path, trained, unbroken)
 
 
+@pytest.mark.slow
 def test_the_best_checkpoint_is_returned_also_after_a_resume(train, tmp_path):
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     best, seen = train(whole, validation=OVERSHOT)

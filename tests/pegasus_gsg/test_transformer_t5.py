@@ -9,8 +9,7 @@ import pytest
 from flax import nnx
 
 from pegasus_gsg import cache
-from pegasus_gsg.hugging_face.architecture import _T5_FORM
-from pegasus_gsg.layers import RelativePositions, buckets
+from pegasus_gsg.hugging_face.architecture import FORMS
 from pegasus_gsg.transformer import Transformer
 from sumlab.base.config import override
 from sumlab.base.errors import InputError
@@ -22,7 +21,7 @@ from tests.sumlab.nn.random_weights import random_model
 from tests.test_costs import product_flops
 from tests.test_same_numbers import ROWS, assert_close, products, run
 
-_SETTINGS = _T5_FORM | {
+_SETTINGS = FORMS["t5"] | {
     "relative_buckets": 4,
     "relative_max_distance": 3,
     "heads": 3,
@@ -30,22 +29,6 @@ _SETTINGS = _T5_FORM | {
 }
 _SETTINGS |= {"gated_feedforward": True, "scale_output": True, "final_dropout": True}
 SYSTEM = override(tiny.SYSTEM, {f"model.{name}": value for name, value in _SETTINGS.items()})
-
-
-def test_buckets_are_exact_when_near_and_logarithmic_when_far():
-    offsets = np.array([0, -1, -7, -8, -11, -12, -15, -16, -90, -91, -999, 1, 16, 999])
-    both_ways = [0, 1, 7, 8, 8, 9, 9, 10, 14, 15, 15, 17, 26, 31]
-    assert buckets(offsets, 32, 128, causal=False).tolist() == both_ways
-    backwards = [0, 1, 7, 8, 11, 12, 15, 16, 29, 29, 31, 0, 0, 0]
-    assert buckets(offsets, 32, 128, causal=True).tolist() == backwards
-
-
-@pytest.mark.parametrize("length", [1, 2, 7])
-def test_the_bias_equals_a_look_up_of_every_pair(length):
-    positions = RelativePositions(SYSTEM.model, causal=False, rngs=nnx.Rngs(0))
-    offsets = np.arange(length) - np.arange(length)[:, None]
-    expected = np.asarray(positions.table[...]).T[:, buckets(offsets, 4, 3, causal=False)]
-    np.testing.assert_array_equal(jax.jit(lambda part: part(length))(positions), expected)
 
 
 def test_stepwise_equals_teacher_forcing_with_a_cache_in_blocks(monkeypatch):
@@ -77,6 +60,7 @@ def expected():
     return run(*traced())
 
 
+@pytest.mark.slow
 def test_rematerializing_gives_the_same_with_dropout():
     assert_close(run(*traced(rematerialize=True)), expected(), 1e-5)
 

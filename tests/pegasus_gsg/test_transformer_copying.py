@@ -64,6 +64,7 @@ def test_stepwise_equals_teacher_forcing_and_padding_changes_nothing():
     np.testing.assert_allclose(stepwise_BNTV[1:, 0], alone_BTV, atol=2e-5)
 
 
+@pytest.mark.slow
 def test_untrained_it_ranks_the_next_word_of_a_passage_among_the_likeliest():
     sizes = {"encoder_layers": 1, "decoder_layers": 2, "dim": 128, "feedforward_dim": 8, "heads": 2}
     source_BS = np.random.default_rng(0).permutation(np.arange(2, 500))[:96].reshape(2, 48)

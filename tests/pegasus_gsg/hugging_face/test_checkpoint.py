@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sumlab
-from pegasus_gsg.transformer import sinusoids
+from pegasus_gsg.positions import sinusoids
 from sumlab.systems.models import open_model
 
 SHARED = "model.shared.weight"
@@ -108,7 +108,7 @@ def test_a_missing_file_is_named(bart, name):
 def test_a_pickle_asks_for_the_extra(bart, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     (bart.folder / "model.safetensors").rename(bart.folder / "pytorch_model.bin")
-    with pytest.raises(sumlab.InputError, match=r"pytorch_model\.bin.*pip install torch"):
+    with pytest.raises(sumlab.InputError, match=r"pytorch_model\.bin.*pip install '\.\[torch\]'"):
         sumlab.load(bart)
 
 
