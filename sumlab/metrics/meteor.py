@@ -66,7 +66,7 @@ MAX_CANDIDATES = 1_000_000
 _BEAM = 64
 _STARTS = 8
 
-MODES = ("exact", "full")
+_MODES = ("exact", "full")
 
 _ALPHA = 0.85  # The weight of recall against precision.
 _BETA = 0.2  # The exponent of the fragmentation penalty.
@@ -92,8 +92,8 @@ def score(
         wordnet: Where "full" finds WordNet, if not in one of the usual places.
         max_words: Score only this many words of each text, cut as for ROUGE.
     """
-    if mode not in MODES:
-        raise unknown("METEOR mode", str(mode), MODES)
+    if mode not in _MODES:
+        raise unknown("METEOR mode", str(mode), _MODES)
     summaries, targets = reading.check_texts(predictions, references)
     lexicon, matching = None, "exact"
     if mode == "full":

@@ -10,7 +10,7 @@ import logging
 import re
 import statistics
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
@@ -29,7 +29,8 @@ NGRAM_NAMES = {1: "unigrams", 2: "bigrams", 3: "trigrams", 4: "fourgrams"}
 _UNKNOWN_MARK = re.compile(r"\[unk\]|<unk>", re.IGNORECASE)
 
 # With `words`, neither case nor the spacing of punctuation can make a copied phrase look new.
-TOKENIZERS: dict[str, Callable[[str], list[str]]] = {
+Tokens = Literal["words", "whitespace", "unicode"]
+TOKENIZERS: dict[Tokens, Callable[[str], list[str]]] = {
     "words": lambda text: tokenize(space_out(_UNKNOWN_MARK.sub(" unk ", text))),
     "whitespace": str.split,
     "unicode": unicode_tokens,
@@ -39,7 +40,7 @@ _UNKNOWN = re.compile(rf"(?i:{re.escape(UNKNOWN)}|<unk>)|^UNK$")  # sumlab's mar
 
 
 def analyze(
-    predictions: Mapping[str, Prediction], examples: Iterable[Example], tokens: str = "words"
+    predictions: Mapping[str, Prediction], examples: Iterable[Example], tokens: Tokens = "words"
 ) -> tuple[dict[str, Any], dict[str, float]]:
     """The figures of the examples' predictions, and the same figures of their references.
 
@@ -118,7 +119,7 @@ def duplicate_rate(summaries: Iterable[str], n: int) -> float:
 class Source:
     """An example's documents, in which to look up phrases. No phrase spans two of them."""
 
-    def __init__(self, documents: Sequence[str], tokens: str = "words") -> None:
+    def __init__(self, documents: Sequence[str], tokens: Tokens = "words") -> None:
         self.tokenize = TOKENIZERS[tokens]
         self._documents = documents
         self._words = [self.tokenize(document) for document in documents]

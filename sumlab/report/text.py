@@ -105,7 +105,7 @@ def escape(text: str) -> str:
 
 def _plain(table: Table) -> str:
     """One table, without those that follow it."""
-    header, *lines = ("  ".join(cells).rstrip() for cells in _aligned(table, table.blocks))
+    header, *lines = _in_columns(table)
     rule = "-" * max(map(cell_len, [header, *lines]))
     output = [table.title, "", header]
     remaining = iter(lines)
@@ -153,7 +153,7 @@ def _system_means(rows: Sequence[Row]) -> list[str]:
         seeds = [str(row["seeds"]), f"{row['seed_deviation']:.2f}"] if "seeds" in row else ["", ""]
         lines.append(line + seeds * seeded)
     header = ["System", "Metric", "Mean", "95% interval", *["Seeds", "Deviation"] * seeded]
-    return _in_columns(header, lines, names=2)
+    return _in_columns(Table(title="", header=header, blocks=[lines]))
 
 
 def _paired_tests(rows: Sequence[Row]) -> list[str]:
@@ -166,7 +166,7 @@ def _paired_tests(rows: Sequence[Row]) -> list[str]:
         lines.append(
             [*names, f"{row['difference']:+.2f}", interval, _p(row["p"]), _p(row["p_holm"]), mark]
         )
-    return _in_columns(header, lines, names=3)
+    return _in_columns(Table(title="", header=header, blocks=[lines], names=3))
 
 
 def _p(value: float) -> str:
@@ -174,8 +174,7 @@ def _p(value: float) -> str:
     return f"{value:.{max(4, -round(math.log10(value)))}f}"
 
 
-def _in_columns(header: list[str], lines: list[list[str]], names: int) -> list[str]:
-    table = Table(title="", header=header, blocks=[lines], names=names)
+def _in_columns(table: Table) -> list[str]:
     return ["  ".join(cells).rstrip() for cells in _aligned(table, table.blocks)]
 
 

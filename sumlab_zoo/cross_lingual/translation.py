@@ -87,7 +87,7 @@ class Translating(Summarizer):
         self._config = config
 
     def generate(self, examples: Iterable[Example]) -> Iterator[Summary]:
-        with open_translator(self._config) as translate:
+        with _open_translator(self._config) as translate:
             wrapper = Wrapper(self._inner, lambda some: ((e, {}) for e in translate(some)), _WINDOW)
             yield from wrapper.generate(examples)
 
@@ -113,7 +113,7 @@ class Translate(Documents):
 
     def run(self, folder: Path, workspace: Workspace) -> None:
         config, dataset = self.config.translate, self.dataset(workspace)
-        with contextlib.nullcontext() if config.column else open_translator(config) as translate:
+        with contextlib.nullcontext() if config.column else _open_translator(config) as translate:
             for split in self.splits(dataset):
                 path, examples = folder / f"{split}.jsonl", self.examples(dataset, split)
                 if translate is None:
@@ -135,7 +135,7 @@ class Translate(Documents):
 
 
 @contextlib.contextmanager
-def open_translator(config: TranslatorConfig) -> Iterator[Translator]:
+def _open_translator(config: TranslatorConfig) -> Iterator[Translator]:
     """Starts the translator. It returns each document with one sentence a line."""
     with contextlib.ExitStack() as stack:
         if config.model == SYNTHETIC:

@@ -20,8 +20,8 @@ from sumlab.systems.models import open_summarizer, read_system
 
 logger = logging.getLogger(__name__)
 
-HEAVIEST = 6  # The most attention weights that are kept for each word.
-LIGHTEST = 0.02  # Smaller weights are dropped, except for the largest of a word.
+_MOST_WEIGHTS = 6  # The most attention weights that are kept for each word.
+_LEAST_WEIGHT = 0.02  # Smaller weights are dropped, except for the largest of a word.
 
 # By example: the page's `read` and `steps`, or None if decoding again gave another summary.
 Traces = dict[str, dict[str, Any] | None]
@@ -84,8 +84,8 @@ def _thin(trace: Trace) -> dict[str, Any]:
     ):
         heaviest = [
             [*trace.source[index], round(float(attention_S[index]), 2)]
-            for rank, index in enumerate(np.argsort(-attention_S, kind="stable")[:HEAVIEST])
-            if rank == 0 or attention_S[index] >= LIGHTEST
+            for rank, index in enumerate(np.argsort(-attention_S, kind="stable")[:_MOST_WEIGHTS])
+            if rank == 0 or attention_S[index] >= _LEAST_WEIGHT
         ]
         if start < end:
             steps.append([start, end, round(float(p_gen), 2), heaviest])

@@ -33,7 +33,7 @@ from sumlab.report.plots.sheet import (
     wrap,
 )
 
-DPI = 200
+_DPI = 200
 _HEIGHT, _LEFT = 2.2, 0.58
 _ABSENT: dict[str, Any] = {"rotation": 90, "ha": "center", "va": "bottom", "size": SMALL}
 _OURS: dict[str, Any] = {"facecolor": series_style(0)["color"], "linewidth": 0}
@@ -48,13 +48,15 @@ def render(chart: Chart, stamp: str) -> tuple[bytes, bytes]:
         matplotlib.rcParams.update(STYLE)
         figure = draw(chart)
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None, "Keywords": stamp})
-        figure.set_dpi(DPI)
+        figure.set_dpi(_DPI)
         pixels, size = FigureCanvasAgg(figure).print_to_buffer()
     notes = PngImagePlugin.PngInfo()
     notes.add_text("Comment", stamp)
     image = Image.frombytes("RGBA", size, pixels).convert("RGB")
     # A palette cuts the size to a third.
-    image.quantize(256, Image.Quantize.MAXCOVERAGE).save(png, "png", pnginfo=notes, dpi=(DPI, DPI))
+    image.quantize(256, Image.Quantize.MAXCOVERAGE).save(
+        png, "png", pnginfo=notes, dpi=(_DPI, _DPI)
+    )
     return png.getvalue(), pdf.getvalue()
 
 
