@@ -201,7 +201,7 @@ def _naming_failure(name: str, config: str | None, manual: Path) -> Iterator[Non
         link: BaseException | None = error
         while link and not isinstance(link, ModuleNotFoundError):  # TFDS wraps it in others.
             link = link.__cause__
-        if link and link.name in ("tensorflow", "bs4"):
+        if isinstance(link, ImportError) and link.name in ("tensorflow", "bs4"):
             with needing_extra("tfds-build", f"{_on_the_hub(name, config)}Building tfds:{name}"):
                 raise link from None
         cause = " ".join(str(link or error).split())[:700]
