@@ -240,7 +240,7 @@ class WordMasker:
         self._config = config
         self._mask_id = tokenizer.word_mask_id
         self._ordinary_ids = tokenizer.ordinary_ids
-        self._ordinary_V = np.isin(np.arange(tokenizer.size), self._ordinary_ids)
+        self._ordinary_V = tokenizer.byte_lengths > 0
         self._starts_V = tokenizer.starts_word | (not config.mlm_whole_words)
 
     def mask(

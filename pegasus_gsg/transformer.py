@@ -56,7 +56,7 @@ class Transformer(nnx.Module):
         normal = nnx.initializers.normal(config.dim**-0.5)
         # One table serves both inputs, and the logits if they are tied.
         self.embedding = nnx.Embed(vocab_size, config.dim, embedding_init=normal, rngs=rngs)
-        stack_input, attention_bias, rotary = position_encoding(config)
+        stack_input, relative, rotary = position_encoding(config)
         self.encoder_input = stack_input(config, rngs=rngs)
         self.encoder = nnx.List(
             EncoderLayer(config, rotary=rotary, rngs=rngs) for _ in range(config.encoder_layers)
@@ -71,8 +71,8 @@ class Transformer(nnx.Module):
             self.logits_bias = nnx.Param(jnp.zeros(vocab_size))
         if not config.tied_output:
             self.output_embedding = nnx.Param(normal(rngs.params(), (vocab_size, config.dim)))
-        self.encoder_relative = attention_bias and attention_bias(config, causal=False, rngs=rngs)
-        self.decoder_relative = attention_bias and attention_bias(config, causal=True, rngs=rngs)
+        self.encoder_relative = relative(config, causal=False, rngs=rngs) if relative else None
+        self.decoder_relative = relative(config, causal=True, rngs=rngs) if relative else None
         if config.init == "copying":
             _start_copying(self, rngs)
 

@@ -5,11 +5,9 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
-import numpy as np
-
 from sumlab.base.errors import InputError
-from sumlab.text.subwords import NEWLINE, SPACE
-from sumlab.text.tokenizer import UNKNOWN
+from sumlab.text.subwords import spell_piece
+from sumlab.text.tokenizer import UNKNOWN, Subwords
 
 # Byte-level BPE writes a printable byte as itself, and the others in order from U+0100.
 _BYTES = dict(enumerate([*range(33), *range(127, 161), 173], start=256))
@@ -28,7 +26,7 @@ class Roles(NamedTuple):
     prefix_ids: Sequence[int]
 
 
-class PortedTokenizer:
+class PortedTokenizer(Subwords):
     """Byte-level BPE, or SentencePiece's pieces. `spec` is the content of a tokenizer.json."""
 
     kind: ClassVar[str] = "tokenizers"
@@ -48,18 +46,6 @@ class PortedTokenizer:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.spec, self.roles)  # For worker processes, without the encoder.
 
-    @functools.cached_property
-    def ordinary_ids(self) -> np.ndarray:
-        return np.flatnonzero(self.byte_lengths)
-
-    @functools.cached_property
-    def starts_word(self) -> np.ndarray:
-        return np.array([spelling[:1].isspace() for spelling in self._spellings])
-
-    @functools.cached_property
-    def byte_lengths(self) -> np.ndarray:
-        return np.array([len(spelling) for spelling in self._spellings])
-
     def encode(self, text: str) -> list[int]:
         return self._encoder(text) if text.strip() else []
 
@@ -70,7 +56,7 @@ class PortedTokenizer:
         ]
 
     def decode(self, ids: Iterable[int]) -> str:
-        parts = (UNKNOWN.encode() if i == self.unknown_id else self._spellings[i] for i in ids)
+        parts = (UNKNOWN.encode() if i == self.unknown_id else self.spellings[i] for i in ids)
         text = b"".join(parts).decode(errors="replace")
         return "\n".join(line.strip() for line in text.split("\n"))
 
@@ -83,7 +69,7 @@ class PortedTokenizer:
         return cls(record["tokenizer"], Roles(**record["roles"]))
 
     @functools.cached_property
-    def _spellings(self) -> list[bytes]:
+    def spellings(self) -> list[bytes]:
         """The bytes that each id spells. Special tokens and unused rows spell nothing."""
         added = {token["id"]: token["content"] for token in self.spec["added_tokens"]}
         spellings = [b""] * self.size
@@ -96,7 +82,7 @@ class PortedTokenizer:
                     f"{self.size} ids. Use the tokenizer that the model was trained with."
                 )
             if not self._byte_level:
-                spellings[id_] = ("\n" if token == NEWLINE else token.replace(SPACE, " ")).encode()
+                spellings[id_] = spell_piece(token)
             elif id_ in added:
                 spellings[id_] = token.encode()
             else:

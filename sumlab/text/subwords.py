@@ -8,12 +8,11 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Self
 
-import numpy as np
 import sentencepiece
 
 from sumlab.base.errors import InputError
 from sumlab.text.sentences import split_sentences
-from sumlab.text.tokenizer import UNKNOWN
+from sumlab.text.tokenizer import UNKNOWN, Subwords
 
 # Pad 0 and EOS 1 keep their ids, and every later piece moves up to leave 2 to 104 free.
 SHIFT = 103
@@ -22,20 +21,21 @@ SPACE = "▁"
 _TOO_FEW = re.compile(r"required_chars\. \d+ vs (\d+)")
 
 
-class SubwordTokenizer:
+class SubwordTokenizer(Subwords):
     kind: ClassVar[str] = "sentencepiece"
     filename: ClassVar[str] = "spiece.model"
-    pad_id: ClassVar[int] = 0
-    start_id: ClassVar[int] = 0
-    end_id: ClassVar[int] = 1
-    sentence_mask_id: ClassVar[int] = 2
-    word_mask_id: ClassVar[int] = 3
-    unknown_id: ClassVar[int] = 2 + SHIFT
-    prefix_ids: ClassVar[tuple[int, ...]] = ()
+    pad_id = 0
+    start_id = 0
+    end_id = 1
+    sentence_mask_id = 2
+    word_mask_id = 3
+    unknown_id = 2 + SHIFT
+    prefix_ids = ()
 
     def __init__(self, model: bytes) -> None:
         self._model = model
         self._pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
+        self.size = self._pieces.vocab_size() + SHIFT
 
     @classmethod
     def train(
@@ -82,26 +82,11 @@ class SubwordTokenizer:
             raise _explain(str(error), size, algorithm) from error
         return cls(model.getvalue())
 
-    @property
-    def size(self) -> int:
-        return self._pieces.vocab_size() + SHIFT
-
     @functools.cached_property
-    def ordinary_ids(self) -> np.ndarray:
-        return np.arange(self.unknown_id + 1, self.size)
-
-    @functools.cached_property
-    def starts_word(self) -> np.ndarray:
-        return np.array([spelling[:1].isspace() for spelling in self._spellings()])
-
-    @functools.cached_property
-    def byte_lengths(self) -> np.ndarray:
-        return np.array([len(spelling.encode()) for spelling in self._spellings()])
-
-    def _spellings(self) -> list[str]:
-        pieces = self._pieces.id_to_piece((self.ordinary_ids - SHIFT).tolist())
-        ordinary = ["\n" if piece == NEWLINE else piece.replace(SPACE, " ") for piece in pieces]
-        return [""] * (self.unknown_id + 1) + ordinary
+    def spellings(self) -> list[bytes]:
+        special = self.unknown_id + 1
+        pieces = self._pieces.id_to_piece(list(range(special - SHIFT, self.size - SHIFT)))
+        return [b""] * special + [spell_piece(piece) for piece in pieces]
 
     def encode(self, text: str) -> list[int]:
         """Ids without EOS. Line breaks survive as a piece of their own."""
@@ -121,6 +106,10 @@ class SubwordTokenizer:
     @classmethod
     def from_bytes(cls, stored: bytes) -> Self:
         return cls(stored)
+
+
+def spell_piece(piece: str) -> bytes:
+    return ("\n" if piece == NEWLINE else piece.replace(SPACE, " ")).encode()
 
 
 def _normalization(sentences: Sequence[str], lowercase: bool) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 """What the core needs of a tokenizer."""
 
+import abc
+import functools
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, ClassVar, Protocol, Self, runtime_checkable
+from typing import ClassVar, Protocol, Self
 
-if TYPE_CHECKING:
-    import numpy as np
+import numpy as np
 
 UNKNOWN = "[UNK]"  # How every system spells a token that it cannot name.
 
@@ -12,19 +13,10 @@ UNKNOWN = "[UNK]"  # How every system spells a token that it cannot name.
 class Tokenizer(Protocol):
     kind: ClassVar[str]
     filename: ClassVar[str]
-
-    @property
-    def start_id(self) -> int: ...
-
-    @property
-    def end_id(self) -> int: ...
-
-    @property
-    def unknown_id(self) -> int: ...
-
-    @property
-    def size(self) -> int:
-        """The number of ids, reserved ones included."""
+    size: int  # The number of ids, reserved ones included.
+    start_id: int
+    end_id: int
+    unknown_id: int
 
     def to_bytes(self) -> bytes: ...
 
@@ -32,39 +24,40 @@ class Tokenizer(Protocol):
     def from_bytes(cls, stored: bytes) -> Self: ...
 
 
-@runtime_checkable
-class Subwords(Tokenizer, Protocol):
+class Subwords(Tokenizer):
     """A tokenizer that a Transformer can read, write and be pretrained with."""
 
-    @property
-    def pad_id(self) -> int: ...
+    pad_id: int
+    sentence_mask_id: int
+    word_mask_id: int
+    prefix_ids: tuple[int, ...]  # What goes before every source and target, such as BART's <s>.
 
     @property
-    def sentence_mask_id(self) -> int: ...
+    @abc.abstractmethod
+    def spellings(self) -> list[bytes]:
+        """By id, the UTF-8 bytes that the token spells. Special tokens spell nothing."""
 
-    @property
-    def word_mask_id(self) -> int: ...
-
-    @property
-    def prefix_ids(self) -> tuple[int, ...]:
-        """What goes before every source and target, such as BART's <s>."""
-
-    @property
-    def ordinary_ids(self) -> "np.ndarray":
-        """The ids that are not special, in order."""
-
-    @property
-    def starts_word(self) -> "np.ndarray":
-        """By id, whether the token begins a word."""
-
-    @property
-    def byte_lengths(self) -> "np.ndarray":
-        """By id, the UTF-8 bytes that the token spells; 0 for special ones."""
-
+    @abc.abstractmethod
     def encode(self, text: str) -> list[int]:
         """Ids without the prefix and the end token. Text that spells a special token is text."""
 
+    @abc.abstractmethod
     def encode_sentences(self, sentences: Sequence[str]) -> list[list[int]]:
         """Each sentence's ids as they would be inside running text."""
 
+    @abc.abstractmethod
     def decode(self, ids: Iterable[int]) -> str: ...
+
+    @functools.cached_property
+    def byte_lengths(self) -> np.ndarray:
+        return np.array([len(spelling) for spelling in self.spellings])
+
+    @functools.cached_property
+    def ordinary_ids(self) -> np.ndarray:
+        """The ids that are not special, in order."""
+        return np.flatnonzero(self.byte_lengths)
+
+    @functools.cached_property
+    def starts_word(self) -> np.ndarray:
+        """By id, whether the token begins a word."""
+        return np.array([spelling[:1].isspace() for spelling in self.spellings])

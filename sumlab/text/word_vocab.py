@@ -26,14 +26,15 @@ _FIELD = re.compile(r"\S+", re.ASCII)
 class WordTokenizer:
     kind: ClassVar[str] = "word"
     filename: ClassVar[str] = "words.txt"
-    unknown_id: ClassVar[int] = 0
-    pad_id: ClassVar[int] = 1
-    start_id: ClassVar[int] = 2
-    end_id: ClassVar[int] = 3
+    unknown_id = 0
+    pad_id = 1
+    start_id = 2
+    end_id = 3
 
     def __init__(self, words: Sequence[str], version: int = VERSION) -> None:
         self.version = version  # The version of the tokenizing rules that found these words.
         self.words = (*RESERVED, *words)
+        self.size = len(self.words)
         self.ids = {word: index for index, word in enumerate(self.words)}
 
     @classmethod
@@ -48,10 +49,6 @@ class WordTokenizer:
         """The most frequent words, up to `size` ids with the reserved ones. Ties go by spelling."""
         ranked = sorted(counts.keys() - RESERVED, key=lambda word: (-counts[word], word))
         return cls(ranked[: size - len(RESERVED)])
-
-    @property
-    def size(self) -> int:
-        return len(self.words)
 
     def split(self, text: str) -> list[str]:
         """The tokens of `text`, as a model with this vocabulary reads them."""

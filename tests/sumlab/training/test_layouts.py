@@ -21,6 +21,8 @@ from tests.sumlab.training import layouts
 from tests.sumlab.training.layouts import logged
 from tests.sumlab.training.workers import ON_FOUR_DEVICES, TRAIN
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[3]
 on_one_device = functools.cache(layouts.gradients)
 

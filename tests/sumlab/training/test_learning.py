@@ -1,6 +1,7 @@
 """Real models, from text through the trainer and the search back to text."""
 
 import numpy as np
+import pytest
 
 from pegasus_gsg.config import TransformerConfig
 from pegasus_gsg.system import PegasusSystem
@@ -11,6 +12,8 @@ from sumlab.text.vocab import VocabConfig, build_tokenizer
 from sumlab.training.features import FeatureFiles, store_features
 from sumlab.training.task import featurized
 from sumlab.training.trainer import Trainer
+
+pytestmark = pytest.mark.slow
 
 SETTINGS = {
     "training.steps": 150,

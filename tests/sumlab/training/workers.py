@@ -60,7 +60,7 @@ def two_hosts(folder, data):
     import numpy as np
 
     from experiments.cli import main
-    from tests.sumlab.decoding.test_summarizer import predict
+    from tests.sumlab.decoding.test_beam_summarizer import predict
     from tests.sumlab.training import layouts
 
     with hosts.joined():
