@@ -5,6 +5,16 @@ from setuptools import find_packages, setup
 LIBRARIES = find_packages(include=["sumlab*", "pgen_jax*", "pegasus_gsg*"])
 # Renamed on installation, so as not to shadow a researcher's own `experiments` folder.
 EXPERIMENTS = [f"sumlab_{name}" for name in find_packages(include=["experiments*"])]
+# What only some users need. The larger extras below are not part of `all`.
+FEATURES = {
+    "beam": ["apache-beam>=2.70"],
+    "excel": ["openpyxl>=3.1"],
+    "hub": ["datasets>=5.2"],
+    "keywords": ["textblob>=0.19"],  # For its lexicon of parts of speech.
+    "meteor": ["nltk>=3.9", "py-rouge==1.1"],  # py-rouge has the word lists of ROUGE-1.5.5.
+    "slurm": ["submitit>=1.5.4"],
+}
+ALL = [package for packages in FEATURES.values() for package in packages]
 
 setup(
     name="sumlab",
@@ -22,6 +32,8 @@ setup(
         "array-record>=0.8; sys_platform != 'win32'",
         "backports.zstd>=1; python_version < '3.14'",
         "bm25s>=0.3",
+        "boltons>=24",
+        "charset-normalizer>=3.3",
         "filelock>=3.13",
         "flax>=0.12.8",
         "google-crc32c>=1.6",
@@ -33,15 +45,13 @@ setup(
         "lazy-loader>=0.4",
         "matplotlib>=3.10",
         "ml-dtypes>=0.5",
-        "nltk>=3.9",
+        "more-itertools>=10",
         "numpy>=2",
-        "openpyxl>=3.1,<3.2",  # The reader uses its private cell parser.
         "optax>=0.2.9",
         "orbax-checkpoint>=0.12.13",
         "pillow>=10",
         "protobuf>=5",
         "psutil>=5.9",
-        "py-rouge==1.1",  # For its copy of the word lists of ROUGE-1.5.5.
         "pyarrow>=17",
         "regex>=2024.4",
         "rich>=13",
@@ -52,19 +62,19 @@ setup(
         "sentencex>=1.0.32",
         "tensorboardX>=2.6.5",
         "tensorflow-datasets>=4.9.10",
-        "textblob>=0.19",  # For its lexicon of parts of speech.
         "tokenizers>=0.21",
         "xopen>=2.1",
     ],
     extras_require={
-        "beam": ["apache-beam>=2.70"],
+        **FEATURES,
+        "all": ALL,
         "cuda": ["jax[cuda12]"],
-        "slurm": ["submitit>=1.5.4"],
+        "tfds-build": ["tensorflow", "beautifulsoup4"],
         "torch": ["torch>=2.6"],  # Before that, its weights-only loader could run code.
         "translate": ["sacremoses", "torch>=2.6", "transformers>=4.50"],
         "tpu": ["jax[tpu]"],
         "dev": [
-            "apache-beam>=2.70",
+            *ALL,
             "hypothesis",
             "import-linter",
             "mypy",
@@ -73,7 +83,6 @@ setup(
             "pytest-xdist",
             "rouge-score",
             "ruff",
-            "submitit>=1.5.4",
         ],
     },
     entry_points={

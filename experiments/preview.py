@@ -9,8 +9,8 @@ from pathlib import Path
 
 from sumlab.base.example import Example
 from sumlab.base.formats import read_record, write_record
-from sumlab.corpus.prepared import PreparedCorpus
 from sumlab.data.dataset import draw, training_split, validation_split
+from sumlab.data.prepared import PreparedCorpus
 from sumlab.decoding.summarizer import Summary
 from sumlab.metrics import answers, rouge
 from sumlab.metrics.predictions import Prediction

@@ -16,7 +16,6 @@ from pegasus_gsg.cache import Blocks, Cache, split, with_own_entries
 from pegasus_gsg.config import TransformerConfig
 from pegasus_gsg.layers import ALL_POSITIONS, DecoderLayer, EncoderLayer, Norm
 from pegasus_gsg.positions import position_encoding
-from pegasus_gsg.positions import sinusoids as sinusoids
 from sumlab.nn.attention import KeyValues, MultiHeadAttention
 from sumlab.nn.batch import Batch
 from sumlab.nn.layers import Dropout, length_mask

@@ -5,8 +5,9 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from more_itertools import chunked
+
 from sumlab.base.example import Example
-from sumlab.base.windows import windows
 from sumlab.decoding.summarizer import Summarizer, Summary
 
 # An example as the inner summarizer gets it, and fields to set on its summary.
@@ -28,7 +29,7 @@ class Windowed(Summarizer):
         self._window = window
 
     def generate(self, examples: Iterable[Example]) -> Iterator[Summary]:
-        for window in windows(examples, self._window):
+        for window in chunked(examples, self._window):
             yield from self._summarize(window)
 
 
@@ -56,7 +57,7 @@ class Wrapper(Summarizer):
         fields: collections.deque[dict[str, Any]] = collections.deque()
 
         def prepared(examples: Iterator[Example]) -> Iterator[Example]:
-            for window in windows(examples, self._window):
+            for window in chunked(examples, self._window):
                 for example, own in self._prepare(window):
                     fields.append(own)
                     yield example

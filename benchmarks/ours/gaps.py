@@ -8,8 +8,7 @@ from pathlib import Path
 
 from benchmarks.job import Entry, Job, digests
 from benchmarks.ours import data
-from pegasus_gsg.gap_config import GapConfig
-from pegasus_gsg.gaps import read_sentences, select_gaps
+from pegasus_gsg.gaps import GapConfig, read_sentences, select_gaps
 
 _RATIO = 0.3
 

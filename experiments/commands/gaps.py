@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from absl import flags
+from more_itertools import chunked
 
 from pegasus_gsg.gaps import STRATEGIES, GapConfig, Gaps, choose_gaps, read_sentences
 from pegasus_gsg.importance import independent_scores
 from sumlab.base.config import override
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
-from sumlab.base.windows import windows
 from sumlab.data.jsonl import write_rows
 
 from . import shared_flags
@@ -60,7 +60,7 @@ def run(values: flags.FlagValues) -> None:
 def _documents(
     examples: Iterator[Example], size: int, config: GapConfig, seed: int, epoch: int
 ) -> Iterator[tuple[str, Gaps]]:
-    for block in windows(examples, size):
+    for block in chunked(examples, size):
         split = [read_sentences(example.text, config) for example in block]
         chosen = [choose_gaps(sentences, config, seed, epoch) for sentences in split]
         yield from zip([example.id for example in block], chosen, strict=True)

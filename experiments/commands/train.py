@@ -9,9 +9,9 @@ from absl import flags
 
 from sumlab.base.errors import InputError, outcome, unknown
 from sumlab.base.files import user_path
-from sumlab.corpus.prepared import MANIFEST
 from sumlab.data.dataset import training_split
 from sumlab.data.derived import is_generated
+from sumlab.data.prepared import MANIFEST
 from sumlab.decoding.config import SearchConfig
 from sumlab.runs.edits import KEEP_HELP, review_edits
 from sumlab.runs.estimates import describe_plan

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pegasus_gsg.config import BASE, TransformerConfig
-from pegasus_gsg.gap_config import GapConfig
+from pegasus_gsg.gaps import GapConfig
 from pegasus_gsg.system import DOWNSTREAM, PegasusSystem
 from sumlab.base.config import override, override_known
 from sumlab.data import known

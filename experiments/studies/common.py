@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
-from pegasus_gsg.gap_config import GapConfig
+from pegasus_gsg.gaps import GapConfig
 from sumlab.base.errors import InputError
 from sumlab.runs.estimates import estimate
 from sumlab.runs.predict import PredictConfig

@@ -7,7 +7,7 @@ and its source and target lengths.
 
 import functools
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,6 @@ import safetensors.numpy
 
 from sumlab.base.example import Example
 from sumlab.data.duplicates import digest_text
-from sumlab.data.prepared import MANIFEST as MANIFEST
 from sumlab.data.prepared import TEXTS_SUFFIX, PreparedCorpus, ShardEntry, damaged, load_array
 from sumlab.data.tfds_folder import open_array_record
 from sumlab.nn.batch import Features, length_of
@@ -38,13 +37,10 @@ def made_by(system: Trainable, tokenizer: Tokenizer) -> dict[str, Any]:
 
 
 def open_features(
-    corpus: PreparedCorpus, wanted: Mapping[str, Any], split: str, limit: int | None
+    corpus: PreparedCorpus, system: Trainable, tokenizer: Tokenizer, split: str, limit: int | None
 ) -> FeatureStore:
-    """The features of a split's first `limit` rows, or of all, less those that are left out.
-
-    `wanted` is the `made_by` of the run that asks, which has to match that of the corpus.
-    """
-    corpus.check_settings(corpus.record["made_by"], wanted)
+    """The features of a split's first `limit` rows, or of all, less those that are left out."""
+    corpus.check_settings(corpus.record["made_by"], made_by(system, tokenizer), vars(system))
     store = _ShardStore(corpus.folder, corpus.shards(split), limit)
     if split not in corpus.left_out:
         return store

@@ -32,7 +32,7 @@ _METADATA = re.compile(
     r"(meta|infos?|dict|state|features|config|stats|manifest|schema|datapackage|croissant)",
     re.IGNORECASE,
 )
-NUMBERED = re.compile(r"(.*)-\d+-of-(\d+)")  # A shard, as in train-00000-of-00003.
+NUMBERED = re.compile(r"(.*)[-.]\d+-of-(\d+)")  # A shard, as in train-00000-of-00003.
 # What marks a version, a fold or a sample in a name, such as v2, fold1, 10k or old.
 _VARIANT = re.compile(
     r"(?<![a-z])(?:v|ver|version|rev|fold|cv|seed|run|trial|split)[\W_]?\d+(?:\.\d+)*"

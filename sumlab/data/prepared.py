@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from sumlab.base.config import keyed_values
+from sumlab.base.config import Config, from_dict, keyed_values
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.base.formats import read_record
@@ -87,14 +87,25 @@ class PreparedCorpus(Dataset):
     def check_vocab(self, config: "VocabConfig") -> None:
         if self.record["vocab"] is None:
             raise InputError(f"{self.folder} was prepared with --init. Give that --init here too.")
-        self.check_settings({"vocab": self.record["vocab"]}, {"vocab": keyed_values(config)})
+        self.check_settings(
+            {"vocab": self.record["vocab"]}, {"vocab": keyed_values(config)}, {"vocab": config}
+        )
 
-    def check_settings(self, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
-        """Refuses a run whose settings differ from those that the folder was prepared with."""
+    def check_settings(
+        self, stored: Mapping[str, Any], wanted: Mapping[str, Any], configs: Mapping[str, Any]
+    ) -> None:
+        """Refuses a run whose settings differ from those that the folder was prepared with.
+
+        A stored section may lack fields. Its namesake among `configs` tells what they were.
+        """
+        stored = dict(stored)
+        for name, values in stored.items():
+            if isinstance(config := configs.get(name), Config) and values != wanted.get(name):
+                stored[name] = keyed_values(from_dict(type(config), values))
         stored, wanted = _flatten(stored), _flatten(wanted)
         for path in {**stored, **wanted}:
             if stored.get(path) != wanted.get(path):
-                theirs, ours = (side.get(path, "its default") for side in (stored, wanted))
+                theirs, ours = (side.get(path, "nothing") for side in (stored, wanted))
                 raise InputError(
                     f"{self.folder} was prepared with {path} at {theirs}, and this run has {ours}. "
                     "Use the recipe that it was prepared for, with the same --scale, --set and "

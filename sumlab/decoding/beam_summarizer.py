@@ -16,9 +16,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from more_itertools import chunked
 
 from sumlab.base.example import Example
-from sumlab.base.windows import windows
 from sumlab.decoding.config import SearchConfig
 from sumlab.decoding.grid import Grid, Phrases
 from sumlab.decoding.rules import SpecialIds
@@ -193,7 +193,7 @@ class BeamSummarizer(Summarizer):
 
     def generate(self, examples: Iterable[Example]) -> Iterator[Summary]:
         rows = 0
-        for window in windows(examples, self._config.batch_size * _SORTED_BATCHES):
+        for window in chunked(examples, self._config.batch_size * _SORTED_BATCHES):
             # A few texts need no full batch, but a long run keeps the shape that it compiled.
             rows = rows or min(self._config.batch_size, power_of_two(len(window)))
             requests = [self._request(example) for example in window]
@@ -253,7 +253,7 @@ class BeamSummarizer(Summarizer):
         for tokens, alike in itertools.groupby(order, key=lambda index: sizes[index][0]):
             # Fewer rows to a larger grid, so that memory stays about the same.
             count = self._layout.rows(min(rows, math.ceil(self._config.batch_size / (tokens + 1))))
-            for indices in windows(alike, count):
+            for indices in chunked(alike, count):
                 batch = [requests[index] for index in indices]
                 for index, one in zip(indices, self._search(batch, count), strict=True):
                     found[index] = one

@@ -11,8 +11,9 @@ from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.base.files import hash_files
 from sumlab.base.formats import write_record
-from sumlab.corpus.prepared import PreparedCorpus, made_by
+from sumlab.corpus.prepared import open_features
 from sumlab.data.dataset import Dataset, training_split, validation_split
+from sumlab.data.prepared import PreparedCorpus
 from sumlab.metrics.outputs import duplicate_rate
 from sumlab.nn.weights import Weights
 from sumlab.runs.stage import code_behind, digest
@@ -168,8 +169,8 @@ def _features(
         store_features(folder, featurized(task, read(split, limit)))
 
     if isinstance(dataset, PreparedCorpus):
-        wanted = made_by(stage.config, load_tokenizer(source))
-        store = dataset.features(wanted, split, None if drawn else limit)
+        tokenizer = load_tokenizer(source)
+        store = open_features(dataset, stage.config, tokenizer, split, None if drawn else limit)
         if drawn and limit and limit < len(store):
             store = store.subset(np.sort(np.random.default_rng(0).permutation(len(store))[:limit]))
     else:

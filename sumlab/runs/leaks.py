@@ -13,11 +13,11 @@ from typing import NamedTuple
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.base.formats import read_record, write_record
-from sumlab.corpus.prepared import PreparedCorpus
 from sumlab.data import derived
 from sumlab.data.dataset import Dataset, held_out_splits, training_split, validation_split
 from sumlab.data.derived import is_generated, members
 from sumlab.data.duplicates import digest_text
+from sumlab.data.prepared import PreparedCorpus
 from sumlab.runs.stage import digest
 from sumlab.runs.workspace import Workspace
 

@@ -21,10 +21,10 @@ from typing import Any
 from sumlab.base.config import flatten, override
 from sumlab.base.example import Example
 from sumlab.base.files import user_path
-from sumlab.corpus.prepared import PreparedCorpus
 from sumlab.data.cache import CachedDataset
 from sumlab.data.dataset import Dataset, training_split
 from sumlab.data.derived import is_generated, sources_of
+from sumlab.data.prepared import PreparedCorpus
 from sumlab.runs.estimates import vocab_size
 from sumlab.runs.stage import Stage, StageT, lineage
 from sumlab.runs.train import Train

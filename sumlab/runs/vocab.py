@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from sumlab.base.files import hash_files, user_path
-from sumlab.corpus.prepared import PreparedCorpus
 from sumlab.data.dataset import Dataset, training_split
+from sumlab.data.prepared import PreparedCorpus
 from sumlab.runs.documents import Reading
 from sumlab.runs.workspace import Workspace
 from sumlab.text.rouge_tokens import is_unspaced

@@ -6,9 +6,9 @@ from typing import Any
 
 from flax import nnx
 from jax import Array
+from more_itertools import chunked
 
 from sumlab.base.example import Example
-from sumlab.base.windows import windows
 from sumlab.decoding.summarizer import Summarizer
 from sumlab.nn.batch import Batch, Features, Shape, pad
 from sumlab.nn.weights import Weights
@@ -72,5 +72,5 @@ class Task(abc.ABC):
 def featurized(task: Task, examples: Iterable[Example]) -> Iterator[tuple[str, Features | None]]:
     """Each example's id and features."""
     examples = track(examples, "example")
-    for window in windows(examples, _WINDOW):
+    for window in chunked(examples, _WINDOW):
         yield from zip((e.id for e in window), task.featurize_many(window), strict=True)

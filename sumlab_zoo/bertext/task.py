@@ -11,7 +11,7 @@ from flax import nnx
 from jax import Array
 
 from pegasus_gsg.layers import EncoderLayer, Norm
-from pegasus_gsg.transformer import sinusoids
+from pegasus_gsg.positions import sinusoids
 from sumlab.metrics.outputs import ngrams
 from sumlab.nn.batch import Batch, Features, Shape, pad
 from sumlab.nn.layers import Dropout, length_mask

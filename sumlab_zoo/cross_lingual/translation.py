@@ -16,11 +16,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
+from more_itertools import chunked
+
 from sumlab.base.config import UNKEYED, Config, keyed_values
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.base.files import hash_files, user_path
-from sumlab.base.windows import windows
 from sumlab.data.dataset import Dataset
 from sumlab.data.jsonl import write_rows
 from sumlab.data.seeded_split import SeededSplit
@@ -147,7 +148,7 @@ def _open_translator(config: TranslatorConfig) -> Iterator[Translator]:
             split = [[split_sentences(text) for text in e.documents] for e in examples]
             unique = {sentence: None for own in split for text in own for sentence in text}
             ordered, found = sorted(unique, key=len), dict[str, str]()
-            for batch in windows(ordered, config.batch_size):
+            for batch in chunked(ordered, config.batch_size):
                 found |= zip(batch, model(batch), strict=True)
             return [
                 dataclasses.replace(
@@ -234,7 +235,7 @@ def _write(path: Path, examples: Iterator[Example], translate: Translator) -> No
         if done := sum(1 for _ in journal.rows()):
             logger.info("resuming after %s translations", f"{done:,}")
         rest = track(itertools.islice(examples, done, None), "translation")
-        for window in windows(rest, _STAGE_WINDOW):
+        for window in chunked(rest, _STAGE_WINDOW):
             journal.append(list(_rows(translate(window))))
         write_rows(path, journal.rows())
 

@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from more_itertools import chunked
 
 from sumlab.base.example import Example
-from sumlab.base.windows import windows
 from sumlab.decoding.summarizer import Summarizer, Summary
 from sumlab.nn.batch import MIN_WIDTH, Batch, Features, Shape, length_of, power_of_two
 from sumlab.runtime.layout import Layout, fetch
@@ -82,7 +82,7 @@ class SentenceTask(Task):
         layout, limit = Layout(self.system.search.layout), self.system.training.source_length
         size = layout.rows(min(self.system.search.batch_size, power_of_two(len(rows))))
         found: list[np.ndarray] = []
-        for group in windows(rows, size):
+        for group in chunked(rows, size):
             longest = (max(length_of(row, name) for row in group) for name in ("source", "target"))
             widths = (min(limit, max(MIN_WIDTH, power_of_two(length))) for length in longest)
             batch = layout.place_rows(self.collate(group, Shape(size, *widths)))

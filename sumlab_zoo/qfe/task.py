@@ -14,9 +14,9 @@ import numpy as np
 import optax
 from flax import nnx
 from jax import Array
+from more_itertools import chunked
 
 from sumlab.base.example import Example
-from sumlab.base.windows import windows
 from sumlab.decoding.config import SearchConfig
 from sumlab.decoding.rules import SpecialIds
 from sumlab.decoding.search import beam_search
@@ -110,7 +110,7 @@ class QfeTask(Task):
         summaries = [Summary(id=e.id, text="", ending="empty_input") for e in examples]
         order = [index for index, passage in enumerate(passages) if passage.sentences]
         order.sort(key=lambda index: len(passages[index].tokens))
-        for indices in windows(order, self._system.search.batch_size):
+        for indices in chunked(order, self._system.search.batch_size):
             found = self._search(model, [passages[index] for index in indices])
             for index, own in zip(indices, found, strict=False):
                 summaries[index] = self._describe(examples[index], passages[index], own)

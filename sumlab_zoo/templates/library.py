@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sumlab.base.config import Config
-from sumlab.base.errors import InputError, needing_extra
+from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.base.formats import read_record, write_record
 from sumlab.data.dataset import training_split
@@ -121,8 +121,7 @@ class Library:
 
 def _bm25(**settings: Any) -> tuple[Any, Sequence[str]]:
     """An empty index that weighs terms as Lucene does, and Lucene's stop words."""
-    with needing_extra("templates", "Retrieving templates"):
-        from bm25s import BM25, stopwords
+    from bm25s import BM25, stopwords
 
     return BM25(method="lucene", **settings), stopwords.STOPWORDS_EN
 

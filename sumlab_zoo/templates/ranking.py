@@ -17,10 +17,10 @@ import numpy as np
 import optax
 from flax import nnx
 from jax import Array
+from more_itertools import chunked
 
 from pgen_jax.task import summary_words
 from sumlab.base.example import Example
-from sumlab.base.windows import windows
 from sumlab.decoding.summarizer import Summarizer, Summary
 from sumlab.metrics import rouge_counting
 from sumlab.nn.batch import Batch, Features, Shape, pad
@@ -196,7 +196,7 @@ class RankingTask(TemplateTask):
     ) -> Iterator[np.ndarray]:
         layout, width = Layout(self.system.search.layout), self.system.training.source_length
         size = layout.rows(self.system.search.batch_size)
-        for window in windows(zip(examples, hits, strict=True), size):
+        for window in chunked(zip(examples, hits, strict=True), size):
             sources = [self.encode(self.tokenizer.split(example.text)) for example, _ in window]
             texts = [[*map(self.library.summary, own)] for _, own in window]
             batch = self.template_arrays(texts, size, self.system.candidates)

@@ -46,7 +46,7 @@ def page(name):
 
 
 def test_the_documented_study_runs(cli, news, shared_workdir):
-    (code,) = re.findall(r"```python\n(.*?)```", page("writing-a-study"), re.DOTALL)
+    (code,) = re.findall(r"```python\n(.*?)```", page("studies"), re.DOTALL)
     Path("widths.py").write_text(code)
     flags = [f"--data={news}", "--grid=model.hidden_dim=8", f"--workdir={shared_workdir}"]
     cli("run", "--study=widths.py", "--scale=test", *flags)
@@ -103,10 +103,10 @@ def test_a_mistake_in_the_file_is_named(spec, code, message):
 
 @pytest.mark.parametrize(
     ("heading", "recipe", "count"),
-    [("Pointer-generator", "pointer_coverage", 18), ("PEGASUS", "pegasus_finetune", 38)],
+    [("pointer-generator", "pointer_coverage", 18), ("pegasus", "pegasus_finetune", 38)],
 )
 def test_every_path_given_for_an_original_flag_exists(heading, recipe, count):
-    section = page("original-flags").split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    section = page(heading).split("\n## The original's flags\n")[1]
     columns = [line.split("|")[2] for line in section.splitlines() if line.count("|") == 4]
     paths = re.findall("`(.*?)`", " ".join(columns))
     assert len(paths) == count

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import sys
 
 import jax
 import jax.numpy as jnp
@@ -207,9 +206,3 @@ def test_the_reranked_template_has_the_highest_saliency_whatever_the_reference(t
     best = hits[int(jax.jit(type(model).saliency)(model, batch).argmax())]
     alike = [dataclasses.replace(ROWS[0], references=r) for r in ((), ("cat ran",), ("dog",))]
     assert task.choose(model, alike, "reranked") == [[best]] * 3
-
-
-def test_retrieval_names_its_extra(monkeypatch, tmp_path):
-    monkeypatch.setitem(sys.modules, "bm25s", None)
-    with pytest.raises(InputError, match=r"\[templates\]"):
-        write_library(tmp_path, [], LibraryConfig())

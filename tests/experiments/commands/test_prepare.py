@@ -1,5 +1,6 @@
 """`sumlab prepare` against the local path, and pretraining on what it writes."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -16,7 +17,7 @@ from sumlab.base.errors import InputError
 from sumlab.base.formats import read_record
 from sumlab.corpus import pipeline
 from sumlab.corpus.launch import _holding_back_logs, pipeline_options
-from sumlab.corpus.prepared import made_by, open_features
+from sumlab.corpus.prepared import open_features
 from sumlab.data import synthetic
 from sumlab.data.duplicates import digest_text
 from sumlab.data.jsonl import write_rows
@@ -57,8 +58,7 @@ def prepared(cli, corpus):
 
 def stored(folder, split, limit=None, settings=SETTINGS):
     system = configure(pegasus.pretrain("test", "any"), settings).config
-    wanted = made_by(system, load_tokenizer(folder))
-    return open_features(open_dataset(str(folder)), wanted, split, limit)
+    return open_features(open_dataset(str(folder)), system, load_tokenizer(folder), split, limit)
 
 
 def contents(store):
@@ -97,7 +97,7 @@ def test_pretraining_on_them_gives_the_same_model(cli, corpus, prepared, tmp_pat
         (["--set=gaps.ratio=0.2"], "gaps.ratio at 0.45, and this run has 0.2"),
         (
             ["--set=gaps.strategy=ind_uniq"],
-            "gaps.strategy at its default, and this run has ind_uniq",
+            "gaps.strategy at ind_orig, and this run has ind_uniq",
         ),
         (["--set=vocab.size=140"], "vocab.size at 150, and this run has 140"),
         (["--recipe=pointer", "--set=vocab.size=150"], "Unknown setting"),
@@ -113,8 +113,8 @@ def test_the_rows_that_a_study_draws_for_test_leave_what_was_prepared(corpus, pr
     cell = Cell(system="", result=evaluate(configure(model, SETTINGS), str(corpus)))
     [cell] = hold_out([cell], workspace := Workspace(tmp_path))
     pretrain = cell.result.predictions.model.init
-    wanted = made_by(pretrain.config, load_tokenizer(prepared))
-    kept = contents(open_features(pretrain.dataset(workspace), wanted, "train", None))[0]
+    reader = pretrain.config, load_tokenizer(prepared)
+    kept = contents(open_features(pretrain.dataset(workspace), *reader, "train", None))[0]
     test = {row.id for row in workspace.source(cell.result.data).examples("test")}
     whole = {id_ for id_, _ in contents(stored(prepared, "train"))[0]}
     assert {id_ for id_, _ in kept} == whole - test != whole
@@ -166,7 +166,8 @@ def test_training_can_leave_out_the_rows_of_any_documents(corpus, prepared):
     examples, whole = list(open_dataset(str(corpus)).examples("train")), open_dataset(str(prepared))
     before = whole.fingerprint("train")
     fewer = whole.without({digest_text(examples[n].text.lower()) for n in (3, 31)})
-    store = open_features(fewer, whole.record["made_by"], "train", None)
+    system = configure(pegasus.pretrain("test", "any"), SETTINGS).config
+    store = open_features(fewer, system, load_tokenizer(prepared), "train", None)
     kept = [example.id for n, example in enumerate(examples) if n not in (3, 5, 31)]
     assert [store.id(n) for n in range(len(store))] == kept
     assert whole.without({1}).fingerprint("train") == before != fewer.fingerprint("train")
@@ -298,3 +299,15 @@ def test_it_continues_after_a_kill(cli, corpus, prepared, tmp_path, monkeypatch,
     assert len(written) == 6 - spared
     whole, resumed = ({p.name: p.read_bytes() for p in f.iterdir()} for f in (prepared, tmp_path))
     assert resumed == whole
+
+
+def test_a_manifest_that_leaves_out_defaults_still_serves(prepared, tmp_path):
+    folder = shutil.copytree(prepared, tmp_path / "older")
+    record = json.loads((folder / "prepared.json").read_bytes())
+    del record["made_by"]["gaps"]["strategy"], record["vocab"]["flexible"]
+    (folder / "prepared.json").write_text(json.dumps(record))
+    assert contents(stored(folder, "train")) == contents(stored(prepared, "train"))
+    pretrain = configure(pegasus.pretrain("test", "any"), SETTINGS)
+    open_dataset(str(folder)).check_vocab(pretrain.vocab.config)
+    with pytest.raises(InputError, match="strategy at ind_orig, and this run has lead"):
+        stored(folder, "train", settings=SETTINGS | {"gaps.strategy": "lead"})

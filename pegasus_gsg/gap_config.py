@@ -1,1 +1,0 @@
-from pegasus_gsg.gaps import GapConfig as GapConfig
