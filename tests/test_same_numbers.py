@@ -60,6 +60,7 @@ def products(jaxpr):
                 yield from products(inner)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_rematerializing_computes_more_and_gives_the_same_with_dropout(family):
     program, weights = traced(family, rematerialize=True)

@@ -76,7 +76,10 @@ def test_there_is_no_source_end_to_keep():
         make_task({"search.keep_source_end": True})
 
 
-@pytest.mark.parametrize("path", FLAGS)
+@pytest.mark.parametrize(
+    "path",
+    [pytest.param(x, marks=pytest.mark.slow) if FLAGS[x][1] is summaries else x for x in FLAGS],
+)
 def test_a_flag_changes_the_result(path):
     value, observe = FLAGS[path]
     found, before = observe(make_task(BASE | {path: value})), unchanged(observe)

@@ -93,6 +93,7 @@ def test_mean_p_gen_covers_the_output_and_its_end_token(initial_attention):
         assert found == pytest.approx(np.mean([step.p_gen for step in steps]), rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pointer", [False, True])
 def test_only_a_pointer_model_reports_p_gen(pointer):
     task = make_task({"model.pointer": pointer, "search.max_length": 2})
@@ -107,6 +108,7 @@ ARTICLES = ["Zed saw  the cat (Quux).", "ann saw bob . the cat saw ann . cyd ran
 SEARCH = {"beam_size": 3, "min_length": 5, "max_length": 7, "source_length": 9, "batch_size": 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("initial_attention", [False, True])
 def test_a_trace_is_what_the_search_computed_for_its_summary(initial_attention, monkeypatch):
     computed, outputs = [], []

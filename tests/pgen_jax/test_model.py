@@ -68,6 +68,7 @@ def checked_gradients(settings=None):
 unedited_gradients = functools.cache(checked_gradients)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "weight"),
     [
