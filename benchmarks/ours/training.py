@@ -17,7 +17,6 @@ from sumlab.systems.system import Trainable
 from sumlab.text.tokenizer import Tokenizer
 from sumlab.training.config import TrainingConfig
 from sumlab.training.features import FeatureFiles, store_features
-from sumlab.training.pipeline import BatchPlan
 from sumlab.training.steps import Steps
 from sumlab.training.task import Task, featurized
 
@@ -36,6 +35,8 @@ def choose_batches(
     job: Job, task: Task, config: TrainingConfig, examples: list[Example]
 ) -> tuple[list[Sequences], FeatureFiles]:
     """Plans an epoch, ranks its batches by padded size, and takes a few at even quantiles."""
+    from sumlab.training.pipeline import BatchPlan  # It loads Grain, which a search does not.
+
     (folder := job.folder / "features").mkdir()
     store_features(folder, featurized(task, examples[: _PLANNED_BATCHES * config.batch_size]))
     store = FeatureFiles(folder)

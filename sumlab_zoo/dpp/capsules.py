@@ -18,7 +18,7 @@ import optax
 from flax import nnx
 from jax import Array
 
-from pgen_jax.task import likelihood
+from pgen_jax.mixture import likelihood
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.base.formats import read_record

@@ -13,7 +13,7 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
-from pgen_jax.task import likelihood
+from pgen_jax.mixture import likelihood
 from sumlab.base.example import Example
 from sumlab.decoding.beam_summarizer import BeamSummarizer
 from sumlab.decoding.summarizer import Summarizer

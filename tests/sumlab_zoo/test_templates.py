@@ -19,7 +19,7 @@ from sumlab_zoo.templates.ranking import Reranker, best_matches, saliency_loss
 from sumlab_zoo.templates.rewriter import BiSet, Encoded, Re3Sum
 from tests.pgen_jax import tiny
 from tests.sumlab.nn.random_weights import random_model
-from tests.sumlab_zoo.guided.stepping import log_probs_by_steps
+from tests.sumlab_zoo.stepping import log_probs_by_steps
 
 ROWS = [
     tiny.example("cats saw dogs", "the cat saw"),

@@ -13,7 +13,7 @@ from sumlab_zoo.pegasus_pointer.task import CopyHead
 from tests.pegasus_gsg import tiny
 from tests.pgen_jax.tiny import example
 from tests.sumlab.nn.random_weights import random_model
-from tests.sumlab_zoo.guided.stepping import log_probs_by_steps
+from tests.sumlab_zoo.stepping import log_probs_by_steps
 
 PAIRS = [("Cats like cats. We left.", "Cats left."), ("Rain fell.", "Dogs like dogs.")]
 

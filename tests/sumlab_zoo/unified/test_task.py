@@ -22,7 +22,7 @@ from sumlab_zoo.unified.model import (
 from sumlab_zoo.unified.task import informative
 from tests.pgen_jax import tiny
 from tests.sumlab.nn.random_weights import random_model
-from tests.sumlab_zoo.guided.stepping import log_probs_by_steps
+from tests.sumlab_zoo.stepping import log_probs_by_steps
 
 SIZES = ExtractorConfig(embedding_dim=3, hidden_dim=2, sentences=3, words=4)
 SYSTEM = UnifiedSystem(model=UnifiedConfig(**vars(tiny.SYSTEM.model), extractor=SIZES))
