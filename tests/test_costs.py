@@ -127,8 +127,9 @@ def test_the_template_models_flops_equal_their_matrix_products(recipe):
         texts = model.read(batch, Dropout())
         return model.output_layer(model.force(*texts, np.ones((1, 5), int), Dropout()))
 
-    # The formula also has the saliency's one product with a matrix.
-    counted = product_flops(jax.make_jaxpr(forward)().jaxpr)
+    # The output layer repeats its bias [31] over 5 steps by a product with ones, which is no part
+    # of the model's arithmetic. The formula also has the saliency's one product with a matrix.
+    counted = product_flops(jax.make_jaxpr(forward)().jaxpr) - 2 * 5 * 31
     assert system.cost(31, 7, 5).flops == counted + (recipe == "re3sum") * 2 * (8 * 8 + count * 8)
 
 

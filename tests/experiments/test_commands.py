@@ -27,6 +27,7 @@ def train(cli, news, tmp_path):
     return train
 
 
+@pytest.mark.slow
 def test_train_reuses_a_model_until_forced(train, pointer_model, shared_workdir, tmp_path):
     shutil.copytree(shared_workdir / "stages", tmp_path / "stages")
     model, progress = train("--recipe=pointer", "--set=search.beam_size=3")
@@ -41,6 +42,7 @@ def test_train_reuses_a_model_until_forced(train, pointer_model, shared_workdir,
     np.testing.assert_equal(read_weights(forced), read_weights(pointer_model))
 
 
+@pytest.mark.slow
 def test_init_brings_its_own_sizes_and_tokenizer(cli, train, news, pointer_model):
     model, progress = train("--recipe=pointer_coverage", f"--init={pointer_model}")
     assert "New parameters: attention.coverage" in progress
@@ -50,6 +52,7 @@ def test_init_brings_its_own_sizes_and_tokenizer(cli, train, news, pointer_model
     assert "model.hidden_dim=8 " in cli("train", f"--data={news}", *flags).out
 
 
+@pytest.mark.slow
 def test_pegasus_pretrains_on_documents_alone_and_fine_tunes_from_there(train, news, tmp_path):
     rows = ({"text": row["document"]} for _, row in read_rows(news / "train.jsonl"))
     write_rows(tmp_path / "corpus.jsonl", rows)

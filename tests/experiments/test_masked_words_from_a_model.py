@@ -1,11 +1,13 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from sumlab.systems.models import open_model, read_weights
 from tests.pegasus_gsg.hugging_face.ours import CHECKPOINTS
 
 
+@pytest.mark.slow
 def test_masked_words_alone_keep_a_trained_decoder(cli, news, tmp_path):
     init = CHECKPOINTS / "bart"
     flags = ["--recipe=pegasus_pretrain", "--scale=test", "--set=gaps.preset=mlm", f"--init={init}"]

@@ -58,6 +58,7 @@ def test_the_documented_study_runs(cli, news, shared_workdir):
     ]
 
 
+@pytest.mark.slow
 def test_a_job_finds_the_file_and_its_own_baseline(cli, news):
     command = ["run", "--study=mine.py:opening", f"--data={news}"]
     launched = cli(*command, "--workdir=launched", "--launcher=processes")

@@ -39,6 +39,7 @@ def no_training(compared, monkeypatch):
     monkeypatch.setattr(Trainer, "run", lambda *_: pytest.fail("A model was trained again."))
 
 
+@pytest.mark.slow
 def test_compare_prints_its_table_and_writes_its_files(compared, shared_workdir):
     outcome, results = compared
     systems = [*POINTER_SYSTEMS, "Transformer", "Transformer + GSG"]
@@ -85,6 +86,7 @@ def test_another_study_and_another_search_reuse_the_models(run, compared, shared
     assert "Changed: search.beam_size=1" in results["notes"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("study", "flags", "rows"),
     [

@@ -34,6 +34,7 @@ def folder(shared_workdir):
     return lambda row, stage: shared_workdir / "stages" / row["stages"][stage]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("study", STUDIES)
 def test_a_study_scores_each_of_its_rows_on_the_same_examples(run, study):
     rows = run(study)
@@ -64,6 +65,7 @@ def test_a_row_has_bits_per_byte_only_of_its_own_dataset(run, tmp_path):
     assert zero_shot["pretrain_validation_bits_per_byte"] == own["validation_bits_per_byte"]
 
 
+@pytest.mark.slow
 def test_the_studys_own_pretraining_gives_the_same_rows_as_an_init(run, folder):
     own = run("low_resource")
     init = folder(own["pretrained, 0 examples"], "pretrain")
@@ -91,6 +93,7 @@ def everything(run):
     return run("compare", "--set=system=all", "--set=flops=inf")
 
 
+@pytest.mark.slow
 def test_every_system_has_its_costs(everything):
     rows = everything.values()
     assert len(rows) == 16 and all(row["summaries_per_second"] > 0 for row in rows)

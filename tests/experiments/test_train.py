@@ -66,6 +66,7 @@ def test_a_larger_model_is_tried_on_fewer_rows():
     assert (preview.affordable_rows(small), preview.affordable_rows(large)) == (200, 8)
 
 
+@pytest.mark.slow
 def test_one_file_is_previewed_on_rows_that_no_stage_has_seen(cli, news, tmp_path):
     rows = [row for _, row in read_rows(news / "train.jsonl")]
     rows[0]["document"] = "Pretraining drops a lone sentence."
@@ -99,6 +100,7 @@ def test_swapped_columns_are_refused(cli, news, tmp_path):
     assert (outcome.status, "seem swapped" in outcome.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_corpus_is_pretrained_on_and_shares_the_vocabulary(cli, news, tmp_path):
     rows = ({"text": f"Жук {n} полз. Жук спал. Шёл дождь."} for n in range(500))
     write_rows(tmp_path / "corpus.jsonl", rows)

@@ -136,6 +136,7 @@ def test_an_empty_document_gets_a_flagged_row():
     assert list(summaries) == [sumlab.Summary(id="x", text="", ending="empty_input")]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not os.environ.get("SUMLAB_DATA_DIR"), reason="needs SUMLAB_DATA_DIR")
 def test_lead3_on_cnn_dailymail():
     examples = list(open_dataset("cnn_dailymail").examples("test"))

@@ -306,7 +306,7 @@ def test_a_manifest_that_leaves_out_defaults_still_serves(prepared, tmp_path):
     record = json.loads((folder / "prepared.json").read_bytes())
     del record["made_by"]["gaps"]["strategy"], record["vocab"]["flexible"]
     (folder / "prepared.json").write_text(json.dumps(record))
-    assert contents(stored(folder, "train")) == contents(stored(prepared, "train"))
+    np.testing.assert_equal(contents(stored(folder, "train")), contents(stored(prepared, "train")))
     pretrain = configure(pegasus.pretrain("test", "any"), SETTINGS)
     open_dataset(str(folder)).check_vocab(pretrain.vocab.config)
     with pytest.raises(InputError, match="strategy at ind_orig, and this run has lead"):

@@ -78,6 +78,7 @@ def test_documents_are_let_go():
     assert figures["novel_unigrams"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not DATA_DIR, reason="needs SUMLAB_DATA_DIR")
 def test_a_tenth_of_the_outputs_of_see_et_al_is_near_the_whole():
     """The figures are those of all 11,490. The margin is for sampling."""

@@ -99,6 +99,7 @@ def test_exact_meteor_on_the_sample_where_meteor_1_5_gives_17_58(rows):
     assert round(meteor.score(*texts(sample, "pointer-gen-cov"), "exact")["meteor"], 2) == 17.84
 
 
+@pytest.mark.slow
 def test_the_function_words_follow_from_the_rule():
     articles = (
         row["document"]

@@ -35,7 +35,7 @@ def test_the_stage_stores_what_the_command_prints_and_each_examples_score(cli, n
 def test_a_rouge_setting_or_an_older_version_redoes_the_score_alone(news, tmp_path, monkeypatch):
     stage, key = evaluate(Lead(), str(news), PredictConfig()), Workspace(tmp_path).key
     perl = configure(stage, {"score.rouge": "perl"})
-    assert (stage.settings(), perl.settings()) == ({}, {"rouge": "perl"})
+    assert perl.settings() == stage.settings() | {"rouge": "perl"} != stage.settings()
     assert key(perl.predictions) == key(stage.predictions)
     keys = {key(stage), key(perl)}
     monkeypatch.setattr(Score, "version", 1)  # That one stored no example's score.

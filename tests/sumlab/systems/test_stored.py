@@ -34,6 +34,7 @@ def test_every_version_has_each_model():
     assert set(MODELS) == {STORED / f"v{version}" / name for version in versions for name in names}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_a_stored_model_computes_what_it_did(model):
     expected = json.loads((model / "expected.json").read_text(encoding="utf-8"))

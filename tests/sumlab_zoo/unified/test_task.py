@@ -95,6 +95,7 @@ def test_a_step_is_inconsistent_below_the_mean_of_the_real_sentences(padding_cou
     assert found.tolist() == [[expected]]
 
 
+@pytest.mark.slow
 def test_the_joint_loss_weighs_its_parts_and_agrees_with_the_search():
     task, model = make()
     batch = batch_of(task)
