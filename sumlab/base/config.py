@@ -157,8 +157,14 @@ def unusual_values(config: Config) -> dict[str, Any]:
     return values
 
 
+def to_dict(config: Config) -> dict[str, Any]:
+    """All of its values, as plain JSON holds them."""
+    values = {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
+    return {name: to_dict(v) if isinstance(v, Config) else v for name, v in values.items()}
+
+
 def from_dict(kind: type[ConfigT], stored: Mapping[str, Any]) -> ConfigT:
-    """The inverse of `dataclasses.asdict`, also for a record that lacks some of the fields."""
+    """The inverse of `to_dict`, also for a record that lacks some of the fields."""
     field_types = _field_types(kind)
     values = {f.name: _implied(f) for f in dataclasses.fields(kind) if "formerly" in f.metadata}
     for name, value in stored.items():

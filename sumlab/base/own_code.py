@@ -48,6 +48,11 @@ def code_of(definition: Any) -> Code | None:
     return Code(name, _hash([_sources(modules, homes), values]), variant)
 
 
+def files_behind(module: str) -> list[Path]:
+    """The file of a module of the user's, and the user's other files that it may import."""
+    return [file for _, file, _ in _walk({module}, {module}) if file and not _is_installed(file)]
+
+
 def is_sumlabs(module: str) -> bool:
     """A researcher's own `experiments` package is not."""
     package = module.partition(".")[0]
@@ -71,7 +76,14 @@ def _extends_sumlab(kind: type) -> bool:
 
 def _sources(modules: set[str], homes: set[str]) -> dict[str, str]:
     """A digest of each module that these lead to, or the version of its library."""
-    found: dict[str, str] = {}
+    return {name: digest for name, _, digest in _walk(modules, homes)}
+
+
+def _is_installed(file: Path) -> bool:
+    return bool(_LIBRARY_FOLDERS & {*file.parts})
+
+
+def _walk(modules: set[str], homes: set[str]) -> Iterator[tuple[str, Path | None, str]]:
     waiting, seen = list(modules), set()
     while waiting:
         if (name := waiting.pop()) in seen or not name or _is_given(name):
@@ -82,15 +94,15 @@ def _sources(modules: set[str], homes: set[str]) -> dict[str, str]:
         file, folders = _locate(name)
         if file is None:
             if name in modules:  # Typed at a prompt, so no later run can be shown to equal it.
-                found[name] = uuid.uuid4().hex
-        elif package not in homes and _LIBRARY_FOLDERS & {*file.parts} and _version(package):
-            found[package] = _version(package)
+                yield name, None, uuid.uuid4().hex
+        elif package not in homes and _is_installed(file) and _version(package):
+            yield package, file, _version(package)
         elif file.suffix != ".py":
-            found[name] = hashlib.sha256(file.read_bytes()).hexdigest()
+            yield name, file, hashlib.sha256(file.read_bytes()).hexdigest()
         else:
-            found[name], imports = _read(file, name if folders else name.rpartition(".")[0])
+            digest, imports = _read(file, name if folders else name.rpartition(".")[0])
+            yield name, file, digest
             waiting += imports
-    return found
 
 
 def _locate(name: str) -> tuple[Path | None, list[str]]:
