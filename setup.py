@@ -87,7 +87,10 @@ setup(
     },
     entry_points={
         "console_scripts": ["sumlab = sumlab_experiments.cli:main"],
-        "sumlab.commands": ["main = sumlab_experiments.cli:main"],
+        "sumlab.commands": [
+            "call = sumlab_experiments.cli:call",
+            "main = sumlab_experiments.cli:main",
+        ],
         "sumlab.figures": ["inconsistency = sumlab_zoo.figures:INCONSISTENCY"],
         "sumlab.importers": ["hugging_face = pegasus_gsg.hugging_face.checkpoint:find"],
         "sumlab.systems": [

@@ -1,3 +1,9 @@
+from .api import Comparison as Comparison
+from .api import Results as Results
+from .api import compare as compare
+from .api import examples as examples
+from .api import run as run
+from .api import train as train
 from .base.config import Config as Config
 from .base.errors import InputError as InputError
 from .base.example import Example as Example
@@ -7,6 +13,7 @@ from .decoding.search import StepDecoder as StepDecoder
 from .decoding.summarizer import Summarizer as Summarizer
 from .decoding.summarizer import Summary as Summary
 from .metrics.rouge import score as score
+from .runs.stage import configure as configure
 from .runs.study import Cell as Cell
 from .runs.study import Setup as Setup
 from .runs.study import evaluate as evaluate

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
@@ -16,6 +17,7 @@ from sumlab.report.text import render_comparison
 from sumlab.runs.records import warning_notes
 from sumlab.runs.score import read_study
 
+from ..cli import launch
 from . import scoring_flags, shared_flags
 
 _FOR_STUDIES = ("workdir", "study", "baseline", "metrics", "resamples", "seed", "json")
@@ -40,6 +42,11 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
+    result = execute(values)
+    print(json.dumps(result) if values.json else render_comparison(result))
+
+
+def execute(values: flags.FlagValues) -> dict[str, Any]:
     groups, notes = _read_study(values) if values.workdir or values.study else _score_files(values)
     with reading.collect_warnings() as warnings:
         result = compare(
@@ -49,8 +56,7 @@ def run(values: flags.FlagValues) -> None:
             resamples=values.resamples,
             seed=values.seed,
         )
-    result["notes"] = notes + warnings
-    print(json.dumps(result) if values.json else render_comparison(result))
+    return result | {"notes": notes + warnings}
 
 
 def _read_study(values: flags.FlagValues) -> tuple[list[Group], list[str]]:
@@ -113,3 +119,7 @@ def _split_name(spec: str) -> tuple[str, Path]:
     if not path:
         raise InputError(f"--predictions={spec} names no file. Write FILE or NAME=FILE.")
     return name, user_path(path)
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -15,6 +15,7 @@ from sumlab.data.dataset import Dataset
 from sumlab.data.jsonl import write_rows
 from sumlab.data.rows import to_row
 
+from ..cli import launch
 from . import shared_flags
 
 logger = logging.getLogger("sumlab.data")
@@ -149,3 +150,7 @@ def _line(name: str, value: Any, remark: str | None = None) -> str:
     return f"  {name:<20} {'none' if value is None else value}" + (
         f"  ({remark})" if remark else ""
     )
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -1,8 +1,15 @@
-"""The flags of `sumlab run` that say where its stages run."""
+"""The flags of `sumlab run` that say where its stages run, and the flags that repeat a command."""
+
+import inspect
+from collections.abc import Sequence
+from pathlib import Path
 
 from absl import flags
 
 from sumlab.base.errors import InputError
+from sumlab.base.files import atomic_write
+from sumlab.base.formats import FORMAT_VERSION
+from sumlab.data.options import data_folder
 
 from ..launch.slurm import Resources, read_extra
 
@@ -50,16 +57,41 @@ def read_resources(values: flags.FlagValues) -> Resources | None:
 
 def job_arguments(values: flags.FlagValues) -> list[str]:
     """The command with which a job plans the same study. A flagfile may change, so is expanded."""
-    arguments = ["run"]
+    # --keep_results speaks of the code as it is at the launch, and not of a later edit.
+    return ["run", *_given(values, but=("launcher", "keep_results", *_SLURM))]
+
+
+def write_flag_file(path: Path, command: str, values: flags.FlagValues, scale: str) -> None:
+    """Stores the flags that repeat the command, here or with another launcher."""
+    implied = {"scale": scale, "data_dir": data_folder(values.data_dir)}
+    arguments = _given(values, but=(*implied, "launcher", "keep_results", "force", "job", *_SLURM))
+    arguments += [f"--{name}={value}" for name, value in implied.items() if value]
+    lines = [
+        f"# sumlab flags, format_version {FORMAT_VERSION}. Paths start from {str(Path.cwd())!r}.",
+        f"# There, `sumlab {command} --flagfile=THIS_FILE` repeats the run.",
+    ]
+    for argument in arguments:
+        argument = "--delimiter=tab" if argument == "--delimiter=\t" else argument
+        # A flag file's lines are stripped, and a line break would start another flag.
+        fits = argument == argument.strip() and len(argument.splitlines()) == 1
+        lines.append(argument if fits else f"# Add this to the command: {argument!r}")
+    with atomic_write(path) as temporary:
+        temporary.write_text("\n".join(lines) + "\n", encoding="utf-8", errors="backslashreplace")
+
+
+def _given(values: flags.FlagValues, but: Sequence[str]) -> list[str]:
+    arguments = []
     for name in values:
         flag = values[name]
-        # --keep_results speaks of the code as it is at the launch, and not of a later edit.
-        if not flag.present or name in ("launcher", "keep_results", *_SLURM):
+        if not flag.present or name in but:
             continue
         if isinstance(flag, flags.MultiFlag):
             arguments += [f"--{name}={item}" for item in flag.value or ()]
         elif isinstance(flag.value, list):
             arguments.append(f"--{name}={','.join(flag.value)}")
+        elif callable(flag.value):  # A study or a recipe, from the Python API.
+            function = getattr(flag.value, "func", flag.value)
+            arguments.append(f"--{name}={inspect.getfile(function)}:{function.__name__}")
         else:
             arguments.append(f"--{name}={flag.value}")
     return arguments

@@ -1,10 +1,14 @@
-"""sumlab run"""
+"""`sumlab run` plans a study, runs or launches its stages, and writes its tables."""
 
 import contextlib
 import dataclasses
 import functools
+import io
 import logging
+import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from absl import flags
 
@@ -15,6 +19,7 @@ from sumlab.runs import records
 from sumlab.runs.edits import KEEP_HELP, foresee_edits, review_edits
 from sumlab.runs.estimates import describe_plan
 from sumlab.runs.held_out import hold_out, seeded_splits, with_data
+from sumlab.runs.ready import with_fitting_outputs, with_models
 from sumlab.runs.results import gather
 from sumlab.runs.runner import run_cells
 from sumlab.runs.score import Score
@@ -25,6 +30,7 @@ from sumlab.runs.workspace import Workspace
 from sumlab.runtime import hosts
 
 from .. import published
+from ..cli import launch
 from ..launch import jobs, processes, slurm
 from ..published import matching
 from ..recipes import SCALES
@@ -34,7 +40,15 @@ from . import launch_flags, report, shared_flags
 
 logger = logging.getLogger("sumlab.run")
 
-_DECISIVE = ("study", "scale", "data", "corpus", "init", "seeds", "repeat", "set", "grid")
+_DECISIVE = ("study", "scale", "data", "corpus", "init", "seeds", "repeat", "set", "grid", "model")
+_WORKDIR_FOLDERS = ("cache", "data", "flags", "jobs", "models", "stages")
+_FLAG_FILE = "run.flags"
+
+
+class Outcome(NamedTuple):
+    text: str  # What the command prints: the tables, the plan, or the queued jobs.
+    folder: Path | None = None  # Where the tables are, if they have been written.
+    failure: TrainingError | None = None  # If some cells have failed.
 
 
 def define(values: flags.FlagValues) -> None:
@@ -47,6 +61,13 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string("corpus", None, text, flag_values=values)
     text = "A model in place of the study's pretraining: a path, or a Hugging Face name or folder."
     flags.DEFINE_string("init", None, text, flag_values=values)
+    text = (
+        "A further row, as MODEL or LABEL=MODEL: a trained model, a Hugging Face name or folder, a "
+        "baseline, or a file of summaries. May be repeated."
+    )
+    flags.DEFINE_multi_string("model", [], text, flag_values=values)
+    text = "The folder in --workdir for the tables. Default: the study's name."
+    flags.DEFINE_string("name", None, text, flag_values=values)
     flags.DEFINE_list("seeds", "0", "Train each cell with each of these.", flag_values=values)
     text = (
         "A row to train with every one of --seeds, as its label or `LABEL on DATASET`. The others "
@@ -63,9 +84,28 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
+    outcome = execute(values)
+    if outcome.text:
+        print(outcome.text, flush=True)
+    if outcome.failure:
+        raise outcome.failure
+
+
+def planned(values: flags.FlagValues) -> tuple[list[Score], dict[str, Sequence[Any]]]:
+    """The cells' last stages before any data is read, and what the study sweeps."""
+    if not values.study:
+        return [], {}
+    cells = plan(find_study(values.study)[1], setup := _read_setup(values))
+    return [cell.result for cell in cells], setup.swept_paths
+
+
+def execute(values: flags.FlagValues) -> Outcome:
     name, study = find_study(shared_flags.required(values, "study"))
-    setup = _read_setup(values)
-    cells = plan(study, setup)
+    label = _read_name(values, name)
+    if callable(values.study) and values.launcher != "local":
+        raise InputError("A job cannot be given a function. Give the study as FILE.py:NAME.")
+    setup, extended = _read_setup(values), with_models(study, values.model)
+    cells = plan(extended, setup)
     if setup.corpus and not corpora(cells):
         raise InputError(f"The study {name} pretrains nothing. Drop --corpus, or give --data.")
     resources = launch_flags.read_resources(values)
@@ -75,20 +115,20 @@ def run(values: flags.FlagValues) -> None:
     if resources and not values.dry_run:
         slurm.check_cluster(workspace.root)
     if any(stage.rule for cell in cells for stage in lineage(cell.result)):
-        cells = _plan_with_data(study, setup, cells, workspace, values.dry_run)
+        cells = _plan_with_data(extended, setup, cells, workspace, values.dry_run)
     if values.dry_run:
         cells = [dataclasses.replace(cell, result=setup.sized(cell.result)) for cell in cells]
         announce(cell.result for cell in cells)
         stages = [*(cell.result for cell in cells), *_rescored(cells, given)]
         devices = resources.nodes * max(1, resources.gpus) if resources else 1
-        print(*describe_plan(stages, devices), sep="\n")
+        lines = list(describe_plan(stages, devices))
         if values.launcher != "local":
-            print("", *slurm.describe_jobs(cells, resources), sep="\n")
+            lines += ["", *slurm.describe_jobs(cells, resources)]
         if values.workdir and not values.keep_results:
             foresee_edits(stages, user_path(values.workdir))
-        return
+        return Outcome("\n".join(lines))
 
-    cells = hold_out(cells, workspace, setup.sized)
+    cells = with_fitting_outputs(hold_out(cells, workspace, setup.sized), workspace)
     if not values.job:
         announce(cell.result for cell in cells)
         review_edits((cell.result for cell in cells), workspace, keep=values.keep_results)
@@ -97,7 +137,7 @@ def run(values: flags.FlagValues) -> None:
                 workspace.check_memory(stage)
     if values.job not in (None, jobs.TABLES):
         jobs.run_job(values.job, cells, workspace)
-        return
+        return Outcome("")
 
     planned = StudyPlan(
         name=name,
@@ -109,8 +149,9 @@ def run(values: flags.FlagValues) -> None:
         data_dir=values.data_dir,
         options={spec.removeprefix(PREFIX): given for spec in specs},
     )
-    folder, record = workspace.root / name, planned.record()
-    hosts.from_leader(lambda: records.write(folder / records.PLAN, record))
+    folder, record = workspace.root / label, planned.record()
+    record |= {"name": label} if label != name else {}
+    hosts.from_leader(lambda: _begin(folder, record, values))
     if values.launcher == "local" and not values.job:
         failed = run_cells(planned.lineages(), workspace)
     else:
@@ -120,23 +161,67 @@ def run(values: flags.FlagValues) -> None:
                 for line in slurm.queue_jobs(arguments, cells, workspace, resources):
                     print(line, flush=True)
                 logger.info("Once the jobs have ended, the tables are in %s.", folder)
-                return
+                return Outcome("")
             processes.run_jobs(arguments, cells, workspace)
         obstacle = functools.partial(jobs.obstacle, workspace=workspace)
         failed = run_cells(planned.lineages(), workspace, obstacle)
 
+    tables = io.StringIO()
     if hosts.is_leader():
         earlier = None
         with contextlib.suppress(InputError):
             earlier = records.read_results(folder / records.RESULTS)
         records.write(folder / records.RESULTS, gather(record, workspace.root, earlier))
         full = setup.scale != "test" if values.full_report is None else values.full_report
-        report.publish(folder, record, full, workspace.root)
-    if failed:
-        raise TrainingError(
-            f"{failed} of {len(cells)} cells failed; {folder / records.RESULTS} gives each cause. "
-            "The same command retries them."
+        with contextlib.redirect_stdout(tables):
+            report.publish(folder, record, full, workspace.root)
+    failure = TrainingError(
+        f"{failed} of {len(cells)} cells failed; {folder / records.RESULTS} gives each cause. "
+        "The same command retries them."
+    )
+    return Outcome(tables.getvalue().removesuffix("\n"), folder, failure if failed else None)
+
+
+def _read_name(values: flags.FlagValues, study: str) -> str:
+    """The name of the folder for the tables."""
+    if values.name is None:
+        is_own = values.study != study
+        if not study.isidentifier() or (is_own and study in (*STUDIES, *_WORKDIR_FOLDERS)):
+            raise InputError(
+                f"The tables of this study would go to WORKDIR/{study}, which sumlab uses itself. "
+                f"Rename the function {study}, or give --name."
+            )
+        return study
+    if (
+        not re.fullmatch(r"\w[\w.,=+ -]{0,99}", values.name)
+        or values.name.lower() in _WORKDIR_FOLDERS
+    ):
+        raise InputError(
+            f"--name={values.name} cannot name a folder of tables. Give up to 100 letters, digits "
+            f"and _.,=+-, other than {', '.join(_WORKDIR_FOLDERS)}."
         )
+    return values.name
+
+
+def _begin(folder: Path, record: records.Record, values: flags.FlagValues) -> None:
+    """Stores the plan and the flags, once any other table in the folder has been moved aside."""
+    is_ours = any((folder / name).exists() for name in (records.PLAN, records.RESULTS, _FLAG_FILE))
+    if (
+        values.name
+        and not is_ours
+        and folder.exists()
+        and (folder.is_file() or any(folder.glob("[!.]*")))
+    ):
+        raise InputError(f"{folder} holds other files than a study's. Choose another --name.")
+    if moved := records.move_aside(folder, record):
+        logger.warning(
+            "The table in %s was made with other settings, data or code, so it is now in %s. "
+            "--name keeps variants side by side.",
+            *(folder, moved),
+        )
+    records.write(folder / records.PLAN, record)
+    if not values.job:
+        launch_flags.write_flag_file(folder / _FLAG_FILE, "run", values, record["scale"])
 
 
 def _read_setup(values: flags.FlagValues) -> Setup:
@@ -187,3 +272,7 @@ def _command(values: flags.FlagValues, names: Sequence[str]) -> list[str]:
     """The flags that decide the results, in an order of their own."""
     arguments = launch_flags.job_arguments(values)
     return [word for name in names for word in arguments if word.startswith(f"--{name}=")]
+
+
+if __name__ == "__main__":
+    launch(__spec__)

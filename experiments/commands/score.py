@@ -11,6 +11,7 @@ from sumlab.base.files import user_path
 from sumlab.metrics import reading
 from sumlab.metrics.outputs import TOKENIZERS, analyze
 
+from ..cli import launch
 from . import scoring_flags, shared_flags
 
 
@@ -77,3 +78,7 @@ def _spell(value: Any) -> str:
     if value is True:
         return "true: made with the references in view, so this is a bound and not a system"
     return f"{value:.2f}" if isinstance(value, float) else str(value)
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -8,6 +8,7 @@ from sumlab.base.errors import InputError
 from sumlab.report.text import render_status
 from sumlab.runs import records, status
 
+from ..cli import launch
 from . import shared_flags
 
 
@@ -23,7 +24,8 @@ def run(values: flags.FlagValues) -> None:
     stages: list[records.Record] = []
     for folder in records.find_studies(workdir, values.study):
         if (folder / records.PLAN).exists():
-            stages += status.of_study(workdir, records.read_plan(folder / records.PLAN))
+            plan = records.read_plan(folder / records.PLAN)
+            stages += status.of_study(workdir, plan | {"study": folder.name})  # As --name gave it.
         elif values.study:
             raise InputError(
                 f"There is no {folder / records.PLAN}. Run the study again to write it; "
@@ -34,3 +36,7 @@ def run(values: flags.FlagValues) -> None:
     if not stages:
         raise InputError(f"{workdir} has no stages. Give the --workdir of a run or a training.")
     print(json.dumps({"stages": stages}) if values.json else render_status(stages))
+
+
+if __name__ == "__main__":
+    launch(__spec__)

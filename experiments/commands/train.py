@@ -1,15 +1,18 @@
-"""sumlab train"""
+"""`sumlab train` completes a recipe's stages, and tries the model out."""
 
 import dataclasses
+import functools
 import logging
 import shlex
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
-from sumlab.base.errors import InputError, outcome, unknown
+from sumlab.base.errors import InputError, outcome
 from sumlab.base.files import user_path
-from sumlab.data.dataset import training_split
+from sumlab.data.dataset import SYNTHETIC, training_split
 from sumlab.data.derived import is_generated
 from sumlab.data.prepared import MANIFEST
 from sumlab.decoding.config import SearchConfig
@@ -22,10 +25,11 @@ from sumlab.runs.train import Train, trained_model
 from sumlab.runs.workspace import Workspace
 from sumlab.runtime import hosts
 
+from ..cli import launch
 from ..preview import affordable_rows, preview
-from ..recipes import RECIPES, SCALES
+from ..recipes import RECIPES, SCALES, find_recipe
 from ..recipes.rules import ENOUGH_EXAMPLES
-from . import shared_flags
+from . import launch_flags, shared_flags
 
 logger = logging.getLogger("sumlab.train")
 
@@ -33,7 +37,8 @@ CHECKPOINT = "facebook/bart-base"  # What to start from where there are too few 
 
 
 def define(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("recipe", None, f"One of: {', '.join(RECIPES)}.", flag_values=values)
+    text = f"One of: {', '.join(RECIPES)}. Or your own, as FILE.py:FUNCTION."
+    flags.DEFINE_string("recipe", None, text, flag_values=values)
     flags.DEFINE_string("data", None, shared_flags.DATA_HELP, flag_values=values)
     text = "Other text to pretrain on than the documents of --data. The vocabulary suits both."
     flags.DEFINE_string("corpus", None, text, flag_values=values)
@@ -50,10 +55,47 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    name = shared_flags.required(values, "recipe")
-    if name not in RECIPES:
-        raise unknown("recipe", name, RECIPES)
+    execute(values, show=functools.partial(print, flush=True))
+
+
+def planned(values: flags.FlagValues) -> tuple[list[Train], dict[str, Any]]:
+    """The recipe's last stage before any data is read. It sweeps nothing."""
+    return [_read_stage(values, values.data or SYNTHETIC)[0]] if values.recipe else [], {}
+
+
+def execute(
+    values: flags.FlagValues, show: Callable[[str], None] = lambda text: None
+) -> Path | None:
+    """The model's folder. `show` gets it before the preview."""
+    shared_flags.required(values, "recipe")
     data = shared_flags.required(values, "data")
+    stage, scale = _read_stage(values, data)
+    workspace = shared_flags.open_workspace(values, [data])
+    sizer = Sizer(workspace, dry=values.dry_run)
+    if all(sizer.can_read(member.data) for member in lineage(stage)):
+        stage = hold_out_for_training(stage, workspace)
+    if not values.dry_run:
+        workspace.key(stage)  # Finds faulty data before any work is done.
+    stage = sizer(stage)
+    announce([stage])
+    if values.init is None and scale != "test" and not is_generated(data) and sizer.can_read(data):
+        _warn_if_too_small(stage, workspace, values)
+    if values.dry_run:
+        print(*describe_plan([stage]), sep="\n")
+        return None
+    review_edits([stage], workspace, keep=values.keep_results)
+    flag_file = workspace.root / "flags" / f"{workspace.folder(stage).name}.flags"
+    hosts.from_leader(lambda: launch_flags.write_flag_file(flag_file, "train", values, scale))
+    model = trained_model(stage, workspace)
+    show(str(model))  # First, so that nothing which follows can lose it.
+    if values.preview != 0:
+        _show_preview(stage, workspace, values.preview, model)
+    return model
+
+
+def _read_stage(values: flags.FlagValues, data: str) -> tuple[Train, str]:
+    """The recipe's last stage with the settings applied, and the scale."""
+    recipe = find_recipe(values.recipe)
     corpus = None if values.corpus is None else shared_flags.required(values, "corpus")
     init = shared_flags.read_init(values)
     if corpus and init:
@@ -63,30 +105,12 @@ def run(values: flags.FlagValues) -> None:
         )
     settings = shared_flags.read_settings(values)
     scale = shared_flags.read_scale(values, data, corpus)
-    stage = RECIPES[name](scale, data, init)
+    stage = recipe(scale, data, init)
     if corpus:
-        stage = _pretrained_on(corpus, stage, name, scale)
+        stage = _pretrained_on(corpus, stage, recipe, scale)
     stage = configure(stage, settings)
     check_stages([stage], settings)
-
-    workspace = shared_flags.open_workspace(values, [data])
-    sizer = Sizer(workspace, dry=values.dry_run)
-    if all(sizer.can_read(member.data) for member in lineage(stage)):
-        stage = hold_out_for_training(stage, workspace)
-    if not values.dry_run:
-        workspace.key(stage)  # Finds faulty data before any work is done.
-    stage = sizer(stage)
-    announce([stage])
-    if not init and scale != "test" and not is_generated(data) and sizer.can_read(data):
-        _warn_if_too_small(stage, workspace, values)
-    if values.dry_run:
-        print(*describe_plan([stage]), sep="\n")
-        return
-    review_edits([stage], workspace, keep=values.keep_results)
-    model = trained_model(stage, workspace)
-    print(model, flush=True)  # First, so that nothing which follows can lose it.
-    if values.preview != 0:
-        _show_preview(stage, workspace, values.preview, model)
+    return stage, scale
 
 
 def _show_preview(stage: Train, workspace: Workspace, count: int | None, model: Path) -> None:
@@ -124,13 +148,17 @@ def _warn_if_too_small(stage: Train, workspace: Workspace, values: flags.FlagVal
     )
 
 
-def _pretrained_on(corpus: str, stage: Train, recipe: str, scale: str) -> Train:
+def _pretrained_on(corpus: str, stage: Train, recipe: Callable[..., Train], scale: str) -> Train:
     """The stage with the pretraining that its recipe would give to `corpus`."""
-    pretrainings = (s for s in lineage(RECIPES[recipe](scale, corpus)) if s.name == "pretrain")
+    pretrainings = (s for s in lineage(recipe(scale, corpus)) if s.name == "pretrain")
     if not isinstance(pretrained := next(pretrainings, None), Train):
-        raise InputError(f"The recipe {recipe} pretrains nothing. Drop --corpus.")
+        raise InputError("This recipe pretrains nothing. Drop --corpus.")
     # A prepared corpus has its vocabulary already.
     if pretrained.vocab and corpus != stage.data and not (user_path(corpus) / MANIFEST).is_file():
         vocab = dataclasses.replace(pretrained.vocab, also=stage.data)
         pretrained = dataclasses.replace(pretrained, vocab=vocab)
     return pretrained if stage.name == "pretrain" else dataclasses.replace(stage, init=pretrained)
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -13,6 +13,7 @@ from sumlab.runs.study import Cell
 from sumlab.runs.workspace import Workspace
 from sumlab.runtime import interrupts
 
+from ..cli import launch
 from .jobs import import_submitit, is_finished, job_folder, unfinished_jobs, work
 
 logger = logging.getLogger("sumlab.launch")
@@ -49,3 +50,7 @@ def run_jobs(arguments: Sequence[str], cells: Sequence[Cell], workspace: Workspa
 def _wait(started: Any) -> None:
     while not started.done():
         time.sleep(0.05)
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -19,6 +19,7 @@ from sumlab.runs.stage import Stage, digest, planned_key
 from sumlab.runs.study import Cell
 from sumlab.runs.workspace import Workspace
 
+from ..cli import launch
 from .jobs import (
     STOPPED,
     TABLES,
@@ -251,3 +252,7 @@ def _submit(
             f"sbatch refused a job: {' '.join(str(error).split())}\n"
             "Mend the flags and run the command again; what is queued stays."
         ) from None
+
+
+if __name__ == "__main__":
+    launch(__spec__)

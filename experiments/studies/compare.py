@@ -19,6 +19,7 @@ from sumlab.runs.predict import PredictConfig
 from sumlab.runs.study import Cell, Setup, evaluate
 from sumlab.runs.train import Train
 
+from ..cli import launch
 from ..recipes import extractive, pegasus, templates, unified
 from .common import datasets, flops_of, is_synthetic, pretraining_corpus, sampled, steps_within
 from .pointer_generator import four_systems
@@ -91,3 +92,7 @@ def _within(setup: Setup, cell: Cell, budget: float) -> Cell:
     if flops_of(model := setup.configured(model)) <= budget:
         return cell
     return dataclasses.replace(cell, derived=steps_within(model, budget), reusable=cell.result)
+
+
+if __name__ == "__main__":
+    launch(__spec__)

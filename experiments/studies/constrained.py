@@ -13,6 +13,7 @@ from collections.abc import Iterator
 
 from sumlab.runs.study import Cell, Setup, evaluate
 
+from ..cli import launch
 from ..recipes.pointer_generator import pointer_coverage
 from .common import datasets, sampled
 
@@ -45,3 +46,7 @@ def constrained(setup: Setup) -> Iterator[Cell]:
                 series=f"from the {origin}",
                 notes=(_NOTE,),
             )
+
+
+if __name__ == "__main__":
+    launch(__spec__)

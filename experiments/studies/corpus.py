@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from sumlab.data import derived
 from sumlab.runs.study import Cell, Setup, evaluate
 
+from ..cli import launch
 from ..recipes import pegasus
 from .common import datasets, for_sweep, objective_of, sampled
 
@@ -56,3 +57,7 @@ def corpus(setup: Setup) -> Iterator[Cell]:
                 series=spec,
                 notes=(_NOTE, _OWN_NOTE) if data in corpora else (_NOTE,),
             )
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -15,6 +15,7 @@ from sumlab.runs.stage import configure
 from sumlab.runs.study import Cell, Setup, evaluate
 from sumlab.runs.train import Train
 
+from ..cli import launch
 from ..recipes.pointer_generator import pointer_coverage
 from .common import datasets, for_sweep, sampled
 
@@ -63,3 +64,7 @@ def _rows(setup: Setup, data: str) -> Iterator[Cell]:
             x=("Weight of the coverage loss", weight),
             series="from step 0",
         )
+
+
+if __name__ == "__main__":
+    launch(__spec__)

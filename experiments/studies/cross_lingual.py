@@ -26,6 +26,7 @@ from sumlab_zoo.cross_lingual.translation import (
     TranslatorConfig,
 )
 
+from ..cli import launch
 from ..recipes.pointer_generator import pointer, pointer_coverage
 from .common import datasets, is_synthetic, sampled
 
@@ -113,3 +114,7 @@ def _model(scale: str, data: str, clean: Translate | None, source: Translate | N
 
 def _is_german(data: str) -> bool:
     return _GERMAN in PurePath(data.removeprefix(PREFIX)).parts[-2:]
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from pegasus_gsg.system import DOWNSTREAM
 from sumlab.runs.study import Cell, Setup, evaluate
 
+from ..cli import launch
 from ..recipes import pegasus
 from .common import datasets, sampled
 from .pretraining import with_and_without
@@ -38,3 +39,7 @@ def downstream(setup: Setup) -> Iterator[Cell]:
         else:
             for cell in with_and_without(setup, data, part):
                 yield dataclasses.replace(cell, optional=optional)
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from sumlab.data.dataset import SYNTHETIC_QUESTIONS
 from sumlab.runs.study import Cell, Setup, evaluate
 
+from ..cli import launch
 from ..recipes.qfe import baseline, qfe
 from .common import held_out, is_synthetic
 
@@ -31,3 +32,7 @@ def evidence(setup: Setup) -> Iterator[Cell]:
                 swept={"model.extractor": extractor},
                 published=published,
             )
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -23,6 +23,7 @@ from sumlab_zoo.encoder.config import EncoderConfig
 from sumlab_zoo.encoder.stage import EncoderStage
 from sumlab_zoo.oracle import Oracle
 
+from ..cli import launch
 from ..recipes.extractive import bertext, matchsum, strass
 from .common import datasets, sampled
 
@@ -67,3 +68,7 @@ def _rows(
     ):
         yield label, strass(scale, data), {"strass.search.anchor": anchor}, published
     yield "greedy (oracle)", Oracle(sentences=count), {}, "greedy oracle"
+
+
+if __name__ == "__main__":
+    launch(__spec__)

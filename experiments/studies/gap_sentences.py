@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from sumlab.runs.study import Cell, Setup, evaluate
 from sumlab_zoo.gap_sentences import GapSentences
 
+from ..cli import launch
 from .common import datasets, sampled
 
 STRATEGIES = {
@@ -41,3 +42,7 @@ def gap_sentences(setup: Setup) -> Iterator[Cell]:
                 swept={"gaps.strategy": strategy},
                 notes=(_NOTE,),
             )
+
+
+if __name__ == "__main__":
+    launch(__spec__)

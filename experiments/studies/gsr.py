@@ -15,6 +15,7 @@ from sumlab.base.errors import InputError
 from sumlab.runs.stage import configure
 from sumlab.runs.study import Cell, Setup, evaluate
 
+from ..cli import launch
 from ..recipes import pegasus
 from .common import datasets, for_sweep, gap_sentences_of, pretraining_corpus, sampled
 
@@ -51,3 +52,7 @@ def gsr(setup: Setup) -> Iterator[Cell]:
                 x=("Gap-sentence ratio", ratio),
                 notes=(_NOTE, _SHORT_NOTE) if setup.scale == "cpu" else (_NOTE,),
             )
+
+
+if __name__ == "__main__":
+    launch(__spec__)

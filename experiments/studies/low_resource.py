@@ -21,6 +21,7 @@ from sumlab.runs.study import Cell, Setup, evaluate
 from sumlab.runs.train import Train
 from sumlab.runs.vocab import Vocab
 
+from ..cli import launch
 from ..recipes import pegasus
 from .common import datasets, for_sweep, objective_of, pretraining_corpus, sampled
 
@@ -99,3 +100,7 @@ def _as_it_is(tuned: Train) -> Train | Given:
     assert tuned.init is not None
     config = dataclasses.replace(tuned.init.config, search=search)
     return dataclasses.replace(tuned.init, config=config)
+
+
+if __name__ == "__main__":
+    launch(__spec__)

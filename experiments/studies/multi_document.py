@@ -23,6 +23,7 @@ from sumlab.systems.system import Baseline
 from sumlab_zoo.baselines import Lead, TextRank
 from sumlab_zoo.dpp.config import DppSearchConfig
 
+from ..cli import launch
 from ..recipes.dpp import COMBINED, dpp, dpp_cosine
 from .common import datasets, held_out
 
@@ -77,3 +78,7 @@ def _systems(setup: Setup, data: str) -> Iterator[Cell]:
         released = Released(model=_AUTHORS, data=data, config=held_out(setup, "test"))
         result = Score(predictions=released, data=data, config=rouge)
         yield Cell(system="the authors' outputs", result=result, published=_PUBLISHED)
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -14,6 +14,7 @@ from typing import Any
 from sumlab.base.errors import InputError
 from sumlab.runs.study import Cell, Setup, evaluate
 
+from ..cli import launch
 from ..recipes import pegasus
 from .common import datasets, for_sweep, gap_sentences_of, pretraining_corpus, sampled
 from .gap_sentences import STRATEGIES, gap_sentences
@@ -44,3 +45,7 @@ def _objectives(setup: Setup) -> Iterator[tuple[str, dict[str, Any]]]:
         if ratio:  # 0 leaves these rows out.
             yield name, {"gaps.strategy": "none", "gaps.mlm_ratio": ratio}
             yield f"{name} + Ind-Orig", {"gaps.strategy": "ind_orig", "gaps.mlm_ratio": ratio}
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 
 from sumlab.runs.study import Cell, Setup, evaluate
 
+from ..cli import launch
 from ..recipes import pegasus, pointer_generator
 from .common import datasets, flops_of, gap_sentences_of, pretraining_corpus, sampled, steps_within
 
@@ -42,3 +43,7 @@ def pegasus_pointer(setup: Setup) -> Iterator[Cell]:
                 derived=steps_within(setup.configured(model), budget),
                 notes=(_NOTE,),
             )
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -16,6 +16,7 @@ from sumlab.runs.stage import lineage
 from sumlab.runs.study import Cell, Setup, evaluate
 from sumlab.runs.train import Train
 
+from ..cli import launch
 from ..recipes import pegasus
 from .common import datasets, for_sweep, objective_of, pretraining_corpus, sampled
 
@@ -61,3 +62,7 @@ def _limits(model: Train) -> dict[str, int]:
         if isinstance(stage, Train)
         for name in ("steps", "source_length", "target_length")
     }
+
+
+if __name__ == "__main__":
+    launch(__spec__)

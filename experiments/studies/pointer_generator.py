@@ -15,6 +15,7 @@ from sumlab.runs.predict import PredictConfig
 from sumlab.runs.study import Cell, Setup, evaluate
 from sumlab_zoo.baselines import Lead
 
+from ..cli import launch
 from ..recipes.pointer_generator import pointer, pointer_coverage, seq2seq
 from .common import datasets, sampled
 
@@ -49,3 +50,7 @@ def four_systems(setup: Setup, data: str, part: PredictConfig) -> Iterator[Cell]
             swept={"model.pointer": copies, f"{model.name}.model.coverage": covers},
             published=published,
         )
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from sumlab.runs.stage import configure
 from sumlab.runs.study import Cell, Setup, evaluate
 
+from ..cli import launch
 from ..recipes.pointer_generator import pointer
 from .common import datasets, for_sweep, sampled
 
@@ -50,3 +51,7 @@ def pointer_vocab(setup: Setup) -> Iterator[Cell]:
             series=model.name,
             notes=(_NOTE,),
         )
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -15,6 +15,7 @@ from sumlab.data import known
 from sumlab.runs.predict import PredictConfig
 from sumlab.runs.study import Cell, Setup, evaluate
 
+from ..cli import launch
 from ..recipes import pegasus
 from .common import datasets, gap_sentences_of, held_out, pretraining_corpus
 
@@ -41,3 +42,7 @@ def with_and_without(setup: Setup, data: str, part: PredictConfig) -> Iterator[C
             swept={"finetune.gaps": False},
             published=published,
         )
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -18,6 +18,7 @@ from sumlab_zoo.matchsum.candidates import LevelOracle, RankedScore
 from sumlab_zoo.matchsum.config import CandidateConfig
 from sumlab_zoo.oracle import Oracle
 
+from ..cli import launch
 from ..recipes.extractive import BUDGETS, budget
 from .common import datasets, held_out
 
@@ -51,3 +52,7 @@ def summary_level_gap(setup: Setup) -> Iterator[Cell]:
         )
         greedy = evaluate(Oracle(sentences=count), data, part)
         yield Cell(system="greedy (oracle)", result=greedy, published="greedy oracle")
+
+
+if __name__ == "__main__":
+    launch(__spec__)

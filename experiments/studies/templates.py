@@ -13,6 +13,7 @@ from collections.abc import Iterator
 
 from sumlab.runs.study import Cell, Setup, evaluate
 
+from ..cli import launch
 from ..recipes.templates import biset, re3sum, reranker
 from .common import datasets, sampled
 
@@ -51,3 +52,7 @@ def templates(setup: Setup) -> Iterator[Cell]:
                     published=name if choice == "reranked" and recipe is not reranker else None,
                     notes=(_NOTE,),
                 )
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -17,6 +17,7 @@ from sumlab.base.errors import InputError
 from sumlab.runs.estimates import affordable_steps
 from sumlab.runs.study import Cell, Setup, evaluate
 
+from ..cli import launch
 from ..recipes.pointer_generator import pointer
 from .common import datasets, for_sweep, sampled
 
@@ -75,3 +76,7 @@ def _schedules(lengths: list[int], target: int, scale: str) -> dict[str, int]:
 def _longest_source(schedule: str) -> int:
     """The schedule's longest source. A row with a lower limit would not follow its schedule."""
     return max(map(int, re.findall(r"(\d+)\s*/", schedule)), default=0)
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from sumlab.runs.study import Cell, Setup, evaluate
 from sumlab.runs.train import Train
 
+from ..cli import launch
 from ..recipes import unified as recipe
 from .common import datasets, sampled
 
@@ -42,3 +43,7 @@ def unified(setup: Setup) -> Iterator[Cell]:
                 published=published,
                 notes=(_NOTE,),
             )
+
+
+if __name__ == "__main__":
+    launch(__spec__)

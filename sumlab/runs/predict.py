@@ -79,8 +79,7 @@ class Predict(Reading):
         """Whether the system is shown the references."""
         if isinstance(self.model, Baseline):
             return self.model.summarizer().oracle
-        config = self.model.config
-        return config.oracle if isinstance(config, Trainable) else config.search.oracle
+        return _system(self.model).oracle
 
     @property
     def on_devices(self) -> bool:

@@ -1,5 +1,6 @@
 """A study's two records: the plan that `run` starts with, and the results."""
 
+import itertools
 import json
 from collections.abc import Iterable
 from pathlib import Path
@@ -44,6 +45,30 @@ def find_studies(workdir: Path, study: str | None) -> list[Path]:
         cure = f"Choose from: {', '.join(folders)}." if folders else "Start it with `sumlab run`."
         raise InputError(f"{workdir} has no study {study!r}. {cure}")
     return [folders[study]]
+
+
+def move_aside(folder: Path, plan: Record) -> Path | None:
+    """Renames the folder to NAME.1, or the next free number, if the plan would replace its table.
+
+    That is so if the table came from other flags, or has a row that the plan would not make again.
+    """
+    try:
+        results = read_results(folder / RESULTS)
+    except InputError:  # It is absent or damaged, so there is nothing to lose.
+        return None
+    commands = (
+        (
+            record["study"],
+            record["scale"],
+            sorted(f for f in record.get("command", ()) if "--scale=" not in f),
+        )
+        for record in (results, plan)
+    )
+    made = {name for row in results["rows"] for name in row.get("stages", {}).values()}
+    if not results["rows"] or (len(set(map(str, commands))) == 1 and made <= plan["stages"].keys()):
+        return None
+    names = (folder.with_name(f"{folder.name}.{number}") for number in itertools.count(1))
+    return folder.rename(next(name for name in names if not name.exists()))
 
 
 def warning_notes(rows: Iterable[Record]) -> list[str]:

@@ -66,7 +66,7 @@ class Setup:
     grid: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     seeds: Sequence[int] = (0,)
     repeat: Sequence[str] = ()  # If any, the only rows to get more seeds than the first.
-    swept_paths: set[str] = dataclasses.field(default_factory=set, init=False)
+    swept_paths: dict[str, Sequence[Any]] = dataclasses.field(default_factory=dict, init=False)
     applied: Mapping[str, str] = dataclasses.field(default_factory=dict, init=False)
     # Fits a stage to its data. Until the command has opened that, it changes nothing.
     sized: Callable[[Any], Any] = dataclasses.field(
@@ -75,7 +75,7 @@ class Setup:
 
     def sweep(self, path: str, values: Sequence[Any]) -> Sequence[Any]:
         """The study's values for `path`, unless --grid or --set replaces them."""
-        self.swept_paths.add(path)
+        self.swept_paths[path] = values
         given = [self.settings[path]] if path in self.settings else self.grid.get(path)
         return values if given is None else [_parse_like(values, path, text) for text in given]
 
