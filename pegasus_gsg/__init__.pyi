@@ -1,7 +1,10 @@
 from .config import BASE as BASE
 from .config import LARGE as LARGE
+from .config import PositionEncoding as PositionEncoding
+from .config import Stack as Stack
 from .config import TransformerConfig as TransformerConfig
 from .gaps import GapConfig as GapConfig
+from .gaps import GapRule as GapRule
 from .gaps import make_gaps as make_gaps
 from .gaps import select_gaps as select_gaps
 from .transformer import Transformer as Transformer

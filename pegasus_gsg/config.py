@@ -2,12 +2,48 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from sumlab.base.config import Config
 from sumlab.base.errors import InputError
+from sumlab.base.slots import Slot, Stored
 
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]  # Each is in layers.ACTIVATIONS.
+
+
+class Stack(NamedTuple):
+    """What a position encoding is told of the encoder or the decoder that it serves."""
+
+    dim: int
+    heads: int
+    causal: bool  # True in the decoder, where no key comes after its query.
+    weights: Mapping[str, Any]  # What `initial_weights` gave, as trained so far.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PositionEncoding(Config):
+    """A position encoding of your own. Its fields are settings under `model.positions`.
+
+    Write `vector`, `bias` or both, with `jax.numpy`. Each sees one position or one pair, counted
+    from 0, and sumlab maps it over the rest. So training and decoding cannot come to differ.
+    """
+
+    keeps_rotary: ClassVar[bool] = False  # Whether `model.rotary` still applies beside it.
+
+    def initial_weights(self, key: Any, stack: Stack) -> Mapping[str, Any]:
+        """Named arrays to train, drawn with a JAX `key`. Each stack gets its own."""
+        return {}
+
+    def vector(self, position: Any, stack: Stack) -> Any:
+        """[dim], which is added to the embedded token at that position, or None."""
+        return None
+
+    def bias(self, query: Any, key: Any, stack: Stack) -> Any:
+        """[heads], which is added to the pair's logits in every self-attention, or None."""
+        return None
+
+
+_ENCODING = Slot("position encoding", PositionEncoding)
 
 
 def _sizes(*, layers: int, dim: int, heads: int) -> dict[str, int]:
@@ -32,37 +68,37 @@ class TransformerConfig(Config):
         "position_offset": 2**20,
     }
 
-    encoder_layers: int = 12
-    decoder_layers: int = 12
-    dim: int = 768
-    feedforward_dim: int = 3072
-    heads: int = 12
-    dropout: float = 0.1
+    encoder_layers: int = 12  # Layers that read the source.
+    decoder_layers: int = 12  # Layers that write the summary.
+    dim: int = 768  # The width of embeddings and of every layer's output.
+    feedforward_dim: int = 3072  # The inner width of a feed-forward block.
+    heads: int = 12  # Heads of each attention.
+    dropout: float = 0.1  # The share of activations that training drops.
     # Frequencies are 10000 ** (-k / n), with n = dim / 2, or in the original dim / 2 - 1.
     sinusoids: Literal["hugging_face", "original"] = "hugging_face"
-    layer_norm_epsilon: float = 1e-5
+    layer_norm_epsilon: float = 1e-5  # What a norm adds to the variance.
     # The decoder's first input is the embedding's row `start_id`. It is trained as an input with
     # "token_embedding" (BART), and not with "pad_embedding". The original PEGASUS uses "zero".
     start_vector: Literal["pad_embedding", "zero", "token_embedding"] = "pad_embedding"
-    start_id: int = 0
+    start_id: int = 0  # The token that the decoder starts from.
     # Whether a block's norm comes first or last (BART). "pre" also ends each stack with a norm.
     norm: Literal["pre", "post"] = "pre"
     embedding_norm: bool = False  # Normalizes each stack's input.
     scale_embedding: bool = True  # Multiplies embeddings by the root of `dim`.
     # A trained table of this many positions in place of sinusoids, and unused rows before them.
     learned_positions: int | None = None
-    position_offset: int = 0
-    activation: Activation = "relu"
-    attention_bias: bool = False
+    position_offset: int = 0  # The unused rows of that table.
+    activation: Activation = "relu"  # That of the feed-forward blocks.
+    attention_bias: bool = False  # Whether the projections of attention add a bias.
     logits_bias: bool = False  # Adds a constant to the logits, which training leaves alone.
-    attention_dropout: float | None = None  # Both default to `dropout`.
-    activation_dropout: float | None = None
+    attention_dropout: float | None = None  # Of attention weights. By default, `dropout`.
+    activation_dropout: float | None = None  # In feed-forward blocks. By default, `dropout`.
     # PEGASUS draws one mask for all positions, and in attention one for all rows and heads.
     share_dropout_masks: bool = True
     # With these three, a small model learns to copy. The first two cannot be exported.
     rotary: bool = False  # In place of sinusoids, self-attention turns its queries and keys.
     shifted_heads: int = 0  # Heads of each cross-attention that take the key one position back.
-    init: Literal["glorot", "copying"] = "glorot"
+    init: Literal["glorot", "copying"] = "glorot"  # "copying" starts from weights that nearly copy.
     # The rest are where T5 differs.
     norm_kind: Literal["layer", "rms"] = "layer"  # "rms" neither centres nor adds a bias.
     # In place of sinusoids, self-attention gets a trained bias for so many ranges of distance.
@@ -71,12 +107,16 @@ class TransformerConfig(Config):
     head_dim: int | None = None  # By default, dim / heads.
     scale_attention: bool = True  # Divides its logits by the root of a head's size.
     gated_feedforward: bool = False  # The activation is multiplied by a second projection.
-    feedforward_bias: bool = True
+    feedforward_bias: bool = True  # Whether the feed-forward projections add a bias.
     tied_output: bool = True  # Whether the embedding gives the logits too.
     scale_output: bool = False  # Divides the logits by the root of `dim`.
     final_dropout: bool = False  # Applies dropout to each stack's output.
     # Words that the model expects before every source, such as "summarize:". A space follows them.
     source_prefix: str = ""
+    # Your own position encoding as FILE.py:NAME, in place of sinusoids and rotary positions.
+    positions: str | PositionEncoding | Stored | None = dataclasses.field(
+        default=None, metadata={"own": _ENCODING}
+    )
 
     def validate(self) -> None:
         self.require_at_least(1, "encoder_layers", "decoder_layers", "feedforward_dim", "heads")
@@ -92,6 +132,8 @@ class TransformerConfig(Config):
         self.require(
             not self.rotary or self.head_size >= 4, "rotary", "have heads of size 4 or more"
         )
+        for name in ("learned_positions", "relative_buckets") if self.positions else ():
+            self.require(not getattr(self, name), name, "be none with your own `positions`")
         used = not (self.rotary or self.relative_buckets)
         rule = "keep its default with rotary or relative positions, which use none"
         self.require(used or self.sinusoids == "hugging_face", "sinusoids", rule)

@@ -12,14 +12,15 @@ import hashlib
 import itertools
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 
 from pegasus_gsg.importance import greedy_order, independent_scores
-from sumlab.base.config import Config
+from sumlab.base import plugins, slots
+from sumlab.base.config import Config, resolve
 from sumlab.text.rouge_tokens import space_out
 from sumlab.text.sentences import split_sentences
 
@@ -37,7 +38,7 @@ _LARGE = {"ratio": 0.45, "visible": 0.2}
 
 @dataclasses.dataclass(frozen=True)
 class Strategy(abc.ABC):
-    """A way to choose gaps. To add one, write `rank` and list the strategy in `STRATEGIES`."""
+    """A way to choose gaps. `STRATEGIES` lists the built-in ones; users write a `GapRule`."""
 
     unique: bool = False  # Whether ROUGE counts a word only once (Uniq) or every time (Orig).
 
@@ -94,6 +95,45 @@ class NoGaps(Strategy):
         return np.zeros(0)
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GapRule(Config, abc.ABC):
+    """A way of your own to choose gaps. Its fields are settings under `gaps.strategy`."""
+
+    @abc.abstractmethod
+    def scores(self, sentences: list[str]) -> Sequence[float] | np.ndarray:
+        """A number for each of two or more sentences. The highest become gaps.
+
+        The same sentences must always get the same scores, since pretraining stores them.
+        """
+
+
+class Own(Strategy):
+    """The user's `GapRule`, or a function that does what its `scores` does."""
+
+    takes_noise = True
+
+    def rank(self, sentences: Sequence[str], config: "GapConfig") -> np.ndarray:
+        if len(sentences) < 2:
+            return np.zeros(len(sentences))
+        rule = resolve(config, "strategy")
+        function = rule.scores if isinstance(rule, GapRule) else rule
+        with plugins.as_users_code(slots.file_of(slots.definition_of(rule))):
+            result = function(list(sentences))
+        wanted = f"a number for each of the {len(sentences)} sentences"
+        try:
+            scores = np.array(result, float)
+        except (TypeError, ValueError):
+            raise slots.wrong_result(function, wanted, slots.Described(f"{result!r:.60}")) from None
+        if scores.shape != (len(sentences),):
+            raise slots.wrong_result(function, wanted, result)
+        if np.isnan(scores).any():
+            raise slots.wrong_result(function, wanted, slots.Described("NaN or None for some"))
+        return scores
+
+
+_OWN = Own()
+_RULE = slots.Slot("gap rule", GapRule, functions=True, training_only=True)
+
 StrategyName = Literal["lead", "random", "ind_orig", "ind_uniq", "seq_orig", "seq_uniq", "none"]
 STRATEGIES: dict[StrategyName, Strategy] = {
     "lead": Lead(),
@@ -123,7 +163,10 @@ class GapConfig(Config):
         "mlm": {"strategy": "none", "mlm_ratio": 0.15},
     }
 
-    strategy: StrategyName = "ind_orig"
+    # How sentences are chosen: a built-in way, or your own gap rule as FILE.py:NAME.
+    strategy: StrategyName | str | GapRule | Callable[[list[str]], Any] | slots.Stored = (
+        dataclasses.field(default="ind_orig", metadata={"own": _RULE})
+    )
     ratio: float = 0.3  # Share of a document's sentences that become the target.
     # Keep only the first sentences, up to this many words but at least two. Gaps are chosen
     # before truncation, so without this a long document's mostly lie beyond the source limit.
@@ -132,7 +175,7 @@ class GapConfig(Config):
     visible: float = 0.0  # The chance that a selected sentence stays in the input too.
     # Scores are multiplied by 1 + noise × z, with z uniform on [-1, 1] or standard normal.
     noise: float = 0.0
-    noise_kind: Literal["uniform", "normal"] = "uniform"
+    noise_kind: Literal["uniform", "normal"] = "uniform"  # How z is drawn.
     # "released" drops stop words and rounds to float32, as the official code does.
     scoring: Literal["plain", "released"] = "plain"
     # "released" ends a sentence at every . ! or ? before a space, abbreviations included.
@@ -159,7 +202,8 @@ class GapConfig(Config):
     @property
     def selector(self) -> Strategy:
         """The strategy that the setting names. All selection finds it through this property."""
-        return STRATEGIES[self.strategy]
+        built_in = isinstance(self.strategy, str)
+        return STRATEGIES[cast(StrategyName, self.strategy)] if built_in else _OWN
 
     @property
     def is_random(self) -> bool:

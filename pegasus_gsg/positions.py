@@ -1,32 +1,39 @@
 """Position encodings: how the Transformer learns where its tokens stand.
 
-An encoding can act in three places, which are the fields of `PositionEncoding`. The Transformer
-asks `position_encoding` for them, and holds no branch on the kind of encoding itself.
+An encoding can act in three places, which are the fields of `Scheme`. The Transformer asks
+`position_encoding` for them, and holds no branch on the kind of encoding itself. The user's own
+`PositionEncoding` acts through `OwnPositions`.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax import Array
 
-from pegasus_gsg.config import TransformerConfig
+from pegasus_gsg.config import PositionEncoding, Stack, TransformerConfig
 from pegasus_gsg.layers import ALL_POSITIONS, Norm
+from sumlab.base import plugins, slots
+from sumlab.base.config import resolve
 from sumlab.nn.layers import Dropout
 
 
-class PositionEncoding(NamedTuple):
+class Scheme(NamedTuple):
     stack_input: type["StackInput"]  # Adds a vector to each embedded token.
     attention_bias: type["RelativePositions"] | None = None  # Adds to self-attention's logits.
     rotary: bool = False  # Turns self-attention's queries and keys.
 
 
-def position_encoding(config: TransformerConfig) -> PositionEncoding:
+def position_encoding(config: TransformerConfig) -> Scheme:
     """Sinusoids, unless the config asks for one or more of the other encodings."""
+    if own := resolve(config, "positions"):
+        return Scheme(StackInput, rotary=config.rotary and own.keeps_rotary)
     if not (config.learned_positions or config.relative_buckets or config.rotary):
-        return PositionEncoding(SinusoidInput)
-    return PositionEncoding(
+        return Scheme(SinusoidInput)
+    return Scheme(
         stack_input=LearnedInput if config.learned_positions else StackInput,
         attention_bias=RelativePositions if config.relative_buckets else None,
         rotary=config.rotary,
@@ -101,6 +108,57 @@ class RelativePositions(nnx.Module):
     def _look_up(self, offsets: np.ndarray) -> Array:
         table = jnp.asarray(self.table[...], jnp.float32)
         return table[buckets(offsets, len(table), self.max_distance, causal=self.causal)].T
+
+
+class OwnPositions(nnx.Module):
+    """The user's encoding in one stack, with its weights."""
+
+    def __init__(self, config: TransformerConfig, *, causal: bool, rngs: nnx.Rngs) -> None:
+        self.encoding: PositionEncoding = resolve(config, "positions")
+        self.sizes = (config.dim, config.heads, causal)
+        self.causal = causal
+        make = self.encoding.initial_weights
+        with self._as_users_code():
+            weights = make(rngs.params(), Stack(*self.sizes, {}))
+            if not (isinstance(weights, Mapping) and all(isinstance(k, str) for k in weights)):
+                raise slots.wrong_result(make, "a dictionary of named arrays", weights)
+            arrays = {name: jnp.asarray(value, jnp.float32) for name, value in weights.items()}
+        self.names = tuple(arrays)
+        for name, array in arrays.items():
+            setattr(self, f"own_{name}", nnx.Param(array))
+
+    def add(self, x: Array, position: Array) -> Array:
+        """`position` is [T] for a whole text, or a scalar for one step."""
+        vector = self._checked(self.encoding.vector, "dim", self.sizes[0])
+        vectors_TD = jax.vmap(vector)(jnp.atleast_1d(position))
+        return x if vectors_TD is None else x + vectors_TD.astype(x.dtype)
+
+    def bias(self, query_T: Array, key_S: Array) -> Array | None:
+        """[heads, T, S], in float32."""
+        of_pair = self._checked(self.encoding.bias, "heads", self.sizes[1])
+
+        def of_query(query: Array) -> Array | None:
+            # Later keys are masked, but a NaN there would still reach the gradients.
+            seen_S = jnp.minimum(key_S, query) if self.causal else key_S
+            return jax.vmap(of_pair, (None, 0))(query, seen_S)
+
+        bias_TSH = jax.vmap(of_query)(query_T)
+        return None if bias_TSH is None else bias_TSH.transpose(2, 0, 1)
+
+    def _checked(self, method: Any, name: str, size: int) -> Callable[..., Array | None]:
+        weights = {k: jnp.asarray(getattr(self, f"own_{k}")[...], jnp.float32) for k in self.names}
+
+        def call(*positions: Array) -> Array | None:
+            with self._as_users_code():
+                result = method(*positions, Stack(*self.sizes, weights))
+            if result is not None and getattr(result, "shape", None) != (size,):
+                raise slots.wrong_result(method, f"an array of shape ({name},) = ({size},)", result)
+            return None if result is None else jnp.asarray(result, jnp.float32)
+
+        return call
+
+    def _as_users_code(self) -> Any:
+        return plugins.as_users_code(slots.file_of(type(self.encoding)))
 
 
 def buckets(offsets: np.ndarray, count: int, max_distance: int, *, causal: bool) -> np.ndarray:

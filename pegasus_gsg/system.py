@@ -90,7 +90,7 @@ class PegasusSystem(Trainable):
 
     model: TransformerConfig = BASE
     gaps: GapConfig | None = None  # With it, targets are gap sentences; without it, references.
-    label_smoothing: float = 0.0
+    label_smoothing: float = 0.0  # The share of a target's probability that all tokens split.
     # Training's counterpart of `search.keep_source_end`: a source that is cut still ends in EOS.
     keep_source_end: bool = False
 

@@ -27,6 +27,7 @@ from pegasus_gsg.gaps import (
 )
 from pegasus_gsg.system import PegasusSystem
 from pegasus_gsg.transformer import Transformer
+from sumlab.base import slots
 from sumlab.base.config import keyed_values
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
@@ -67,6 +68,8 @@ class PegasusTask(Task):
     def feature_settings(self) -> dict[str, Any]:
         gaps, prefix = self._system.gaps, self._system.model.source_prefix
         settings: dict[str, Any] = {"gaps": keyed_values(gaps)} if gaps else {}
+        if gaps and not isinstance(gaps.strategy, str):
+            settings["code"] = {slots.short_spec(gaps.strategy): slots.content_of(gaps.strategy)}
         return settings | ({"source_prefix": prefix} if prefix else {})
 
     def featurize(self, example: Example) -> Features | None:
@@ -115,9 +118,9 @@ class PegasusTask(Task):
         """Masked words alone train no decoder, so it starts as the encoder, as in the paper."""
         if not self._encoder_only:
             return weights
-        # The decoder keeps its own relative positions, whose buckets differ from the encoder's.
+        # The decoder keeps its relative positions, or the user's, which only look back.
         # With init="copying" it also keeps its last norm, whose signs that start relies on.
-        own = "_relative|_norm" if self._system.model.init == "copying" else "_relative"
+        own = "_relative|_positions" + "|_norm" * (self._system.model.init == "copying")
         twins = {name: re.sub(f"^decoder(?!{own})", "encoder", name) for name in weights}
         return {name: weights.get(twins[name], value) for name, value in weights.items()}
 

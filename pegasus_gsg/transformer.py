@@ -15,7 +15,7 @@ from jax import Array
 from pegasus_gsg.cache import Blocks, Cache, split, with_own_entries
 from pegasus_gsg.config import TransformerConfig
 from pegasus_gsg.layers import ALL_POSITIONS, DecoderLayer, EncoderLayer, Norm
-from pegasus_gsg.positions import position_encoding
+from pegasus_gsg.positions import OwnPositions, position_encoding
 from sumlab.nn.attention import KeyValues, MultiHeadAttention
 from sumlab.nn.batch import Batch
 from sumlab.nn.layers import Dropout, length_mask
@@ -74,6 +74,10 @@ class Transformer(nnx.Module):
         self.decoder_relative = relative(config, causal=True, rngs=rngs) if relative else None
         if config.init == "copying":
             _start_copying(self, rngs)
+        # These come last, so that all other weights start the same with any such encoding.
+        own = OwnPositions if config.positions else None
+        self.encoder_positions = own(config, causal=False, rngs=rngs) if own else None
+        self.decoder_positions = own(config, causal=True, rngs=rngs) if own else None
 
     def __call__(
         self, source_BS: Array, source_length_B: Array, target_BT: Array, key: Array | None = None
@@ -93,8 +97,11 @@ class Transformer(nnx.Module):
         """The encoder's output, [B, S, D]."""
         width, dropout = source_BS.shape[1], self._dropout(key)
         self.config.check_length("training.source_length or search.source_length", width)
-        x_BSD = self.encoder_input(self._embed(source_BS), jnp.arange(width), width, dropout)
+        x_BSD, position_S = self._embed(source_BS), jnp.arange(width)
         bias = self.encoder_relative(width) if self.encoder_relative else None
+        if own := self.encoder_positions:
+            x_BSD, bias = own.add(x_BSD, position_S), own.bias(position_S, position_S)
+        x_BSD = self.encoder_input(x_BSD, position_S, width, dropout)
         for layer in self.encoder:
             x_BSD = _run(layer, (x_BSD, length_B), bias, dropout, rematerialize)
         return self._stack_output(x_BSD, self.encoder_norm, dropout)
@@ -122,6 +129,8 @@ class Transformer(nnx.Module):
         input_BT = jnp.roll(target_BT, 1, axis=1).at[:, 0].set(self.config.start_id)
         x_BTD = self._embed_target(input_BT, jnp.arange(width), width, dropout)
         bias = self.decoder_relative(width) if self.decoder_relative else None
+        if self.decoder_positions:
+            bias = self.decoder_positions.bias(jnp.arange(width), jnp.arange(width))
         for layer in self.decoder:
             x_BTD = _run(layer, (x_BTD, encoded_BSD, length_B), bias, dropout, rematerialize)
         return self._stack_output(x_BTD, self.decoder_norm, dropout)
@@ -169,6 +178,9 @@ class Transformer(nnx.Module):
         bias = None
         if self.decoder_relative:
             bias = self.decoder_relative.behind(position - jnp.arange(entries) // hypotheses, limit)
+        if self.decoder_positions:
+            key_C = jnp.arange(entries) // hypotheses
+            bias = self.decoder_positions.bias(jnp.atleast_1d(position), key_C)
         mask_BNC = with_own_entries(state.mask_BNC, first)
         for layer, source, own in zip(self.decoder, memory.layers, state.layers, strict=True):
             x_BND, own = layer.step(x_BND, source, memory.mask_B1S, own, mask_BNC, first, bias)
@@ -193,6 +205,8 @@ class Transformer(nnx.Module):
             # Hugging Face starts from the padding row, which its look-ups never train.
             start = 0.0 if self.config.start_vector == "zero" else jax.lax.stop_gradient(x)
             x = jnp.where(jnp.asarray(position)[..., None] == 0, start, x)
+        if self.decoder_positions:
+            x = self.decoder_positions.add(x, position)
         return self.decoder_input(x, position, limit, dropout)
 
 

@@ -15,7 +15,8 @@ PUBLIC = {
     "sumlab": "Baseline BeamSummarizer Cell Config Cost Example InputError SearchConfig Setup "
     "StepDecoder Summarizer Summary Task Trainable evaluate load score",
     "pgen_jax": "CoverageConfig PointerGenerator PointerGeneratorConfig",
-    "pegasus_gsg": "BASE GapConfig LARGE Transformer TransformerConfig make_gaps select_gaps",
+    "pegasus_gsg": "BASE GapConfig GapRule LARGE PositionEncoding Stack Transformer "
+    "TransformerConfig make_gaps select_gaps",
 }
 
 SEARCH = (
@@ -94,6 +95,7 @@ IMPLIED = {
     "GapConfig": "strategy='ind_orig' ratio=0.3 max_words=None min_ratio=None visible=0.0 "
     "noise=0.0 noise_kind='uniform' scoring='plain' splitter='standard' seq_candidates=1000 "
     "mlm_ratio=0.0 mlm_whole_words=False",
+    "GapRule": "",
     "GapSentences": "gaps=GapConfig seed=0",
     "GivenConfig": "search=SearchConfig",
     "Lead": f"{PICKER} interleave=False",
@@ -107,6 +109,7 @@ IMPLIED = {
     "PointerGeneratorSystem": "model=PointerGeneratorConfig training=TrainingConfig "
     "search=PointerSearchConfig average_over='examples'",
     "PointerSearchConfig": f"{SEARCH} initial_attention=False",
+    "PositionEncoding": "",
     "PredictConfig": "split='test' limit=None sample=None sample_seed=0 timed=False",
     "RandomSentences": f"{PICKER} seed=0",
     "RougeConfig": "rouge='python' tokenizer='auto' split_sentences=None max_words=None su4=False",
@@ -128,7 +131,7 @@ IMPLIED = {
     "share_dropout_masks=True rotary=False shifted_heads=0 init='glorot' norm_kind='layer' "
     "relative_buckets=None relative_max_distance=128 head_dim=None scale_attention=True "
     "gated_feedforward=False feedforward_bias=True tied_output=True scale_output=False "
-    "final_dropout=False source_prefix=''",
+    "final_dropout=False source_prefix='' positions=None",
     "VocabConfig": "kind='word' size=50000 flexible=False lowercase=True max_examples=None "
     "file=None",
 }

@@ -10,7 +10,7 @@ from more_itertools import chunked
 
 from pegasus_gsg.gaps import STRATEGIES, GapConfig, Gaps, choose_gaps, read_sentences
 from pegasus_gsg.importance import independent_scores
-from sumlab.base.config import override
+from sumlab.base.config import flatten, override
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.data.jsonl import write_rows
@@ -24,7 +24,7 @@ _BLOCK = 16
 
 def define(values: flags.FlagValues) -> None:
     shared_flags.define_examples(values, "train")
-    text = f"One of: {', '.join(name for name in STRATEGIES if name != 'none')}."
+    text = f"One of: {', '.join(name for name in STRATEGIES if name != 'none')}; or FILE.py:NAME."
     flags.DEFINE_string("strategy", GapConfig.strategy, text, flag_values=values)
     flags.DEFINE_float(
         "ratio", GapConfig.ratio, "The share of sentences to choose.", flag_values=values
@@ -77,9 +77,12 @@ def _show(name: str, gaps: Gaps, config: GapConfig) -> None:
     unique, released = config.selector.unique, config.scoring == "released"
     option = "Uniq" if unique else "Orig"
     caption = f"Score: ROUGE1-F1 × 100 ({option}) of the sentence alone against all the others."
+    if own := not isinstance(config.strategy, str):
+        caption = "Score: what your gap rule gives the sentence."
     if len(gaps.sentences) < 2 and config.strategy != "none":
         caption += " Pretraining drops a document of fewer than two sentences."
-    title = f"{name}: {config.strategy} selects {len(gaps.selected)} of {len(gaps.sentences)}"
+    strategy = flatten(config)["strategy"]
+    title = f"{name}: {strategy} selects {len(gaps.selected)} of {len(gaps.sentences)}"
     table = Table(
         title=Text(printable(title), "bold"),
         caption=Text(caption, "dim"),
@@ -93,13 +96,15 @@ def _show(name: str, gaps: Gaps, config: GapConfig) -> None:
     table.add_column("Gap")
     table.add_column("Sentence", overflow="fold", ratio=1)
     roles = dict.fromkeys(gaps.selected, "masked") | dict.fromkeys(gaps.visible, "visible")
-    scores = independent_scores(gaps.sentences, unique=unique, released=released)
+    if own:
+        scores = [f"{score:.4g}" for score in config.selector.rank(gaps.sentences, config)]
+    else:
+        found = independent_scores(gaps.sentences, unique=unique, released=released)
+        scores = [f"{100 * score:.1f}" for score in found]
     for index, (sentence, score) in enumerate(zip(gaps.sentences, scores, strict=True)):
         role = roles.get(index, "")
         style = {"masked": "green", "visible": "cyan"}.get(role)
-        table.add_row(
-            str(index), f"{100 * score:.1f}", role, Text(printable(sentence)), style=style
-        )
+        table.add_row(str(index), score, role, Text(printable(sentence)), style=style)
     console = Console()
     console.print(table)
     console.print()

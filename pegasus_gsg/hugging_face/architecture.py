@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pegasus_gsg.config import Activation, TransformerConfig
 from sumlab.base.errors import InputError
+from sumlab.base.slots import short_spec
 
 Family = Literal["pegasus", "bart", "t5"]
 
@@ -161,6 +162,11 @@ def import_model(config: dict[str, Any], start_id: int, prefix: str) -> Transfor
 
 def export_model(model: TransformerConfig, positions: int) -> tuple[dict[str, Any], list[str]]:
     """The config, and where it departs from the model. `positions` sizes the table of sinusoids."""
+    if model.positions:
+        raise InputError(
+            f"transformers cannot run your own position encoding, {short_spec(model.positions)}, "
+            "so this model cannot be exported. Train one without model.positions."
+        )
     if model.rotary or model.shifted_heads:
         raise InputError(
             "transformers has no model with rotary positions or shifted keys (model.rotary, "

@@ -29,6 +29,8 @@ class Code(NamedTuple):
     name: str  # MODULE:CLASS. An edit leaves it the same.
     digest: str
     variant: str  # Tells apart the classes that one function makes from different values.
+    # Like `digest`, but the same under any module's name and any versions of the libraries.
+    content: str = ""
 
 
 @functools.cache  # So it stays that of the code which was loaded, whatever is edited meanwhile.
@@ -45,7 +47,15 @@ def code_of(definition: Any) -> Code | None:
     values = _hash([_captured(kind, modules) for kind in lineage])
     variant = values if "<locals>" in definition.__qualname__ else ""
     name = f"{definition.__module__}:{definition.__qualname__}"
-    return Code(name, _hash([_sources(modules, homes), values]), variant)
+    found = list(_walk(modules, homes))
+    sources = {module: digest for module, _, digest in found}
+    own = sorted(
+        digest
+        for module, file, digest in found
+        if not (file and _is_installed(file)) or module.partition(".")[0] in homes
+    )
+    content = _hash([definition.__qualname__, own, values])
+    return Code(name, _hash([sources, values]), variant, content)
 
 
 def files_behind(module: str) -> list[Path]:
@@ -74,16 +84,12 @@ def _extends_sumlab(kind: type) -> bool:
     return any(is_sumlabs(base.__module__) for base in kind.__mro__)
 
 
-def _sources(modules: set[str], homes: set[str]) -> dict[str, str]:
-    """A digest of each module that these lead to, or the version of its library."""
-    return {name: digest for name, _, digest in _walk(modules, homes)}
-
-
 def _is_installed(file: Path) -> bool:
     return bool(_LIBRARY_FOLDERS & {*file.parts})
 
 
 def _walk(modules: set[str], homes: set[str]) -> Iterator[tuple[str, Path | None, str]]:
+    """Each module that these lead to, with its file and its digest or its library's version."""
     waiting, seen = list(modules), set()
     while waiting:
         if (name := waiting.pop()) in seen or not name or _is_given(name):

@@ -4,15 +4,18 @@ A package offers these as entry points in the groups `sumlab.systems`, `sumlab.c
 A user offers a class or a function as FILE.py:NAME.
 """
 
+import atexit
 import contextlib
 import functools
 import importlib.util
 import inspect
 import os
 import re
+import shutil
 import sys
+import tempfile
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
@@ -124,6 +127,27 @@ def run_file(path: Path) -> ModuleType:
         exec(compile(source, path, "exec"), vars(module))
     _loaded[path] = module, {file: _content(file) for file in files_behind(name)} | {path: source}
     return module
+
+
+def pack() -> dict[Path, dict[Path, bytes | None]]:
+    """The files that have run and those that they import, for a worker on another machine."""
+    return {path: files for path, (_, files) in _loaded.items()}
+
+
+def unpack(packed: Mapping[Path, Mapping[Path, bytes | None]]) -> None:
+    """Allows each file where it is or, if it is not there as it was packed, a copy of it."""
+    for path, files in packed.items():
+        if all(_content(file) == content for file, content in files.items()):
+            allow(path)
+            continue
+        folder = Path(tempfile.mkdtemp(prefix="sumlab-code-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        for file, content in files.items():
+            if content is not None and file.is_relative_to(path.parent):
+                copy = folder / file.relative_to(path.parent)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                copy.write_bytes(content)
+        allow(folder / path.name)
 
 
 @contextlib.contextmanager

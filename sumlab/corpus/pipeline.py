@@ -22,6 +22,8 @@ import safetensors.numpy
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
+from sumlab.base import plugins
+from sumlab.base.config import from_dict, to_dict
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.base.formats import FORMAT_VERSION
@@ -80,12 +82,17 @@ def _read(
 
 class _WriteShard(beam.DoFn):
     def __init__(self, job: Job) -> None:
-        self._system, self._output = job.system, job.output
+        self._output = job.output
+        # A worker cannot import the user's classes, so it gets their names and their files.
+        self._system = from_dict(type(job.system), to_dict(job.system))
+        self._code = plugins.pack()
         self._made_by = job.manifest["made_by"]
         self._tokenizer = type(job.tokenizer), job.tokenizer.to_bytes()
 
     @functools.cached_property
     def _task(self) -> Task:
+        if "code" in self._made_by:
+            plugins.unpack(self._code)
         kind, stored = self._tokenizer
         return self._system.task(kind.from_bytes(stored))
 

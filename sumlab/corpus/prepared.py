@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.data.duplicates import digest_text
 from sumlab.data.prepared import TEXTS_SUFFIX, PreparedCorpus, ShardEntry, damaged, load_array
@@ -40,7 +41,14 @@ def open_features(
     corpus: PreparedCorpus, system: Trainable, tokenizer: Tokenizer, split: str, limit: int | None
 ) -> FeatureStore:
     """The features of a split's first `limit` rows, or of all, less those that are left out."""
-    corpus.check_settings(corpus.record["made_by"], made_by(system, tokenizer), vars(system))
+    stored, wanted = dict(corpus.record["made_by"]), made_by(system, tokenizer)
+    earlier, code = stored.pop("code", {}), wanted.pop("code", {})
+    corpus.check_settings(stored, wanted, vars(system))
+    if earlier != code:
+        raise InputError(
+            f"The code of {', '.join(code)} has changed since {corpus.folder} was prepared. "
+            "Prepare it again, or undo the edit."
+        )
     store = _ShardStore(corpus.folder, corpus.shards(split), limit)
     if split not in corpus.left_out:
         return store

@@ -33,7 +33,7 @@ class Given(Stage):
 
     def own_code(self) -> list[Code]:
         """Also that of a stored system, which the stages after it will run."""
-        stored = code_behind(self.system()) if (self.init / CONFIG).is_file() else []
+        stored = code_behind(self.system(), trained=True) if (self.init / CONFIG).is_file() else []
         return sorted({*super().own_code(), *stored})
 
     def check(self) -> None:

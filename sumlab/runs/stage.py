@@ -10,7 +10,15 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
-from sumlab.base.config import Config, flatten, keyed_values, override_known, unusual_values, within
+from sumlab.base.config import (
+    Config,
+    flatten,
+    keyed_values,
+    members,
+    override_known,
+    unusual_values,
+    within,
+)
 from sumlab.base.errors import InputError, unknown
 from sumlab.base.own_code import Code, code_of
 from sumlab.systems import system
@@ -107,19 +115,22 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def code_behind(value: Any) -> list[Code]:
-    """The user's code that a config or a stage runs, not counting the stage's parents."""
-    return sorted({code for definition in _definitions(value) if (code := code_of(definition))})
+def code_behind(value: Any, *, trained: bool = False) -> list[Code]:
+    """The user's code that a config or a stage runs, not counting the stage's parents.
+
+    If `trained`, the code that only training runs is left out.
+    """
+    return sorted({code for found in _definitions(value, trained) if (code := code_of(found))})
 
 
-def _definitions(value: Any) -> Iterator[Any]:
+def _definitions(value: Any, trained: bool) -> Iterator[Any]:
     yield value if inspect.isfunction(value) else type(value)
-    if isinstance(value, Stage | Config):
-        for field in dataclasses.fields(value):
-            member = getattr(value, field.name)
-            # A rule is not compared: all that it does shows in the config.
-            if field.compare and not isinstance(member, Stage | int | float | str | None):
-                yield from _definitions(member)
+    held = list(members(value, trained=trained)) if isinstance(value, Config) else []
+    if isinstance(value, Stage):  # A rule is not compared: all that it does shows in the config.
+        held = [getattr(value, field.name) for field in dataclasses.fields(value) if field.compare]
+    for member in held:
+        if not isinstance(member, Stage | int | float | str | None):
+            yield from _definitions(member, trained)
 
 
 def key_of(

@@ -1,12 +1,13 @@
 """The stage that trains a model. Its folder is that model."""
 
+import contextlib
 import dataclasses
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from sumlab.base.config import flatten, keyed_values, override
+from sumlab.base.config import flatten, keyed_values, override, resolved, spelt, to_dict
 from sumlab.base.errors import InputError
 from sumlab.base.formats import read_record
 from sumlab.data.dataset import training_split, validation_split
@@ -105,8 +106,9 @@ class Train(Reading):
         # Shapes alone would not tell: another number of heads, say, leaves them all the same.
         init = self.init
         start = open_model(init).system() if isinstance(init, Path) else init.config
-        for name, value in vars(self.config.model).items():
-            before = getattr(start.model, name, None)
+        theirs = spelt(resolved(start.model))
+        for name, value in spelt(resolved(self.config.model)).items():
+            before = theirs.get(name, value if "." in name else None)
             if value != before and name not in self.config.may_change:
                 raise InputError(
                     f"{self.name} has model.{name}={value}, but starts from a model with {before}. "
@@ -165,6 +167,8 @@ def sized_like(system: Trainable, init: Path) -> Trainable:
             f"{init} is a {name_of(stored)} model, and this recipe trains a {name_of(system)}. "
             "Choose another recipe or another --init."
         )
+    with contextlib.suppress(InputError):  # A flag that is read later may yet name its code.
+        stored = resolved(stored)
     inherited = {path: value for path, value in flatten(stored).items() if path in _INHERITED}
     if isinstance(system.search, SearchConfig) and not system.search.no_repeat_ngram:
         inherited["search.no_repeat_ngram"] = stored.search.no_repeat_ngram
@@ -183,7 +187,7 @@ def trained_model(stage: Train, workspace: Workspace) -> Path:
     if read_system(folder).search == stage.config.search:
         return folder
     # Trained before with other settings. That model may be in use, so this one is a copy.
-    key = digest([workspace.run_id(folder), dataclasses.asdict(stage.config.search)])
+    key = digest([workspace.run_id(folder), to_dict(stage.config.search)])
 
     def write(copy: Path) -> None:
         copy_parts(part_folders(folder, stage.config.parts), copy, stage.config.tuned_parts)

@@ -21,6 +21,7 @@ from typing import Any
 
 import filelock
 
+from sumlab.base.config import to_dict
 from sumlab.base.errors import InputError
 from sumlab.base.files import PARTIAL, user_path
 from sumlab.base.formats import read_record, write_record
@@ -249,7 +250,7 @@ class Workspace:
             "fingerprints": stage.fingerprints(self),
             "settings": stage.settings(),
             "code": {code.name: code.digest for code in stage.own_code()},
-            "config": dataclasses.asdict(stage.config),
+            "config": to_dict(stage.config),
         }
 
     def _notice_other_code(self, code: str) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 import safetensors.numpy
 
 from sumlab.base import plugins
-from sumlab.base.config import from_dict, override
+from sumlab.base.config import from_dict, override, resolved, to_dict
 from sumlab.base.errors import InputError
 from sumlab.base.files import atomic_write, hash_files, user_path
 from sumlab.base.formats import read_record, write_record
@@ -70,12 +70,20 @@ class OwnModel:
         return load_tokenizer(self.folder), read_weights(self.folder)
 
 
-def load(model: str | os.PathLike[str], settings: Mapping[str, Any] | None = None) -> Summarizer:
+def load(
+    model: str | os.PathLike[str],
+    settings: Mapping[str, Any] | None = None,
+    *,
+    code: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None = None,
+) -> Summarizer:
     """Opens a trained model's folder, a Hugging Face name or folder, or a system that needs no
-    training, such as `lead3`.
+    training, such as `lead3` or your own FILE.py:NAME.
 
-    `settings` change how it decodes, as in `{"search.beam_size": 8}`.
+    `settings` change how it decodes, as in `{"search.beam_size": 8}`. `code` names the file, or
+    files, of your own that the model was built with. A model cannot run a file by itself.
     """
+    given = [code] if isinstance(code, str | os.PathLike) else code or ()
+    files = [plugins.allow(path) for path in given]
     settings = settings or {}
     if (named := find_named(str(model))) and not (user_path(model) / CONFIG).exists():
         kind, implied = named
@@ -84,7 +92,7 @@ def load(model: str | os.PathLike[str], settings: Mapping[str, Any] | None = Non
         return override(kind(), {**implied, **settings}).summarizer()
 
     stored = open_model(path := model_path(model))
-    summarizer = _summarizer(stored, with_search(stored.system(), settings))
+    summarizer = _summarizer(stored, with_search(resolved(stored.system(), files), settings))
     summarizer.seen = Seen(path)
     return summarizer
 
@@ -149,6 +157,7 @@ def _restore(stored: StoredModel, system: Trainable) -> tuple["Task", Any]:
     from sumlab.decoding.beam_summarizer import placed
     from sumlab.nn.weights import Blueprint
 
+    system = resolved(system)  # The user's file must not run later, while JAX is tracing.
     tokenizer, weights = stored.read()
     check_search(system, tokenizer.size)
     weights = dict(weights)  # The importer's own mapping may be read-only, or kept.
@@ -170,7 +179,7 @@ def save_model(
 
 
 def write_system(folder: Path, system: Trainable) -> None:
-    write_record(folder / CONFIG, {"system": name_of(system), "config": dataclasses.asdict(system)})
+    write_record(folder / CONFIG, {"system": name_of(system), "config": to_dict(system)})
 
 
 def read_system(folder: Path) -> Trainable:

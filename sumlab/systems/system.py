@@ -13,9 +13,11 @@ import psutil
 from sumlab.base import plugins
 from sumlab.base.config import UNKEYED, Config, LayoutKind
 from sumlab.base.errors import InputError
+from sumlab.base.files import user_path
 from sumlab.decoding.config import SearchConfig
 from sumlab.decoding.summarizer import Summarizer
 from sumlab.runtime import hosts
+from sumlab.systems.own_baseline import load_baseline
 from sumlab.text.tokenizer import Tokenizer
 from sumlab.training.config import TrainingConfig
 
@@ -113,7 +115,12 @@ def find_system(name: str) -> type[Baseline] | type[Trainable]:
 
 
 def find_named(name: str) -> tuple[type[Baseline] | type[Trainable], dict[str, str]] | None:
-    """The system that --model names, if any, and the setting that the name's number stands for."""
+    """The system that --model names, if any, and the setting that the name's number stands for.
+
+    FILE.py:NAME names a baseline of the user's own.
+    """
+    if plugins.is_own(name) and not user_path(name).is_dir():
+        return load_baseline(name, Baseline), {}
     if name in system_names():
         return find_system(name), {}
     stem = name.rstrip(string.digits)
