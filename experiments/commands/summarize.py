@@ -9,7 +9,7 @@ from typing import Any
 
 from absl import flags
 
-from sumlab.base.config import keyed_values, override
+from sumlab.base.config import keyed_values, override, to_dict
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.base.files import user_path
@@ -17,7 +17,7 @@ from sumlab.data.dataset import Dataset
 from sumlab.data.fields import read_text
 from sumlab.data.jsonl import write_rows
 from sumlab.decoding.resume import write_summaries
-from sumlab.decoding.summarizer import Summarizer
+from sumlab.decoding.summarizer import MOST_CANDIDATES, Summarizer
 from sumlab.runs.stage import digest
 from sumlab.runtime import hosts
 from sumlab.runtime.progress import track
@@ -41,6 +41,8 @@ def define(values: flags.FlagValues) -> None:
     shared_flags.define_examples(values, "test")
     text = "A word or phrase that every summary must hold, besides those in its row's `include`."
     flags.DEFINE_multi_string("include", [], text, flag_values=values)
+    text = "Add so many different summaries to each row, the best first, with log-probabilities."
+    flags.DEFINE_integer("candidates", None, text, 1, MOST_CANDIDATES, flag_values=values)
     text = "Translate into English first, from this language, such as de. See translate.model."
     flags.DEFINE_string("translate_from", None, text, flag_values=values)
     shared_flags.define_settings(values, "search.beam_size=8")
@@ -65,6 +67,8 @@ def run(values: flags.FlagValues) -> None:
 
     def summarizer() -> Summarizer:
         loaded = load(model, settings)
+        if values.candidates:
+            loaded = loaded.with_candidates(values.candidates)
         if not translation:
             return loaded
         outer = Translating(loaded, translation)
@@ -74,6 +78,7 @@ def run(values: flags.FlagValues) -> None:
     if output and not _is_stream(output):
         made_from = [_identify_model(model, settings), _identify(dataset, split, values.limit)]
         made_from += [[keyed_values(translation), identify(translation)]] if translation else []
+        made_from += [values.candidates] if values.candidates else []
         write_summaries(
             output, summarizer, read, made_from=digest([*made_from, *phrases]), total=values.limit
         )
@@ -110,7 +115,7 @@ def _identify_model(model: str, settings: Mapping[str, str]) -> list[Any]:
         return [model, named[0].version, settings]
     stored = open_model(model_path(model))
     system = stored.system()
-    return [dataclasses.asdict(system), system.version, stored.fingerprint(), settings]
+    return [to_dict(system), system.version, stored.fingerprint(), settings]
 
 
 def _identify(dataset: Dataset, split: str, limit: int | None) -> list[Any]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from sumlab.base.config import Config, flatten, keyed_values, override_known
+from sumlab.base.config import Config, flatten, keyed_values, override_known, to_dict
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.base.files import hash_files
@@ -132,7 +132,7 @@ class Predict(Reading):
                 folder / PREDICTIONS,
                 load,
                 lambda: config.examples(dataset),
-                made_from=digest(dataclasses.asdict(unkeyed)),
+                made_from=digest(to_dict(unkeyed)),
                 total=total,
                 originals=config.examples(self.source(workspace)) if self.documents else None,
             )
