@@ -13,6 +13,7 @@ from absl import flags
 from sumlab.base.errors import InputError
 from sumlab.base.files import PARTIAL
 from sumlab.report import render_text, write_reports
+from sumlab.report.choice import Choice
 from sumlab.runs import records
 from sumlab.runs.results import gather
 
@@ -29,12 +30,24 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("full_report", True, FULL_REPORT, flag_values=values)
     text = "A folder to write to, as FOLDER/STUDY. The workdir is then only read."
     flags.DEFINE_string("output", None, text, flag_values=values)
+    text = "The main table's columns in order, by header or field, such as R-1,R-2,rougeLsum,Dup."
+    flags.DEFINE_list("columns", None, text, flag_values=values)
+    text = (
+        "The rows to show in order, each as its label, `LABEL on DATASET` or a dataset. "
+        "Separate them by commas, or repeat the flag."
+    )
+    flags.DEFINE_multi_string("rows", [], text, flag_values=values)
+    text = "The row that table.tex tests the others against. Default: the first that is no oracle."
+    flags.DEFINE_string("baseline", None, text, flag_values=values)
+    text = "Mark significant differences in table.tex. --nomarks leaves them out."
+    flags.DEFINE_bool("marks", True, text, flag_values=values)
 
 
 def run(values: flags.FlagValues) -> None:
     workdir = shared_flags.required_path(values, "workdir")
     if not (folders := records.find_studies(workdir, values.study)):
         raise InputError(f"{workdir} has no study. Start one with `sumlab run`.")
+    choice = _read_choice(values, folders)
     output = workdir if values.output is None else shared_flags.required_path(values, "output")
     for folder in folders:
         _check_target(output / folder.name, folder)
@@ -49,8 +62,23 @@ def run(values: flags.FlagValues) -> None:
                 records.write(
                     target / records.RESULTS, records.read_results(folder / records.RESULTS)
                 )
-            publish(target, plan, values.full_report, root)
+            publish(target, plan, values.full_report, root, choice=choice)
             logger.info("The reports are in %s.", target)
+
+
+def _read_choice(values: flags.FlagValues, folders: list[Path]) -> Choice:
+    if values.columns == []:
+        raise InputError("--columns is empty. Name some, as in --columns=R-1,R-2, or drop it.")
+    if values.baseline is not None and not values.marks:
+        raise InputError("--baseline is what the marks refer to. Drop it, or drop --nomarks.")
+    if len(folders) > 1 and (values.columns or values.rows or values.baseline is not None):
+        raise InputError(
+            "--columns, --rows and --baseline are for one study's table. "
+            f"Add --study, with one of: {', '.join(folder.name for folder in folders)}."
+        )
+    return Choice(
+        columns=values.columns or (), rows=values.rows, baseline=values.baseline, marks=values.marks
+    )
 
 
 def _check_target(target: Path, folder: Path) -> None:
@@ -81,13 +109,20 @@ def _mirror(workdir: Path) -> Iterator[Path]:
         yield Path(folder)
 
 
-def publish(folder: Path, plan: records.Record | None, full: bool, workdir: Path) -> None:
+def publish(
+    folder: Path,
+    plan: records.Record | None,
+    full: bool,
+    workdir: Path,
+    *,
+    choice: Choice | None = None,
+) -> None:
     """Writes the reports for the results in `folder`, and prints their tables."""
     results = records.read_results(folder / records.RESULTS)
     if plan:
         results["data"] = {name: plan["data"][name] | at for name, at in plan["places"].items()}
-    write_reports(results, folder, workdir if plan and full else None, plots=full)
-    print(render_text(results), flush=True)
+    write_reports(results, folder, workdir if plan and full else None, plots=full, choice=choice)
+    print(render_text(results, choice), flush=True)
 
 
 def _usable_plan(folder: Path) -> records.Record | None:

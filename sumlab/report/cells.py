@@ -31,6 +31,7 @@ class Table:
     """Every string is one line of printable text, not yet escaped for any format."""
 
     title: str
+    name: str = ""  # For its file and label, if the title does not serve.
     header: list[str]
     blocks: list[list[list[str]]]  # A block for each dataset, a line of cells for each system.
     notes: list[str] = dataclasses.field(default_factory=list)  # To read before the numbers.

@@ -23,11 +23,13 @@ from sumlab.report.cells import (
     Table,
     printable,
 )
+from sumlab.report.choice import Choice, legend
 from sumlab.runs.records import warning_notes
 from sumlab.runs.results import ROUGE_PARTS, paired
 
 # On any one dataset a paper reports either rougeL or rougeLsum, and calls it ROUGE-L.
-_COLUMNS = {"R-1": ("rouge1",), "R-2": ("rouge2",), "R-L": ("rougeL", "rougeLsum")}
+_REPORTED = (("rouge1",), ("rouge2",), ("rougeL", "rougeLsum"))
+_COLUMNS = {ROUGE_HEADERS[fields[0]]: fields for fields in _REPORTED}
 _NGRAMS = {name: f"{n}-grams" for n, name in NGRAM_NAMES.items()}
 _TRAITS = {  # Title: (the header of each field, the legend).
     "Repetition": (
@@ -45,24 +47,6 @@ _TRAITS = {  # Title: (the header of each field, the legend).
 _REFERENCES = "(references)"
 
 DEPARTURES = "Departures from our recipe at paper scale, with its values in parentheses"
-_ANSWERS = "Ans, Sup, Joint: exact match and F1 × 100 of the answer, its supporting facts and both"
-BITS = "validation_bits_per_byte"
-PERCENTAGES = {  # Field: (header, meaning).
-    "duplicate_trigrams": ("Dup", "duplicate trigrams"),
-    "unknown_rate": ("Unk", "unknown tokens"),
-    "cutoff_rate": ("Cut", "outputs cut off"),
-    "source_truncated": ("Src", "sources truncated"),
-    "target_truncated": ("Tgt", "training targets truncated"),
-    "pretrain_target_truncated": ("Pre", "pretraining targets truncated"),
-}
-_WORDS = "mean_words"
-
-_BITS_MEANING = "unsmoothed loss per byte, on the validation examples that chose the checkpoint"
-_FIGURES = {  # Field: (header, meaning, decimals).
-    BITS: ("Bits", _BITS_MEANING, 3),
-    _WORDS: ("Words", "mean length of the outputs", 1),
-}
-
 _DIFFERENCES = (
     "Mean: of ROUGE-1, ROUGE-2 and ROUGE-Lsum. Over next: the lead over the row below, with its "
     "95% interval in a paired bootstrap of the examples. * marks one that leaves out 0. "
@@ -79,18 +63,14 @@ _SPEED = (
 )
 
 
-def build(results: dict[str, Any]) -> Table:
+def build(results: dict[str, Any], choice: Choice | None = None) -> Table:
     """The table for the contents of a results.json, with the smaller ones that follow it."""
-    groups = cells.group(results)
+    choice = choice or Choice()
+    groups = choice.pick_rows(cells.group(results))
+    columns = choice.pick_columns(results["rows"])
     scored = cells.select(groups, lambda rows: not cells.gap(rows))
     scores = cells.score_headers(results["rows"])
-    shown = [
-        field for field in PERCENTAGES if any(row.get(field) is not None for row in results["rows"])
-    ]
-    # Only subword models have bits per byte, and a mostly empty column would waste its width.
-    subwords = all(any(field.endswith(BITS) for field in row) for row in results["rows"])
-    bits = subwords and any(BITS in row for row in results["rows"])
-    figures = [BITS] * bits + [_WORDS] * any(_WORDS in row for row in results["rows"])
+    failed = (c for c in results.get("failed", ()) if c["system"] in groups.get(c["dataset"], ()))
     papers = dict.fromkeys(filter(None, map(_paper, cells.each_system(groups))))
     more = [
         *(_beside_paper(paper, groups) for paper in papers),
@@ -107,25 +87,10 @@ def build(results: dict[str, Any]) -> Table:
     ]
     return Table(
         title=results["title"],
-        header=[
-            *NAME_HEADERS,
-            *scores.values(),
-            *(_FIGURES[f][0] for f in figures),
-            *(PERCENTAGES[f][0] for f in shown),
-        ],
-        blocks=cells.lines(groups, lambda rows: _line(rows, scores, figures, shown)),
-        notes=[
-            *(f"Note: {note}" for note in results.get("notes", ())),
-            *_failures(results.get("failed", ())),
-        ],
-        details=[
-            *_legend(scored, scores, shown),
-            *(": ".join(_FIGURES[f][:2]) for f in figures),
-            f"Study: {results['study']}, at scale {results['scale']}",
-            *cells.describe("Data", scored, _data),
-            *cells.describe("Seeds", groups, lambda row: row.get("seed")),
-            *cells.describe("Signature", scored, lambda row: row.get("signature")),
-        ],
+        header=[*NAME_HEADERS, *(column.header for column in columns)],
+        blocks=cells.lines(groups, lambda rows: (column.text(rows) for column in columns)),
+        notes=[*(f"Note: {note}" for note in results.get("notes", ())), *_failures(failed)],
+        details=[*legend(columns, scored), *sources(results, groups)],
         more=[_with_warnings(table, results["rows"]) for table in more if table.blocks],
         departures=_departures(scored),
     )
@@ -142,32 +107,19 @@ def spell_departure(path: str, ours: Any, theirs: Any) -> str:
     return f"{path}={spell(ours)} ({spell(theirs)})"
 
 
-def _line(
-    rows: list[Row], scores: Iterable[str], figures: list[str], percentages: list[str]
-) -> Iterator[str]:
-    yield from (cells.gap(rows) or _with_spread(rows, field) for field in scores)
-    yield from (cells.number(cells.mean(rows, f), _FIGURES[f][2]) for f in figures)
-    yield from (cells.number(cells.mean(rows, field), 1) for field in percentages)
+def sources(results: dict[str, Any], groups: Groups) -> list[str]:
+    """The remarks that say where the figures come from."""
+    scored = cells.select(groups, lambda rows: not cells.gap(rows))
+    name = f" as {results['name']}" if "name" in results else ""
+    return [
+        f"Study: {results['study']}{name}, at scale {results['scale']}",
+        *cells.describe("Data", scored, describe_data),
+        *cells.describe("Seeds", groups, lambda row: row.get("seed")),
+        *cells.describe("Signature", scored, lambda row: row.get("signature")),
+    ]
 
 
-def _with_spread(rows: list[Row], field: str) -> str:
-    mean = cells.mean(rows, field)
-    if mean is None or len(rows) == 1:
-        return cells.number(mean, 2)
-    return f"{mean:.2f}±{statistics.stdev(row[field] for row in rows):.2f}"
-
-
-def _legend(groups: Groups, scores: dict[str, str], percentages: list[str]) -> list[str]:
-    kinds = {"ROUGE: F1 × 100": ROUGE_HEADERS, _ANSWERS: cells.ANSWER_HEADERS}
-    lines = ["; ".join(text for text, fields in kinds.items() if scores.keys() & fields)]
-    if any(len(rows) > 1 for rows in cells.each_system(groups)):
-        lines[0] += ", mean ± sample standard deviation over seeds"
-    if percentages:
-        lines.append("In %: " + ", ".join(" ".join(PERCENTAGES[field]) for field in percentages))
-    return lines
-
-
-def _data(row: Row) -> str:
+def describe_data(row: Row) -> str:
     count = row.get("count")
     size = MISSING if count is None else f"{count:,}"
     sample = "a seeded sample of " * ("|sample:" in (row.get("signature") or ""))
@@ -327,6 +279,7 @@ def _intervals(groups: Groups, scores: dict[str, str]) -> Table:
         return ("[{:.2f}, {:.2f}]".format(*bounds[f]) if f in bounds else MISSING for f in scores)
 
     return Table(
+        name="intervals",
         title="95% intervals over the examples",
         header=[*NAME_HEADERS, *scores.values()],
         blocks=cells.lines(cells.select(groups, cells.interval), line),
@@ -343,12 +296,12 @@ def _repetition_and_novelty(groups: Groups, references: Mapping[str, Row]) -> It
         dataset: {**systems, _REFERENCES: [references[dataset]]}
         for dataset, systems in groups.items()
     }
-    for title, (headers, legend) in _TRAITS.items():
-        yield _traits(title, headers, legend, groups)
+    for title, (headers, meaning) in _TRAITS.items():
+        yield _traits(title, headers, meaning, groups)
 
 
-def _traits(title: str, headers: Mapping[str, str], legend: str, groups: Groups) -> Table:
-    sources: dict[str, None] = {}
+def _traits(title: str, headers: Mapping[str, str], meaning: str, groups: Groups) -> Table:
+    cited: dict[str, None] = {}
 
     def line(rows: list[Row]) -> Iterator[str]:
         published = rows[0].get("published", {})
@@ -358,19 +311,19 @@ def _traits(title: str, headers: Mapping[str, str], legend: str, groups: Groups)
             if (theirs := published.get("figures", {}).get(field)) is None:
                 yield ours
             else:
-                sources[f"{published['paper']}, {published['tables'][field]}"] = None
+                cited[f"{published['paper']}, {published['tables'][field]}"] = None
                 yield f"{ours} ({theirs:.{decimals}f})"
 
     blocks = cells.lines(groups, line)
     remark = (
-        f"In parentheses: {'; '.join(sources)}. The paper gives no formulas, so these are not "
+        f"In parentheses: {'; '.join(cited)}. The paper gives no formulas, so these are not "
         "strictly comparable."
     )
     return Table(
         title=title,
         header=[*NAME_HEADERS, *headers.values()],
         blocks=blocks,
-        details=[legend, *[remark] * bool(sources)],
+        details=[meaning, *[remark] * bool(cited)],
     )
 
 
@@ -389,6 +342,7 @@ def _ranking(groups: Groups, pairs: Sequence[Row]) -> Table:
             yield [name, dataset, f"{means[name]:.2f}", *lead]
 
     return Table(
+        name="ranking",
         title="Ranking, with paired tests",
         header=[*NAME_HEADERS, "Mean", "Over next", "95% interval"],
         blocks=[list(block(*item)) for item in cells.select(groups, cells.is_ranked).items()],
@@ -416,8 +370,9 @@ def _costs(groups: Groups) -> Table:
 
     timed = columns[-1][0] != "FLOPs"
     return Table(
+        name="cost",
         title="Cost of training" + " and of decoding" * timed,
         header=[*NAME_HEADERS, *(header for header, *_ in columns)],
         blocks=cells.lines(groups, line),
-        details=[legend for *_, legend in columns if legend],
+        details=[meaning for *_, meaning in columns if meaning],
     )

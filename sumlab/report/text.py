@@ -17,21 +17,36 @@ from rich.cells import cell_len
 from sumlab.metrics.comparison import CONFIDENCE
 from sumlab.report import tables
 from sumlab.report.cells import Row, Table, name_split, printable
+from sumlab.report.choice import Choice
 
 _WIDTH = 110
+_DEPARTURES_SHOWN = 3
 
 _STATUS_HEADER = ["Folder", "Stage", "For", "State", "Step", "Best loss", "Took", "Left"]
 
 
-def render_text(results: dict[str, Any]) -> str:
+def render_text(results: dict[str, Any], choice: Choice | None = None) -> str:
     """The tables as aligned plain text, with no final newline. No cell is ever shortened."""
-    table = tables.build(results)
+    table = tables.build(results, choice)
     parts = [_plain(part) for part in (table, *table.more)]
     if table.departures and any("published" in row for row in results["rows"]):
         parts.append("\n".join([tables.DEPARTURES, "", *_wrapped(table.departures)]))
     elif table.departures:  # With no published figure to explain, they would bury the scores.
-        parts.append("Settings depart from the paper's recipe; table.md lists them.")
+        parts.append("\n".join(_wrapped([_some_departures(results["rows"])])))
     return "\n\n".join(parts)
+
+
+def _some_departures(rows: Sequence[Row]) -> str:
+    changes = list(
+        dict.fromkeys(
+            printable(tables.spell_departure(path, *values))
+            for row in rows
+            for path, values in row.get("departures", {}).items()
+        )
+    )
+    rest = len(changes) - _DEPARTURES_SHOWN
+    ending = f", and {rest} more that table.md lists" if rest > 0 else ""
+    return f"{tables.DEPARTURES}: {', '.join(changes[:_DEPARTURES_SHOWN])}{ending}."
 
 
 def render_comparison(result: Mapping[str, Any]) -> str:

@@ -18,7 +18,7 @@ from sumlab.base.formats import read_record
 from sumlab.data import known
 from sumlab.data.seeded_split import PREFIX
 from sumlab.metrics import answers, rouge
-from sumlab.metrics.comparison import bootstrap_intervals
+from sumlab.metrics.comparison import bootstrap_intervals, paired_p_values
 from sumlab.metrics.example_scores import ExampleScores
 from sumlab.metrics.outputs import ngrams, words_of
 from sumlab.metrics.prediction_files import read_predictions
@@ -35,8 +35,8 @@ ROUGE_PARTS = ("rouge1", "rouge2", "rougeLsum")  # The measure `rouge` is their 
 MEASURES = ("rouge", "duplicate_trigrams", "support_em", "answer_f1")
 FIELDS = (*rouge.METRICS, "rougeSU4", *answers.METRICS)  # A row has some of these scores.
 
-_RESAMPLES, _SEED = 10_000, 0  # As in `sumlab compare`, which therefore gives the same intervals.
-_MOST_PAIRED = 24  # Systems on one dataset. Their pairs grow with the square.
+RESAMPLES, _SEED = 10_000, 0  # As in `sumlab compare`, which therefore gives the same intervals.
+MOST_PAIRED = 24  # Systems on one dataset. Their pairs grow with the square.
 
 _Samples = dict[str, np.ndarray]  # By field or measure, a number for each example.
 Settings = dict[str, dict[str, Any]]  # By stage, and then by path.
@@ -75,7 +75,7 @@ def gather(plan: Record, root: Path, earlier: Record | None = None) -> Record:
                 f"{len(cells)} of {len(plan['cells'])} cells {verdict}. "
                 "A system shows no score unless all its seeds have one."
             )
-    results = _pick(plan, ("study", "title", "scale"))
+    results = _pick(plan, ("study", "name", "title", "scale"))
     results |= {"notes": list(dict.fromkeys(notes)), "rows": rows, "failed": failed}
     results |= {"missing": missing, **_pick(plan, ("command", "data", "analysis"))}
     trainings = {name: stage["name"] for name, stage in _trainings(plan, list(plan["stages"]))}
@@ -140,7 +140,8 @@ def _trained_flaws(stage: Record, count: int) -> Iterator[tuple[str, str]]:
 
 
 def _pairs(results: Record, stages: Path, earlier: Record | None) -> list[Record]:
-    if earlier and "pairs" in earlier and _sampled(earlier) == _sampled(results):
+    tested = earlier and "pairs" in earlier and all("p" in pair for pair in earlier["pairs"])
+    if earlier and tested and _sampled(earlier) == _sampled(results):
         for row, before in zip(results["rows"], earlier["rows"], strict=True):
             row |= _pick(before, _INTERVALS)
         return earlier["pairs"]
@@ -196,7 +197,7 @@ def add_intervals(
             intervals = {field: next(found) for field in FIELDS if field in samples}
             for row in holders:
                 row[name] = intervals
-        if len(means) <= _MOST_PAIRED:
+        if len(means) <= MOST_PAIRED:
             pairs += _dataset_pairs(dataset, means)
     return pairs
 
@@ -216,18 +217,31 @@ def paired(
     return None
 
 
+def paired_p(
+    pairs: Sequence[Record], dataset: str, systems: tuple[str, str], field: str
+) -> float | None:
+    """The uncorrected p-value of two systems' difference in one field."""
+    for stored in pairs:
+        if stored["dataset"] == dataset and {stored["system"], stored["baseline"]} == {*systems}:
+            return stored.get("p", {}).get(field)
+    return None
+
+
 def _dataset_pairs(dataset: str, means: dict[str, _Samples]) -> Iterator[Record]:
     shared = {
         (a, b): [measure for measure in MEASURES if measure in means[a] and measure in means[b]]
         for a, b in itertools.combinations(means, 2)
     }
     found = _intervals(means[b][m] - means[a][m] for a, b in shared for m in shared[a, b])
+    tested = {(a, b): [field for field in means[a] if field in means[b]] for a, b in shared}
+    differences = (means[b][f] - means[a][f] for a, b in tested for f in tested[a, b])
+    p_values = paired_p_values(differences, RESAMPLES, _SEED)
     for (baseline, system), measures in shared.items():
         pair: Record = {"dataset": dataset, "system": system, "baseline": baseline}
         for measure in measures:
             difference = float(np.mean(means[system][measure] - means[baseline][measure]))
             pair[measure] = [round(difference, 4), *next(found)]
-        yield pair
+        yield pair | {"p": {field: next(p_values) for field in tested[baseline, system]}}
 
 
 def _samples(scores: ExampleScores, predict: Path) -> _Samples:
@@ -248,7 +262,7 @@ def _mean(runs: Sequence[_Samples]) -> _Samples:
 
 
 def _intervals(samples: Iterator[np.ndarray]) -> Iterator[list[float]]:
-    for low, high in bootstrap_intervals(samples, _RESAMPLES, _SEED):
+    for low, high in bootstrap_intervals(samples, RESAMPLES, _SEED):
         yield [round(low, 4), round(high, 4)]
 
 

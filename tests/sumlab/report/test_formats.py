@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from sumlab import report
-from sumlab.report import tables
+from sumlab.report import choice, tables
 
 AWKWARD = [
     "<script>alert(1)</script>",
@@ -80,7 +80,7 @@ def test_a_value_that_one_seed_lacks_is_not_averaged(absent):
 
 def test_a_full_table_fits_and_a_long_name_is_kept(monkeypatch):
     monkeypatch.setenv("COLUMNS", "20")
-    rates = dict.fromkeys(tables.PERCENTAGES, 12.5)
+    rates = dict.fromkeys(choice.PERCENTAGES, 12.5)
     rows = [row("pointer_coverage", "cnn_dailymail", seed, **rates) for seed in range(3)]
     assert max(map(len, report.render_text(results(*rows)).splitlines())) <= 120
     assert "long " * 40 in report.render_text(results(row("long " * 40)))
@@ -141,10 +141,10 @@ def test_text_stays_text(text, tmp_path):
 def test_latex(name, escaped, tmp_path):
     data = results(row(name), row(name, seed=1, rouge1=42), title=name, notes=[name])
     latex = written(data, tmp_path)["table.tex"]
-    assert "\\begin{tabular}{llrrrr}\n\\toprule\n" in latex
-    assert f"\\midrule\n{escaped} & news & 41.00$\\pm$1.41 & " in latex
-    assert f"\\caption{{{escaped}}}" in latex
-    assert f"Note: {escaped}\\par" in latex
+    assert "\\begin{tabular}{lrrrr}\n\\toprule\n" in latex
+    assert f"\\midrule\n{escaped} & 41.00{{\\tiny$\\pm$1.41}} & " in latex
+    assert f"\\caption{{{escaped} (news).}}" in latex
+    assert f"\n{escaped}.\\par" in latex
 
 
 def test_no_rows(tmp_path):

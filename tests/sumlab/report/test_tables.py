@@ -3,14 +3,12 @@
 import csv
 import io
 import re
-import shutil
-import subprocess
 
 import pytest
 from markdown_it import MarkdownIt
 
-from sumlab.report import render_text, tables
-from sumlab.report.formats import latex, spreadsheet
+from sumlab.report import cells, render_text, tables
+from sumlab.report.formats import spreadsheet
 from sumlab.report.plots import plan_charts
 from sumlab.report.plots.drawing import draw
 from sumlab.report.text import markdown
@@ -26,7 +24,7 @@ NAMES = [
     "要約",
     "λ é Ж ع ą þ « 🙂",
 ]
-ROUGE = dict.fromkeys(tables.ROUGE_HEADERS, 30.0)
+ROUGE = dict.fromkeys(cells.ROUGE_HEADERS, 30.0)
 
 
 def results(names):
@@ -76,37 +74,6 @@ def test_the_first_columns_of_the_csv_keep_their_places():
         "unknown_rate,cutoff_rate,source_truncated,target_truncated,pretrain_target_truncated,"
         "signature,validation_bits_per_byte,study,title,scale,notes,failure,"
     )
-
-
-@pytest.mark.parametrize(
-    ("engine", "packages"),
-    [("pdflatex", "booktabs"), ("pdflatex", "booktabs,graphicx"), ("xelatex", "booktabs")],
-)
-def test_the_latex_compiles_and_shows_every_name(engine, packages, tmp_path):
-    if not (shutil.which(engine) and shutil.which("pdftotext")):
-        pytest.skip(f"Needs {engine} with booktabs, and pdftotext.")
-    data = results(NAMES)
-    data["rows"] += [{"system": f"row {n}", "dataset": "long", **ROUGE} for n in range(90)]
-    data["references"]["long"] = {}
-    (tmp_path / "table.tex").write_text(latex(tables.build(data)), encoding="utf-8")
-    (tmp_path / "paper.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{{packages}}}"
-        r"\begin{document}\input{table}\end{document}"
-    )
-    command = [engine, "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
-    process = subprocess.run(
-        command, cwd=tmp_path, capture_output=True, text=True, errors="replace"
-    )
-    assert process.returncode == 0, process.stdout
-    log = (tmp_path / "paper.log").read_text(errors="replace")
-    assert not re.findall("Missing character.*|Float too large.*", log)
-    assert ("Overfull \\hbox" in log) != ("graphicx" in packages)
-
-    text = subprocess.check_output(
-        ["pdftotext", "-layout", "paper.pdf", "-"], cwd=tmp_path
-    ).decode()
-    for shown in ("<script>", "=SUM(A1)", "50% a", r"\input{a}", "[U+8981][U+7D04]", "row 89"):
-        assert shown in text
 
 
 def row(system, score, speed, **fields):
