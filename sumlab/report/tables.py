@@ -218,7 +218,7 @@ def _beside_paper(paper: str, groups: Groups) -> Table:
     )
 
 
-def _columns(published: list[Row]) -> dict[str, tuple[str, ...]]:
+def _columns(published: list[Row]) -> Mapping[str, tuple[str, ...]]:
     """The columns beside a paper: the three of ROUGE, or else the scores that the paper reports."""
     reported = {field for entry in published for field in entry["figures"]}
     if reported.isdisjoint(cells.FURTHER_HEADERS):
