@@ -1,6 +1,7 @@
 """Summaries from the pointer-generator, and the attention and p_gen behind each of their words."""
 
 import functools
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -19,11 +20,14 @@ from sumlab.decoding.summarizer import Span, Trace
 from sumlab.nn.batch import Batch, pad
 from sumlab.runtime.layout import fetch
 from sumlab.text.detokenize import detokenize
+from sumlab.text.sentences import CLOSERS, STOPS
 from sumlab.text.word_vocab import WordTokenizer
 from sumlab.text.words import token_spans, tokenize
 
 _UNSPELLED = (WordTokenizer.pad_id, WordTokenizer.start_id)  # These ids print nothing.
 _LONGER = 4  # A spelling can be this much longer than its token, as "-LRB-" is than "(".
+_LINE_ENDINGS = frozenset([*STOPS, "...", *CLOSERS]) - {"]", "}"}
+_HAN_OR_KANA = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
 
 
 class PointerGeneratorDecoder(nnx.Module):
@@ -57,6 +61,10 @@ class PointerGeneratorDecoder(nnx.Module):
         (memory, _), state = self.start(batch, 1, tokens_BT.shape[1])
         return self.model.force(memory, state, tokens_BT)
 
+    def attention_along(self, batch: Batch, target_BT: Array) -> tuple[Array, Array | None]:
+        forced = self.replay(batch, target_BT)
+        return forced.attention_BTS, None if self.model.switch is None else forced.p_gen_BT
+
 
 class PointerSummarizer(BeamSummarizer):
     """The beam search over each article's extended vocabulary. It is also a `Tracer`."""
@@ -69,7 +77,7 @@ class PointerSummarizer(BeamSummarizer):
         **options: Any,  # For `BeamSummarizer`.
     ) -> None:
         self._tokenizer = tokenizer
-        copies = system.model.pointer
+        self._copies = copies = system.model.pointer
         super().__init__(
             decoder,
             tokenizer,
@@ -79,8 +87,10 @@ class PointerSummarizer(BeamSummarizer):
             render=self._spell,
             p_gen=functools.partial(mean_p_gen, decoder) if copies else None,
             encode_phrase=self._phrase_ids if copies else None,
+            encode_summary=self._summary_ids,
             **options,
         )
+        self.open_module = lambda: nnx.clone(decoder.model)
 
     def trace(self, examples: Sequence[Example]) -> Iterator[Trace]:
         """Searches again, since a summary's text does not always give back its tokens."""
@@ -116,6 +126,10 @@ class PointerSummarizer(BeamSummarizer):
     def _phrase_ids(self, example: Example, phrase: str) -> list[int]:
         return self._vocab(example).encode(self._tokenizer.split(phrase))
 
+    def _summary_ids(self, example: Example, summary: str) -> list[int]:
+        vocab = ExtendedVocab(self._tokenizer, example.text if self._copies else "")
+        return vocab.encode(summary_words(summary, self._tokenizer))
+
     def _spell(self, example: Example, ids: list[int]) -> str:
         return detokenize(self._vocab(example).decode(ids), example.text, self._tokenizer.version)
 
@@ -130,6 +144,16 @@ def mean_p_gen(decoder: PointerGeneratorDecoder, batch: Batch, output: Hypothesi
 def _attention_and_p_gen(decoder: PointerGeneratorDecoder, batch: Batch) -> tuple[Array, Array]:
     forced = decoder.replay(batch, batch["target"])
     return forced.attention_BTS, forced.p_gen_BT
+
+
+def summary_words(summary: str, tokenizer: WordTokenizer) -> list[str]:
+    """The model sees no line breaks, so a line with no closing mark gets a full stop there."""
+    words: list[str] = []
+    for line in filter(None, map(tokenizer.split, summary.splitlines())):
+        if words and words[-1] not in _LINE_ENDINGS:
+            words.append("。" if _HAN_OR_KANA.match(words[-1][-1]) else ".")
+        words += line
+    return words
 
 
 def locate(tokens: Sequence[str], text: str) -> list[Span]:

@@ -1,6 +1,5 @@
 """What the trainer needs of the pointer-generator: its features, its batches and its loss."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from flax import nnx
 from jax import Array
 
 from pgen_jax.config import PointerGeneratorSystem
-from pgen_jax.decoder import PointerGeneratorDecoder, PointerSummarizer
+from pgen_jax.decoder import PointerGeneratorDecoder, PointerSummarizer, summary_words
 from pgen_jax.mixture import ExtendedVocab, likelihood
 from pgen_jax.model import PointerGenerator, TeacherForced, coverage_loss
 from sumlab.base.example import Example
@@ -18,12 +17,8 @@ from sumlab.decoding.summarizer import Summarizer
 from sumlab.nn.batch import Batch, Features, Shape
 from sumlab.nn.layers import length_mask
 from sumlab.nn.output import sum_over_positions
-from sumlab.text.sentences import CLOSERS, STOPS
 from sumlab.text.word_vocab import WordTokenizer
 from sumlab.training.task import Losses, Task
-
-_LINE_ENDINGS = frozenset([*STOPS, "...", *CLOSERS]) - {"]", "}"}
-_HAN_OR_KANA = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
 
 
 class PointerGeneratorTask(Task):
@@ -80,13 +75,3 @@ def target_losses(system: PointerGeneratorSystem, forced: TeacherForced, length_
         sums["coverage"] = (coverage_loss(forced.attention_BTS) * weight_BT).sum()
         sums["loss"] = nll + coverage.loss_weight * sums["coverage"]
     return {name: (total, weight_BT.sum()) for name, total in sums.items()}
-
-
-def summary_words(summary: str, tokenizer: WordTokenizer) -> list[str]:
-    """The model sees no line breaks, so a line with no closing mark gets a full stop there."""
-    words: list[str] = []
-    for line in filter(None, map(tokenizer.split, summary.splitlines())):
-        if words and words[-1] not in _LINE_ENDINGS:
-            words.append("。" if _HAN_OR_KANA.match(words[-1][-1]) else ".")
-        words += line
-    return words

@@ -10,6 +10,8 @@ from .base.example import Example as Example
 from .decoding.beam_summarizer import BeamSummarizer as BeamSummarizer
 from .decoding.config import SearchConfig as SearchConfig
 from .decoding.search import StepDecoder as StepDecoder
+from .decoding.summarizer import Candidate as Candidate
+from .decoding.summarizer import Replay as Replay
 from .decoding.summarizer import Summarizer as Summarizer
 from .decoding.summarizer import Summary as Summary
 from .metrics.rouge import score as score

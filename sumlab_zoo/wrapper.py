@@ -1,14 +1,15 @@
 """Two ways to make a summarizer from a function, which gets a few examples at a time."""
 
 import collections
+import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 from more_itertools import chunked
 
 from sumlab.base.example import Example
-from sumlab.decoding.summarizer import Summarizer, Summary
+from sumlab.decoding.summarizer import Replay, Summarizer, Summary
 
 # An example as the inner summarizer gets it, and fields to set on its summary.
 Prepared = tuple[Example, dict[str, Any]]
@@ -49,6 +50,7 @@ class Wrapper(Summarizer):
         oracle: bool = False,
     ) -> None:
         self.oracle = oracle or inner.oracle
+        self.open_module = inner.open_module
         self._inner = inner
         self._prepare = prepare
         self._window = window
@@ -64,3 +66,15 @@ class Wrapper(Summarizer):
 
         for summary in self._inner.generate(prepared(iter(examples))):
             yield dataclasses.replace(summary, **fields.popleft())
+
+    def with_candidates(self, count: int) -> Self:
+        other = copy.copy(self)
+        other._inner = self._inner.with_candidates(count)
+        return other
+
+    def replay(
+        self, examples: Sequence[Example], summaries: Sequence[str], *, attention: bool
+    ) -> list[Replay]:
+        windows = chunked(examples, self._window)
+        prepared = [example for window in windows for example, _ in self._prepare(window)]
+        return self._inner.replay(prepared, summaries, attention=attention)

@@ -12,8 +12,8 @@ from sumlab.runs.study import Setup, plan
 from sumlab.systems.system import find_system, system_names
 
 PUBLIC = {
-    "sumlab": "Baseline BeamSummarizer Cell Config Cost Example InputError SearchConfig Setup "
-    "StepDecoder Summarizer Summary Task Trainable evaluate load score",
+    "sumlab": "Baseline BeamSummarizer Candidate Cell Config Cost Example InputError "
+    "Replay SearchConfig Setup StepDecoder Summarizer Summary Task Trainable evaluate load score",
     "pgen_jax": "CoverageConfig PointerGenerator PointerGeneratorConfig",
     "pegasus_gsg": "BASE GapConfig GapRule LARGE PositionEncoding Stack Transformer "
     "TransformerConfig make_gaps select_gaps",
@@ -21,7 +21,8 @@ PUBLIC = {
 
 SEARCH = (
     "beam_size=4 min_length=0 max_length=120 length_penalty='power' alpha=1.0 stopping='bound' "
-    "ban_unknown=False no_repeat_ngram=0 first_token=None force_end=False keywords=0 "
+    "ban_unknown=False no_repeat_ngram=0 repetition_penalty=1.0 sample=None temperature=None "
+    "top_k=None top_p=None seed=0 first_token=None force_end=False keywords=0 "
     "keywords_from='source' source_length=None keep_source_end=False "
     "precision='float32' batch_size=16 layout='data_parallel'"
 )

@@ -1,16 +1,16 @@
 """Turns a StepDecoder into a Summarizer.
 
-It finds each example's source and the phrases that can be forced, batches the examples by length,
-runs the search, and restores their order.
+It batches the examples by length, runs the search, and restores their order. For candidates it
+widens the search until enough of its texts differ.
 """
 
-import functools
+import copy
+import dataclasses
 import itertools
+import logging
 import math
-import re
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -18,25 +18,25 @@ import numpy as np
 from jax import Array
 from more_itertools import chunked
 
+from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.decoding.config import SearchConfig
 from sumlab.decoding.grid import Grid, Phrases
+from sumlab.decoding.replay import Replayer
+from sumlab.decoding.request import EncodePhrase, Request, Requester
 from sumlab.decoding.rules import SpecialIds
-from sumlab.decoding.search import Hypothesis, StepDecoder, beam_search
-from sumlab.decoding.summarizer import Summarizer, Summary
+from sumlab.decoding.sampling import keys_for
+from sumlab.decoding.search import Hypothesis, StepDecoder, beam_search, sample
+from sumlab.decoding.summarizer import Candidate, Replay, Summarizer, Summary
 from sumlab.nn.batch import MIN_WIDTH, Batch, pad, power_of_two
 from sumlab.runtime.layout import Layout, fetch
-from sumlab.text.keywords import holds, keywords, mentions
-from sumlab.text.tokenizer import Subwords, Tokenizer
-from sumlab.text.word_vocab import WordTokenizer
-from sumlab.text.words import HANGUL, UNSPACED
+from sumlab.text.keywords import holds, mentions
+from sumlab.text.tokenizer import Tokenizer
 
-EncodePhrase = Callable[[Example, str], Sequence[int]]
+logger = logging.getLogger(__name__)
 
-_UNSPACED = re.compile(f"[{UNSPACED}]")
-# A word is whole before these: the next one of a script without spaces, or a Korean ending.
-_ENDS_WORD = re.compile(f"[{UNSPACED}{HANGUL}]")
-
+_WIDENINGS = (2, 8)  # A search whose texts are too few is tried again so many times as wide.
+_WIDEST = 1024
 _SORTED_BATCHES = 16  # Examples are sorted by length within windows of this many batches.
 _NOT_FOUND = "the search found no summary with all of the row's phrases, so it forced none"
 
@@ -44,118 +44,16 @@ _NOT_FOUND = "the search found no summary with all of the row's phrases, so it f
 Measure = Callable[[Batch, Hypothesis], Array]
 
 
-class Request(NamedTuple):
-    """What the search is asked for one example."""
-
-    example: Example
-    source: Sequence[int]  # Cut to the length limit.
-    truncated: bool
-    forced: dict[str, Sequence[int]]  # Each phrase's tokens.
-    refused: dict[str, str]  # Each phrase's reason.
-
-    @property
-    def phrases(self) -> list[tuple[int, ...]]:
-        """The forced phrases' tokens. Spellings that give the same tokens count as one phrase."""
-        return list(dict.fromkeys(map(tuple, self.forced.values())))
-
-    @property
-    def tokens(self) -> int:
-        return sum(map(len, self.phrases))
-
-
-class Requester:
-    """Makes the request for an example, with the reason for each phrase that cannot be forced."""
-
-    def __init__(
-        self,
-        tokenizer: Tokenizer,
-        config: SearchConfig,
-        source_length: int,
-        encode: Callable[[Example], Sequence[int]],
-        encode_phrase: EncodePhrase | None,
-    ) -> None:
-        self._tokenizer = tokenizer
-        self._config = config
-        self._source_length = source_length
-        self._encode = encode
-        self._encode_phrase = encode_phrase or self._in_vocabulary
-
-    def __call__(self, example: Example) -> Request:
-        whole = self._encode(example)
-        request = Request(example, self._cut(whole), len(whole) > self._source_length, {}, {})
-        if not whole:
-            return request
-        for phrase in example.include:
-            ids = self._encode_phrase(example, phrase)
-            if reason := self._obstacle(ids, request):
-                request.refused[phrase] = reason
-            else:
-                request.forced[phrase] = ids
-        for word, ids in itertools.islice(self._keywords(example, request), self._config.keywords):
-            request.forced[word] = ids
-        return request
-
-    def _cut(self, source: Sequence[int]) -> Sequence[int]:
-        if len(source) > self._source_length and self._config.keep_source_end:
-            return [*source[: self._source_length - 1], source[-1]]
-        return source[: self._source_length]
-
-    @functools.cached_property
-    def continues_V(self) -> np.ndarray | None:
-        """Which tokens continue the word before them. Empty tokens and partial characters do."""
-        if not isinstance(tokenizer := self._tokenizer, Subwords):
-            return None
-        continues_V = ~tokenizer.starts_word
-        for id_ in np.flatnonzero(continues_V).tolist():
-            first = tokenizer.decode([id_])[:1]
-            continues_V[id_] = first in ("", "\ufffd") or not (
-                unicodedata.category(first)[0] in "PS" or _ENDS_WORD.match(first)
-            )
-        continues_V[tokenizer.end_id] = False
-        return continues_V
-
-    def _keywords(self, example: Example, request: Request) -> Iterator[tuple[str, Sequence[int]]]:
-        """The example's keywords, best first, without those that the model cannot write."""
-        for word in keywords(example.reference if self._config.oracle else example.text):
-            ids = self._encode_phrase(example, word)
-            if tuple(ids) not in request.phrases and not self._obstacle(ids, request):
-                yield word, ids
-
-    def _obstacle(self, ids: Sequence[int], request: Request) -> str | None:
-        if not ids or self._tokenizer.unknown_id in ids:
-            return "the model's vocabulary cannot spell it"
-        if any(id_ >= self._tokenizer.size and id_ not in request.source for id_ in ids):
-            return "a word is neither in the vocabulary nor in the source as it was cut"
-        room = self._config.max_length - 1 - (self._config.first_token is not None)
-        if tuple(ids) not in request.phrases and request.tokens + len(ids) > room:
-            return f"search.max_length leaves {room - request.tokens} tokens, and it has {len(ids)}"
-        return None
-
-    def _in_vocabulary(self, example: Example, phrase: str) -> Sequence[int]:
-        tokenizer = self._tokenizer
-        if isinstance(tokenizer, WordTokenizer):
-            words = tokenizer.split(phrase)
-            return [tokenizer.ids.get(word, tokenizer.unknown_id) for word in words]
-        if not isinstance(tokenizer, Subwords):
-            return []
-        phrase = " ".join(phrase.split())
-        ids = tokenizer.encode_sentences(["", phrase])[1]  # As it would be inside running text.
-        if _UNSPACED.match(phrase) and tokenizer.unknown_id not in ids:
-            # No space may go before it. A digit in front takes the tokenizer's leading space, and
-            # never shares a piece with a letter.
-            return tokenizer.encode(f"1{phrase}")[len(tokenizer.encode("1")) :]
-        return ids
-
-
 class Found(NamedTuple):
     tokens: list[int]
     finished: bool
     figures: dict[str, Any]  # Its p_gen and other measures.
     failed: bool  # No hypothesis held all the forced phrases.
+    texts: tuple[str, ...] = ()  # If candidates are wanted, the different ones, best first.
 
 
 class BeamSummarizer(Summarizer):
-    """Summarizes by beam search. A batch is split among all devices.
+    """Summarizes by beam search or sampling. A batch is split among all devices.
 
     `encode` gives an example's source ids, which are none if it is empty, and `render` spells an
     output. `inputs` makes further arrays [B, ...] for `start`, from a batch's examples and the
@@ -164,7 +62,12 @@ class BeamSummarizer(Summarizer):
     A model that can copy gives `p_gen`, which measures each row's mean probability of generating.
     If it has extra ids for the source's own words, it also gives `encode_phrase`. Each of
     `measures` becomes an entry of the summaries' `details`.
+
+    `encode_summary` gives the ids of a summary that is to be scored, without the end token. By
+    default they are the tokenizer's.
     """
+
+    _count = 0  # The candidates for each summary.
 
     def __init__(
         self,
@@ -178,6 +81,7 @@ class BeamSummarizer(Summarizer):
         p_gen: Measure | None = None,
         measures: Mapping[str, Measure] | None = None,
         encode_phrase: EncodePhrase | None = None,
+        encode_summary: EncodePhrase | None = None,
         inputs: Callable[[Sequence[Example], int], Batch] | None = None,
     ) -> None:
         self.oracle = config.oracle
@@ -186,18 +90,75 @@ class BeamSummarizer(Summarizer):
         self._ids = SpecialIds(tokenizer.start_id, tokenizer.end_id, tokenizer.unknown_id)
         self._config = config
         self._limit = config.source_length or trained_source_length
-        self._request = Requester(tokenizer, config, self._limit, encode, encode_phrase)
+        self._request = Requester(
+            tokenizer, config, self._limit, encode, encode_phrase, encode_summary
+        )
         self._render = render
         self._measures = {"p_gen": p_gen, **(measures or {})}
         self._inputs = inputs
+        on_devices = self._decoder  # A closure over `self` would keep the weights in a cycle.
+        self.open_module = lambda: jax.tree.map(lambda x: x, on_devices)
 
     def generate(self, examples: Iterable[Example]) -> Iterator[Summary]:
-        rows = 0
+        rows, warned = 0, False
         for window in chunked(examples, self._config.batch_size * _SORTED_BATCHES):
             # A few texts need no full batch, but a long run keeps the shape that it compiled.
             rows = rows or min(self._config.batch_size, power_of_two(len(window)))
             requests = [self._request(example) for example in window]
-            yield from map(self._summary, requests, self._find(requests, rows))
+            if not self._count:
+                yield from map(self._summary, requests, self._find(requests, rows))
+                continue
+            for summary in self._with_candidates(requests, rows):
+                if not warned and 0 < (found := len(summary.candidates or ())) < self._count:
+                    warned = True
+                    message = "Example %r has only %d different candidates, and others may too."
+                    logger.warning(message, summary.id, found)
+                yield summary
+
+    def with_candidates(self, count: int) -> Self:
+        other = copy.copy(self)
+        other._count = count
+        return other
+
+    def replay(
+        self, examples: Sequence[Example], summaries: Sequence[str], *, attention: bool
+    ) -> list[Replay]:
+        # Without its id, a text that is given several times is read once.
+        unnamed = [dataclasses.replace(example, id="") for example in examples]
+        requests = {example: self._request.plain(example) for example in dict.fromkeys(unnamed)}
+        for index, example in enumerate(unnamed):
+            if not requests[example].source:
+                raise InputError(f"Text {index} is empty, so no summary of it can be scored.")
+        found = self._replayer()([requests[example] for example in unnamed], summaries, attention)
+        for index, replay in enumerate(found):
+            if replay is None:
+                raise InputError(
+                    f"Summary {index} has more tokens than the model has positions. Shorten it."
+                )
+        return [replay for replay in found if replay is not None]
+
+    def _replayer(self) -> Replayer:
+        return Replayer(
+            self._decoder, self._ids.start, self._config, self._layout, self._request, self._batch
+        )
+
+    def _with_candidates(self, requests: list[Request], rows: int) -> Iterator[Summary]:
+        """Scores the texts anew, since a text does not always give back the search's tokens."""
+        first = self._count if self._config.sampling else max(self._count, self._config.beam_size)
+        found = self._find([request._replace(width=first) for request in requests], rows)
+        for factor in _WIDENINGS:
+            short = {i: one for i, one in enumerate(found) if one and len(one.texts) < self._count}
+            wider = [requests[i]._replace(width=min(factor * first, _WIDEST)) for i in short]
+            for (index, before), one in zip(short.items(), self._find(wider, rows), strict=True):
+                if one and len(one.texts) > len(before.texts):
+                    found[index] = one
+        texts = [one.texts if one else () for one in found]
+        repeated = [request for request, own in zip(requests, texts, strict=True) for _ in own]
+        replays = self._replayer()(repeated, list(itertools.chain(*texts)))
+        log_probs = (-math.inf if one is None else float(one.log_probs.sum()) for one in replays)
+        for request, one, own in zip(requests, found, texts, strict=True):
+            candidates = tuple(Candidate(text, next(log_probs)) for text in own)
+            yield dataclasses.replace(self._summary(request, one), candidates=candidates)
 
     def _summary(self, request: Request, found: Found | None) -> Summary:
         example = request.example
@@ -230,7 +191,8 @@ class BeamSummarizer(Summarizer):
         for index, one in zip(again, self._search_all([*again.values()], rows), strict=True):
             example, forced = requests[index].example, requests[index].forced
             if one and all(holds(self._render(example, one.tokens), p) for p in forced):
-                found[index] = one
+                texts = tuple(text for text in one.texts if all(holds(text, p) for p in forced))
+                found[index] = one._replace(texts=texts)
         return found
 
     def _needed(self, request: Request, found: Found) -> dict[str, Sequence[int]]:
@@ -251,8 +213,9 @@ class BeamSummarizer(Summarizer):
         sizes = {i: (r.tokens, len(r.source)) for i, r in enumerate(requests) if r.source}
         order = sorted(sizes, key=sizes.__getitem__)
         for tokens, alike in itertools.groupby(order, key=lambda index: sizes[index][0]):
-            # Fewer rows to a larger grid, so that memory stays about the same.
-            count = self._layout.rows(min(rows, math.ceil(self._config.batch_size / (tokens + 1))))
+            # Fewer rows to a larger grid or beam, so that memory stays about the same.
+            each = (tokens + 1) * max(requests[0].width, self._config.beam_size)
+            count = self._layout.rows(min(rows, math.ceil(self._config.hypotheses / each)))
             for indices in chunked(alike, count):
                 batch = [requests[index] for index in indices]
                 for index, one in zip(indices, self._search(batch, count), strict=True):
@@ -263,19 +226,27 @@ class BeamSummarizer(Summarizer):
                 found[index] = plain._replace(failed=True)
         return found
 
+    def _batch(self, requests: Sequence[Request]) -> Batch:
+        sources = [request.source for request in requests]
+        width = min(self._limit, max(MIN_WIDTH, power_of_two(max(map(len, sources)))))
+        source_BS, length_B = pad(sources, len(sources), width)
+        more = self._inputs([r.example for r in requests], width) if self._inputs else {}
+        return self._layout.place_rows({"source": source_BS, "source_length": length_B, **more})
+
     def _search(self, requests: list[Request], rows: int) -> list[Found]:
         # Spare rows repeat a real one, so they finish when it does.
         filled = requests + requests[-1:] * (rows - len(requests))
-        sources = [request.source for request in filled]
-        width = min(self._limit, max(MIN_WIDTH, power_of_two(max(map(len, sources)))))
-        source_BS, length_B = pad(sources, rows, width)
-        more = self._inputs([request.example for request in filled], width) if self._inputs else {}
-        batch = self._layout.place_rows({"source": source_BS, "source_length": length_B, **more})
-        grid = None
+        batch, grid = self._batch(filled), None
         if requests[0].forced:
             phrases = self._layout.place_rows(Phrases.of([request.phrases for request in filled]))
             grid = Grid(phrases, self._request.continues_V)
-        best = beam_search(self._decoder, batch, self._config, self._ids, grid)
+        if self._config.sampling or self._count:
+            best, texts = self._best_of_several(filled, batch, grid)
+        else:
+            best, texts = (
+                beam_search(self._decoder, batch, self._config, self._ids, grid),
+                [()] * rows,
+            )
         figures = fetch({name: of(batch, best) for name, of in self._measures.items() if of})
         best = fetch(best)
         return [
@@ -284,9 +255,45 @@ class BeamSummarizer(Summarizer):
                 finished=bool(best.finished_B[row]),
                 figures={name: float(x_B[row]) for name, x_B in figures.items()},
                 failed=grid is not None and best.score_B[row] == -math.inf,
+                texts=texts[row],
             )
             for row in range(len(requests))
         ]
+
+    def _best_of_several(
+        self, requests: list[Request], batch: Batch, grid: Grid | None
+    ) -> tuple[Hypothesis, list[tuple[str, ...]]]:
+        """Each row's best hypothesis, and its different texts from the best down."""
+        config, width = self._config, requests[0].width or 1
+        if config.sampling:
+            keys = np.stack([keys_for(r.example.text, config.seed, width) for r in requests])
+            # The seed is in the keys, so another one need not compile the search again.
+            unseeded = dataclasses.replace(config, seed=0)
+            pool = sample(self._decoder, batch, unseeded, self._ids, self._layout.place_rows(keys))
+        else:
+            wide = dataclasses.replace(config, beam_size=width)
+            pool = beam_search(self._decoder, batch, wide, self._ids, grid, several=True)
+        pool = fetch(pool)
+        places = [
+            self._different(request.example, Hypothesis(*own))
+            for request, *own in zip(requests, *pool, strict=True)
+        ]
+        first_B = [next(iter(own.values())) for own in places]
+        best = jax.tree.map(lambda x: x[np.arange(len(x)), first_B], pool)
+        return self._layout.place_rows(best), list(map(tuple, places))
+
+    def _different(self, example: Example, pool: Hypothesis) -> dict[str, int]:
+        """The first texts of one row that differ, each with its place in the pool, best first."""
+        places: dict[str, int] = {}
+        # If the rules leave no hypothesis at all, any one stands in, as in the plain search.
+        for place in np.flatnonzero(pool.score_B > -math.inf).tolist() or [-1]:
+            tokens = pool.tokens_BT[place, : pool.length_B[place]].tolist()
+            places.setdefault(self._render(example, tokens), place)
+            if len(places) >= self._count:
+                break
+        if self._config.sampling:
+            return dict(sorted(places.items(), key=lambda item: -pool.score_B[item[1]]))
+        return places
 
 
 def placed(model: Any, config: SearchConfig) -> Any:

@@ -36,8 +36,7 @@ def restrict(
         banned_V |= token_V == ids.unknown
     log_prob_BNV = jnp.where(banned_V, -jnp.inf, log_prob_BNV)
     if 0 < config.no_repeat_ngram <= config.max_length:
-        # Hugging Face counts the start token as part of the text.
-        history_BNT = jnp.roll(tokens_BNT, 1, axis=-1).at[..., 0].set(ids.start)
+        history_BNT = _history(tokens_BNT, ids)
         block = functools.partial(_block_repeats, length=position + 1, n=config.no_repeat_ngram)
         log_prob_BNV = jax.vmap(jax.vmap(block))(log_prob_BNV, history_BNT)
 
@@ -51,6 +50,25 @@ def restrict(
     if config.force_end:
         log_prob_BNV = force(ids.end, config.max_length - 1)
     return log_prob_BNV
+
+
+def penalize_repeats(
+    score_BNV: Array, tokens_BNT: Array, position: Array, penalty: float, ids: SpecialIds
+) -> Array:
+    """Lowers the logit or log p of each token so far, by the rule of Keskar et al. (2019)."""
+    written_T = jnp.arange(tokens_BNT.shape[-1]) <= position
+
+    def penalize(score_V: Array, history_T: Array) -> Array:
+        old_T = score_V[history_T]
+        new_T = jnp.where(old_T < 0, old_T * penalty, old_T / penalty)
+        return score_V.at[jnp.where(written_T, history_T, len(score_V))].set(new_T, mode="drop")
+
+    return jax.vmap(jax.vmap(penalize))(score_BNV, _history(tokens_BNT, ids))
+
+
+def _history(tokens_BNT: Array, ids: SpecialIds) -> Array:
+    """Hugging Face counts the start token as part of the text."""
+    return jnp.roll(tokens_BNT, 1, axis=-1).at[..., 0].set(ids.start)
 
 
 def _block_repeats(log_prob_V: Array, history_T: Array, length: Array, n: int) -> Array:

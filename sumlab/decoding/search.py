@@ -1,5 +1,9 @@
-"""Batched, jitted beam search over any StepDecoder. With a grid, it keeps a beam on each level."""
+"""Batched, jitted beam search over any StepDecoder.
 
+With a grid, it keeps a beam on each level. A sample is a beam of one whose token is drawn.
+"""
+
+import dataclasses
 import functools
 from typing import Any, NamedTuple, Protocol
 
@@ -14,14 +18,21 @@ from sumlab.decoding.rules import (
     SpecialIds,
     best_candidates,
     length_penalty,
+    penalize_repeats,
     restrict,
 )
+from sumlab.decoding.sampling import Apart, draw
 from sumlab.nn.batch import Batch
 from sumlab.nn.layers import length_mask
 
 
 class StepDecoder(Protocol):
-    """All that the search knows of a model. The model must be a pytree, as any `nnx.Module` is."""
+    """All that the search knows of a model. The model must be a pytree, as any `nnx.Module` is.
+
+    Two more methods are optional. `attention_along(batch, target_BT)` gives the attention
+    [B, T, S] behind each token of a target, and p_gen [B, T] or None. `step_logits` is `step`
+    before the softmax, where Hugging Face applies a repetition penalty unless it keeps a beam.
+    """
 
     def start(self, batch: Batch, hypotheses: int, max_length: int) -> tuple[Any, Any]:
         """Reads the source and returns (memory, state).
@@ -36,7 +47,7 @@ class StepDecoder(Protocol):
 
 
 class Hypothesis(NamedTuple):
-    """The text that the search chose for each row."""
+    """The text that the search chose for each row. With several, the arrays are [B, K, ...]."""
 
     tokens_BT: Array
     length_B: Array  # Tokens before the end token.
@@ -59,31 +70,40 @@ class _Beam(NamedTuple):
     best: Hypothesis  # The best finished one so far.
     finished_BN: Array  # The best finished scores, best first.
     done_B: Array
+    pool: Hypothesis | None  # If several are wanted, the hypotheses that have those scores.
 
 
-@functools.partial(jax.jit, static_argnames=("config", "ids"))
+@functools.partial(jax.jit, static_argnames=("config", "ids", "several"))
 def beam_search(
     decoder: StepDecoder,
     batch: Batch,
     config: SearchConfig,
     ids: SpecialIds,
     grid: Grid | None = None,
+    *,
+    several: bool = False,
+    key_B2: Array | None = None,  # Only `sample` gives these.
 ) -> Hypothesis:
     """Each row's best finished hypothesis or, if none finished, its best live one.
 
     With a grid, the result holds the row's phrases, or else its score is -inf.
+
+    `several` gives 2N for each row: the N best finished ones and, if fewer finished, the N live
+    ones, each group best first. A score of -inf marks an empty place.
     """
     rows, width, limit = len(batch["source_length"]), config.beam_size, config.max_length
     hypotheses = width * (grid.levels if grid else 1)
     memory, state = decoder.start(batch, hypotheses, limit)
 
     def advance(beam: _Beam) -> _Beam:
-        next_BNV, state = decoder.step(memory, beam.state, beam.last_BN, beam.position)
-        next_BNV = restrict(next_BNV, beam.tokens_BNT, beam.position, config, ids)
+        next_BNV, state = _step(decoder, memory, beam, config, ids)
         total_BNV = beam.log_prob_BN[..., None] + next_BNV
         # At most `width` candidates end here, so taking twice as many leaves a full beam.
         if grid and beam.progress:
             candidates = grid.candidates(total_BNV, beam.progress, 2 * width, ids.end)
+        elif key_B2 is not None:
+            drawn_B11 = draw(next_BNV[:, 0], key_B2, beam.position, config)[:, None, None]
+            candidates = jnp.take_along_axis(total_BNV, drawn_B11, 2), 0 * drawn_B11, drawn_B11
         else:
             candidates = jax.tree.map(lambda x: x[:, None], best_candidates(total_BNV, 2 * width))
         total_BLK, parent_BLK, token_BLK = candidates
@@ -96,7 +116,9 @@ def beam_search(
         )
         beam = _finish(beam, total_BLK[:, 0], parent_BLK[:, 0], token_BLK[:, 0], config, ids.end)
         done = STOPPING_RULES[config.stopping].done
-        done_B = done(beam.finished_BN, log_prob_BN.max(axis=1), beam.position + 1, config)
+        # If several are wanted, a live hypothesis need only beat the last of them.
+        to_beat_BN = beam.finished_BN[:, -1:] if several else beam.finished_BN
+        done_B = done(to_beat_BN, log_prob_BN.max(axis=1), beam.position + 1, config)
         return beam._replace(
             position=beam.position + 1,
             tokens_BNT=_pick(beam.tokens_BNT, parent_BN).at[..., beam.position].set(last_BN),
@@ -120,13 +142,46 @@ def beam_search(
         best=Hypothesis(tokens_BNT[:, 0], zeros_B, jnp.full(rows, -jnp.inf), zeros_B > 0),
         finished_BN=jnp.full((rows, width), -jnp.inf),
         done_B=zeros_B > 0,
+        pool=None,
     )
+    if several:
+        beam = beam._replace(pool=jax.tree.map(lambda x: x[:, None].repeat(width, 1), beam.best))
     beam = jax.lax.while_loop(
         lambda beam: (beam.position < limit) & ~beam.done_B.all(), advance, beam
     )
+    if beam.pool:
+        return _with_live(beam, beam.pool, config)
     live_score_B = beam.log_prob_BN[:, 0] / length_penalty(limit, config)
     live = Hypothesis(beam.tokens_BNT[:, 0], zeros_B + limit, live_score_B, zeros_B > 0)
     return _choose(beam.best.score_B > -jnp.inf, beam.best, live)
+
+
+@functools.partial(jax.jit, static_argnames=("config", "ids"))
+def sample(
+    decoder: StepDecoder, batch: Batch, config: SearchConfig, ids: SpecialIds, key_BN2: Array
+) -> Hypothesis:
+    """One sample for each key, [B, N, ...]. Temperature, top-k and top-p do not enter its score."""
+    rows, count, _ = key_BN2.shape
+    # This rule stops at the first end token, or else at the limit.
+    config = dataclasses.replace(config, beam_size=1, stopping="hugging_face_early")
+    apart = {"source_length": batch["source_length"].repeat(count), "shared": batch}
+    found = beam_search(Apart(decoder), apart, config, ids, key_B2=key_BN2.reshape(-1, 2))
+    return jax.tree.map(lambda x: x.reshape(rows, count, *x.shape[1:]), found)
+
+
+def _step(
+    decoder: StepDecoder, memory: Any, beam: _Beam, config: SearchConfig, ids: SpecialIds
+) -> tuple[Array, Any]:
+    """log p of each next token after the config's penalty and bans, and the decoder's state."""
+    penalty = config.repetition_penalty
+    on_logits = penalty != 1 and config.beam_size == 1
+    step = getattr(decoder, "step_logits", decoder.step) if on_logits else decoder.step
+    next_BNV, state = step(memory, beam.state, beam.last_BN, beam.position)
+    if penalty != 1:
+        next_BNV = penalize_repeats(next_BNV, beam.tokens_BNT, beam.position, penalty, ids)
+    if on_logits:
+        next_BNV = jax.nn.log_softmax(next_BNV)
+    return restrict(next_BNV, beam.tokens_BNT, beam.position, config, ids), state
 
 
 def _finish(
@@ -149,10 +204,30 @@ def _finish(
         finished_B=(token_B == end) & ~forced,
     )
     scores = jnp.concatenate([beam.finished_BN, score_BK], axis=1)
+    if beam.pool:
+        tokens_BKT = _pick(beam.tokens_BNT, parent_BK).at[..., beam.position].set(token_BK)
+        ends_BK = token_BK == end
+        rivals = Hypothesis(tokens_BKT, beam.position + ~ends_BK, score_BK, ends_BK & ~forced)
+        kept_BN = jax.lax.top_k(scores, config.beam_size)[1]
+        pool = jax.tree.map(lambda x: _pick(x, kept_BN), _joined(beam.pool, rivals))
+        beam = beam._replace(pool=pool)
     return beam._replace(
         best=_choose(rival.score_B > beam.best.score_B, rival, beam.best),
         finished_BN=jax.lax.top_k(scores, config.beam_size)[0],
     )
+
+
+def _with_live(beam: _Beam, pool: Hypothesis, config: SearchConfig) -> Hypothesis:
+    """A row whose pool is not full was never done, so its live hypotheses reach the limit."""
+    width, limit = config.beam_size, config.max_length
+    score_BN = beam.log_prob_BN[:, :width] / length_penalty(limit, config)
+    score_BN = jnp.where(pool.score_B[:, -1:] > -jnp.inf, -jnp.inf, score_BN)
+    length_BN = jnp.full_like(pool.length_B, limit)
+    return _joined(pool, Hypothesis(beam.tokens_BNT[:, :width], length_BN, score_BN, length_BN < 0))
+
+
+def _joined(first: Hypothesis, second: Hypothesis) -> Hypothesis:
+    return jax.tree.map(lambda a, b: jnp.concatenate([a, b], axis=1), first, second)
 
 
 def _pick(values: Array, index_BN: Array) -> Array:

@@ -3,8 +3,11 @@
 import abc
 import collections
 import dataclasses
+import functools
 import logging
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+import math
+import numbers
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -19,6 +22,28 @@ logger = logging.getLogger(__name__)
 Ending = Literal["stop", "length_limit", "empty_input"]
 Span = tuple[int, int]  # Offsets in a string, as in a slice.
 
+MOST_CANDIDATES = 128
+_NO_TOKENS = (
+    "This system does not write token by token, so it has no {}. "
+    "Use a model that does, such as a pointer-generator or a Transformer."
+)
+
+
+class Candidate(NamedTuple):
+    summary: str
+    log_prob: float  # What `Summarizer.log_prob` gives for that text.
+
+
+class Replay(NamedTuple):
+    """What a model does along one summary of T tokens, the end token included."""
+
+    summary: str
+    tokens: list[str]
+    log_probs: np.ndarray  # [T]. Their sum is the summary's `log_prob`.
+    source: list[str]  # The S tokens that the model read.
+    attention: np.ndarray  # [T, S]
+    p_gen: np.ndarray | None  # [T], if the model can copy.
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Summary:
@@ -30,6 +55,7 @@ class Summary:
     source_truncated: bool = False
     oracle: bool = False  # Made with sight of the references.
     p_gen: float | None = None  # If the model can copy, its mean probability of generating a word.
+    candidates: tuple[Candidate, ...] | None = None  # If they were asked for. `text` is the first.
     answer: str | None = None  # To the example's query.
     evidence: tuple[Fact, ...] | None = None  # Where its sentences stand, in titled documents.
     include: tuple[str, ...] = ()  # The phrases and keywords that the summary was asked to contain.
@@ -50,6 +76,11 @@ class Summary:
         row |= {name: True for name in ("oracle", "trained_on") if getattr(self, name)}
         optional = {"p_gen": self.p_gen, **self.details, "document_digest": self.document_digest}
         row |= {k: v for k, v in optional.items() if v is not None and k not in row}
+        if self.candidates is not None:  # JSON has no infinity.
+            row["candidates"] = [
+                {"summary": text, "log_prob": log_prob if math.isfinite(log_prob) else None}
+                for text, log_prob in self.candidates
+            ]
         if self.include:
             row |= {"include": list(self.include), "unmet": dict(self.unmet)}
         return row | answer_fields(self.answer, self.evidence)
@@ -61,6 +92,7 @@ class Summarizer(abc.ABC):
     # An oracle is shown the references, and every summary of its says so.
     oracle: bool = False
     seen: Container[Example] = ()  # Its training examples, whose summaries are marked `trained_on`.
+    open_module: Callable[[], Any] | None = None  # Gives `module`, when that is first asked for.
 
     @abc.abstractmethod
     def generate(self, examples: Iterable[Example]) -> Iterator[Summary]:
@@ -98,16 +130,71 @@ class Summarizer(abc.ABC):
                 logger.warning(message, summary.id, *summary.unmet[0])
             yield dataclasses.replace(summary, oracle=True) if self.oracle else summary
 
-    def summarize(self, texts: Iterable[str]) -> list[str]:
+    def summarize(self, texts: Iterable[str | Example]) -> list[str]:
         """One summary for each text, with one sentence a line."""
-        if isinstance(texts, str):
-            raise InputError("summarize takes a list of texts; for one, call summarize([text]).")
-        examples = []
-        for index, text in enumerate(texts):
-            if not isinstance(text, str):
-                raise InputError(f"Text {index} is a {type(text).__name__}, not a string.")
-            examples.append(Example(id=str(index), documents=(text,)))
-        return [summary.text for summary in self.predict(examples)]
+        return [summary.text for summary in self.predict(_examples(texts, "summarize"))]
+
+    def candidates(self, texts: Iterable[str | Example], count: int) -> list[list[Candidate]]:
+        """For each text, `count` different summaries, or as many as the search finds.
+
+        The best by the search's own score, which includes its length penalty, comes first.
+        """
+        if not isinstance(count, numbers.Integral) or not 1 <= count <= MOST_CANDIDATES:
+            raise InputError(f"Ask for 1 to {MOST_CANDIDATES} candidates, not {count!r}.")
+        summaries = self.with_candidates(int(count)).predict(_examples(texts, "candidates"))
+        return [list(summary.candidates or ()) for summary in summaries]
+
+    def log_prob(self, texts: Iterable[str | Example], summaries: Iterable[str]) -> list[float]:
+        """The natural log of the model's probability of each summary, given its text.
+
+        It is the sum over the summary's tokens and the end token, with no penalty or temperature.
+        """
+        replays = self._replay(_examples(texts, "log_prob"), summaries, attention=False)
+        return [float(replay.log_probs.sum()) for replay in replays]
+
+    def attention(
+        self, texts: Iterable[str | Example], summaries: Iterable[str] | None = None
+    ) -> list[Replay]:
+        """Each token's attention, p_gen and log p, along the given summaries or the model's own."""
+        examples = _examples(texts, "attention")
+        if summaries is None:
+            self.replay([], [], attention=True)  # A system that has none says so before it works.
+            summaries = self.summarize(examples)
+        return self._replay(examples, summaries, attention=True)
+
+    @functools.cached_property
+    def module(self) -> Any:
+        """The Flax module with the model's weights. Changing it does not change the summaries."""
+        if self.open_module is None:
+            raise InputError("This system has no Flax module. Load a trained model.")
+        return self.open_module()
+
+    def with_candidates(self, count: int) -> "Summarizer":
+        """The same system, whose summaries have `candidates`. Subclasses that can, override it."""
+        raise InputError(_NO_TOKENS.format("candidates"))
+
+    def replay(
+        self, examples: Sequence[Example], summaries: Sequence[str], *, attention: bool
+    ) -> list[Replay]:
+        """Serves `log_prob` and `attention`. Without `attention`, only `log_probs` are needed."""
+        raise InputError(_NO_TOKENS.format("attention" if attention else "log-probabilities"))
+
+    def _replay(
+        self, examples: list[Example], summaries: Iterable[str], *, attention: bool
+    ) -> list[Replay]:
+        if isinstance(summaries, str):
+            raise InputError("The summaries must be a list; for one, give [summary].")
+        summaries = list(summaries)
+        for index, summary in enumerate(summaries):
+            if not isinstance(summary, str):
+                raise InputError(f"Summary {index} is a {type(summary).__name__}, not a string.")
+        if len(summaries) != len(examples):
+            raise InputError(
+                f"Each text needs one summary, but they number {len(examples)} and "
+                f"{len(summaries)}. To score several summaries of a text, repeat the text."
+            )
+        shown = list(map(_with_references if self.oracle else _without_gold, examples))
+        return self.replay(shown, summaries, attention=attention)
 
 
 class Trace(NamedTuple):
@@ -126,6 +213,19 @@ class Tracer(Protocol):
 
     def trace(self, examples: Sequence[Example]) -> Iterator[Trace]:
         """Summarizes examples that are not empty, in order, as `predict` does."""
+
+
+def _examples(texts: Iterable[str | Example], method: str) -> list[Example]:
+    if isinstance(texts, str | Example):
+        raise InputError(f"{method} takes a list of texts; for one, call {method}([text]).")
+    examples = []
+    for index, text in enumerate(texts):
+        if not isinstance(text, str | Example):
+            raise InputError(f"Text {index} is a {type(text).__name__}, not a string.")
+        examples.append(
+            Example(id=str(index), documents=(text,)) if isinstance(text, str) else text
+        )
+    return examples
 
 
 def _checked(summary: Summary, asked: tuple[str, ...]) -> Summary:

@@ -113,6 +113,18 @@ class CopyTransformer(Transformer):
         log_prob_BNV = all_log_probs(logits_BNV, gate_BN, log_BNS, *words)
         return log_prob_BNV[..., : logits_BNV.shape[-1]], (cache, coverage_BNS + jnp.exp(log_BNS))
 
+    def step_logits(self, *inputs: Any) -> tuple[Array, Any]:
+        """A mixture has no logits but its log-probabilities."""
+        return self.step(*inputs)
+
+    def attention_along(self, batch: Batch, target_BT: Array) -> tuple[Array, Array]:
+        """The copy head's attention, and p_gen."""
+        length_B = batch["source_length"]
+        encoded_BSD = self.encode(batch["source"], length_B)
+        x_BTD = self.force(encoded_BSD, length_B, target_BT)
+        log_BTS, gate_BT = self.copy(self.copy.read(encoded_BSD, length_B), x_BTD)
+        return jnp.exp(log_BTS), nnx.sigmoid(gate_BT)
+
 
 class PegasusPointerTask(PegasusTask):
     _system: PegasusPointerSystem
@@ -149,8 +161,4 @@ class PegasusPointerTask(PegasusTask):
 
 @jax.jit
 def _mean_p_gen(model: CopyTransformer, batch: Batch, output: Hypothesis) -> Array:
-    length_B = batch["source_length"]
-    encoded_BSD = model.encode(batch["source"], length_B)
-    x_BTD = model.force(encoded_BSD, length_B, output.tokens_BT)
-    _, gate_BT = model.copy(model.copy.read(encoded_BSD, length_B), x_BTD)
-    return nnx.sigmoid(gate_BT).mean(axis=1, where=output.taken_BT)
+    return model.attention_along(batch, output.tokens_BT)[1].mean(axis=1, where=output.taken_BT)

@@ -119,7 +119,7 @@ def test_settings_that_we_lack_are_reported_and_idle_ones_are_not(bart, caplog):
     assert open_model(bart.folder).system().search.ban_unknown
     assert not caplog.messages
 
-    lacking = {"repetition_penalty": 1.2, "suppress_tokens": [9], "eos_token_id": [2, 5], "new": 1}
+    lacking = {"guidance_scale": 1.2, "suppress_tokens": [9], "eos_token_id": [2, 5], "new": 1}
     bart.update("generation_config.json", **lacking)
     bart.update("config.json", encoder_layerdrop=0.1)
     sumlab.load(bart)
@@ -129,13 +129,14 @@ def test_settings_that_we_lack_are_reported_and_idle_ones_are_not(bart, caplog):
 
 
 def test_older_checkpoints_keep_their_generation_settings_in_config_json(bart, caplog):
-    bart.update("config.json", num_beams=7, max_length=30, do_sample=True)
+    bart.update("config.json", num_beams=7, max_length=30, do_sample=True, top_p=0.9)
     assert open_model(bart.folder).system().search.beam_size == 3
     (bart.folder / "generation_config.json").unlink()
     search = open_model(bart.folder).system().search
     assert (search.beam_size, search.max_length, search.force_end) == (7, 29, True)
+    assert (search.sampling, search.top_p) == (True, 0.9)
     weights(bart)
-    assert "do_sample=True" in caplog.text
+    assert "num_beams=7" in caplog.text
 
 
 def test_unknown_stands_in_for_a_mask_that_has_no_row(bart):

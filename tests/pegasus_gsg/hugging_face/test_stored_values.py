@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from pegasus_gsg.hugging_face.checkpoint import import_search
+from pegasus_gsg.hugging_face.generation import import_search
 from sumlab.decoding.config import SearchConfig
 from sumlab.text.ported import PortedTokenizer
 from sumlab.text.tokenizer import Subwords
