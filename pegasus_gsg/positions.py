@@ -158,7 +158,7 @@ class OwnPositions(nnx.Module):
         return call
 
     def _as_users_code(self) -> Any:
-        return plugins.as_users_code(slots.file_of(type(self.encoding)))
+        return plugins.as_users_code(slots.spec_of(self.encoding))
 
 
 def buckets(offsets: np.ndarray, count: int, max_distance: int, *, causal: bool) -> np.ndarray:

@@ -25,7 +25,7 @@ _BLOCK = 16
 def define(values: flags.FlagValues) -> None:
     shared_flags.define_examples(values, "train")
     text = f"One of: {', '.join(name for name in STRATEGIES if name != 'none')}; or FILE.py:NAME."
-    flags.DEFINE_string("strategy", GapConfig.strategy, text, flag_values=values)
+    flags.DEFINE_string("strategy", str(GapConfig.strategy), text, flag_values=values)
     flags.DEFINE_float(
         "ratio", GapConfig.ratio, "The share of sentences to choose.", flag_values=values
     )

@@ -158,7 +158,7 @@ def keyed_values(config: Config) -> dict[str, Any]:
 
 def unusual_values(config: Config) -> dict[str, Any]:
     """Those of `keyed_values` that a stored record cannot leave out: it would imply another."""
-    values = {}
+    values: dict[str, Any] = {}
     for field, value in _keyed_fields(config):
         if _holds_own(config, field.name):
             values |= _own_entries(field.name, value, unusual_values)
@@ -246,7 +246,7 @@ def spelt(config: Config) -> dict[str, Any]:
 def _values(
     config: Config, names: Iterable[str], read: Callable[[Config], dict[str, Any]]
 ) -> dict[str, Any]:
-    values = {}
+    values: dict[str, Any] = {}
     for name in names:
         value = getattr(config, name)
         if _holds_own(config, name):

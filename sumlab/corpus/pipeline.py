@@ -85,14 +85,16 @@ class _WriteShard(beam.DoFn):
         self._output = job.output
         # A worker cannot import the user's classes, so it gets their names and their files.
         self._system = from_dict(type(job.system), to_dict(job.system))
-        self._code = plugins.pack()
+        self._code = plugins.pack() if "code" in job.manifest["made_by"] else {}
         self._made_by = job.manifest["made_by"]
         self._tokenizer = type(job.tokenizer), job.tokenizer.to_bytes()
 
+    def setup(self) -> None:
+        """Only workers call this. Beam reads the properties below on the launching side too."""
+        plugins.unpack(self._code)
+
     @functools.cached_property
     def _task(self) -> Task:
-        if "code" in self._made_by:
-            plugins.unpack(self._code)
         kind, stored = self._tokenizer
         return self._system.task(kind.from_bytes(stored))
 

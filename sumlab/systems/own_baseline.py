@@ -21,7 +21,7 @@ def load_baseline(spec: str, base: type) -> Any:
             f"{spec} is not a baseline. Subclass sumlab.Baseline, or write a function from a text "
             "to its summary."
         )
-    return _guarded(member, base)
+    return _guarded(slots.definition_of(member), base)
 
 
 @functools.cache  # So that two baselines from the same code are equal.

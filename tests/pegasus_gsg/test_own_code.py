@@ -162,7 +162,16 @@ def test_a_stored_model_does_not_need_its_gap_rule(files):
 
 
 @pytest.mark.slow
-def test_a_prepared_corpus_holds_a_rules_gaps_and_notices_an_edit(files, cli, news):
+def test_a_prepared_corpus_holds_a_rules_gaps_and_notices_an_edit(files, cli, news, monkeypatch):
+    from sumlab.corpus import pipeline  # Beam is slow to import.
+
+    unpack = pipeline._WriteShard.setup
+
+    def as_a_new_worker(self):
+        new_process()
+        unpack(self)
+
+    monkeypatch.setattr(pipeline._WriteShard, "setup", as_a_new_worker)
     settings = {"gaps.strategy": "gap_rule.py:Central", "gaps.strategy.lead": "2"}
     flags = [f"--set={path}={value}" for path, value in settings.items()]
     cli("prepare", "--scale=test", f"--data={news}", "--output=ready", *flags)

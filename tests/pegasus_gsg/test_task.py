@@ -170,6 +170,7 @@ TESTED_ELSEWHERE = {
     "model.position_offset",
     "model.init",
     "model.source_prefix",
+    "model.positions",
 }
 
 
