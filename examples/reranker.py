@@ -34,7 +34,7 @@ def rerank(candidates: list[sumlab.Candidate]) -> str:
 
 def main(model: str, data: str) -> None:
     examples = sumlab.examples(data, limit=EXAMPLES)
-    found = sumlab.load(model).candidates(examples, CANDIDATES)
+    found = sumlab.load(model).summarize(examples, candidates=CANDIDATES)
     systems = {
         "before": [own[0].summary if own else "" for own in found],
         "after": [rerank(own) for own in found],

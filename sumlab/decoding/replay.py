@@ -56,9 +56,10 @@ class Replayer(NamedTuple):
             if not found:
                 return None
             ids = max(found, key=lambda ids: found[ids].sum())
-            source, tokens = self.requester.names(request, ids) if attention else ([], [])
-            weights_TS, p_gen_T = self._attend(request, ids) if attention else (None, None)
-            return Replay(summary, tokens, found[ids], source, weights_TS, p_gen_T)
+            if not attention:
+                return Replay(summary, [], found[ids], [], np.empty((0, 0)), None)
+            source, tokens = self.requester.names(request, ids)
+            return Replay(summary, tokens, found[ids], source, *self._attend(request, ids))
 
         return list(map(replay, requests, summaries, ways))
 
@@ -84,7 +85,7 @@ class Replayer(NamedTuple):
                 found_BNT = fetch(token_log_probs(self.decoder, batch, *targets, self.start_id))
                 for (request, some), found_NT in zip(part, found_BNT, strict=False):
                     for ids, found_T in zip(some, found_NT, strict=False):
-                        yield (request.example, ids), np.float64(found_T)[: len(ids)]
+                        yield (request.example, ids), found_T[: len(ids)].astype(float)
 
     def _width(self, request: Request, length: int) -> int:
         """The width of a batch that holds so many tokens, or 0 if the model cannot."""

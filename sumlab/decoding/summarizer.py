@@ -8,7 +8,7 @@ import logging
 import math
 import numbers
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, overload, runtime_checkable
 
 import numpy as np
 
@@ -130,18 +130,28 @@ class Summarizer(abc.ABC):
                 logger.warning(message, summary.id, *summary.unmet[0])
             yield dataclasses.replace(summary, oracle=True) if self.oracle else summary
 
-    def summarize(self, texts: Iterable[str | Example]) -> list[str]:
-        """One summary for each text, with one sentence a line."""
-        return [summary.text for summary in self.predict(_examples(texts, "summarize"))]
+    @overload
+    def summarize(self, texts: Iterable[str | Example]) -> list[str]: ...
 
-    def candidates(self, texts: Iterable[str | Example], count: int) -> list[list[Candidate]]:
-        """For each text, `count` different summaries, or as many as the search finds.
+    @overload
+    def summarize(
+        self, texts: Iterable[str | Example], *, candidates: int
+    ) -> list[list[Candidate]]: ...
 
-        The best by the search's own score, which includes its length penalty, comes first.
+    def summarize(
+        self, texts: Iterable[str | Example], *, candidates: int | None = None
+    ) -> list[str] | list[list[Candidate]]:
+        """One summary for each text, with one sentence a line.
+
+        With `candidates`, each text gets a list of so many different ones, or as many as the search
+        finds. The best by the search's own score, which includes its length penalty, comes first.
         """
-        if not isinstance(count, numbers.Integral) or not 1 <= count <= MOST_CANDIDATES:
-            raise InputError(f"Ask for 1 to {MOST_CANDIDATES} candidates, not {count!r}.")
-        summaries = self.with_candidates(int(count)).predict(_examples(texts, "candidates"))
+        examples = _examples(texts, "summarize")
+        if candidates is None:
+            return [summary.text for summary in self.predict(examples)]
+        if not isinstance(candidates, numbers.Integral) or not 1 <= candidates <= MOST_CANDIDATES:
+            raise InputError(f"Ask for 1 to {MOST_CANDIDATES} candidates, not {candidates!r}.")
+        summaries = self.with_candidates(int(candidates)).predict(examples)
         return [list(summary.candidates or ()) for summary in summaries]
 
     def log_prob(self, texts: Iterable[str | Example], summaries: Iterable[str]) -> list[float]:

@@ -70,7 +70,7 @@ def toy(**search):
 
 @pytest.mark.slow
 def test_the_beam_widens_until_texts_differ_and_says_where_too_few_exist(caplog):
-    found, none = toy(beam_size=1, max_length=2, force_end=True).candidates(["7", ""], 4)
+    found, none = toy(beam_size=1, max_length=2, force_end=True).summarize(["7", ""], candidates=4)
     assert (sorted(one.summary for one in found), none) == (["", "2", "3"], [])
     assert "only 3 different candidates" in caplog.text
     for text, log_prob in found:  # The forced end token counts as the model rates it.
@@ -83,7 +83,7 @@ def test_samples_depend_only_on_the_seed_and_the_text():
     first = toy(**search).summarize(texts)
     assert toy(**search, batch_size=2).summarize(texts[::-1]) == first[::-1]
     assert toy(**search, seed=1).summarize(texts) != first
-    for own, candidates in zip(first, toy(**search).candidates(texts, 2), strict=True):
+    for own, candidates in zip(first, toy(**search).summarize(texts, candidates=2), strict=True):
         assert own in dict(candidates) and len(dict(candidates)) == 2
     with pytest.raises(sumlab.InputError, match="Sampling cannot force phrases"):
         toy(**search).summarize([sumlab.Example(id="0", documents=("1",), include=("2",))])
@@ -104,7 +104,7 @@ def real(tiny, **search):
 @pytest.mark.parametrize("tiny", [pointer, pegasus], ids=["pointer", "pegasus"])
 def test_candidates_differ_and_have_the_log_probs_of_their_texts(tiny):
     task, network, model = real(tiny)
-    found = model.candidates(TEXTS, 2)
+    found = model.summarize(TEXTS, candidates=2)
     assert [len(dict(own)) for own in found] == [2] * len(TEXTS)
     texts = [text for text, own in zip(TEXTS, found, strict=True) for _ in own]
     summaries, log_probs = zip(*(one for own in found for one in own), strict=True)
@@ -163,12 +163,12 @@ def test_a_wrapped_system_writes_candidates_that_python_scores_alike(cli, tmp_pa
 @pytest.mark.parametrize(
     ("use", "message"),
     [
-        (lambda: sumlab.load("lead3").candidates(["a"], 2), "has no candidates"),
+        (lambda: sumlab.load("lead3").summarize(["a"], candidates=2), "has no candidates"),
         (lambda: sumlab.load("lead3").log_prob(["a"], ["a"]), "has no log-probabilities"),
         (lambda: sumlab.load("lead3").attention(["a"]), "has no attention"),
         (lambda: sumlab.load("lead3").module, "has no Flax module"),
         (lambda: toy().attention(["1"]), "does not show its attention"),
-        (lambda: toy().candidates(["1"], 0), "1 to 128 candidates"),
+        (lambda: toy().summarize(["1"], candidates=0), "1 to 128 candidates"),
         (lambda: toy().log_prob("1", "2"), r"log_prob\(\[text\]\)"),
         (lambda: toy().log_prob(["1"], "2"), "must be a list"),
         (lambda: toy().log_prob(["1"], ["2", "3"]), "repeat the text"),

@@ -39,8 +39,7 @@ def next_probs(prefix, config):
     "settings",
     [
         {"sample": True},
-        {"temperature": 2},
-        {"top_k": 2},
+        {"temperature": 2, "top_k": 3},
         {"top_p": 0.8},
         {"temperature": 3, "top_k": 4, "top_p": 0.7, "repetition_penalty": 2, "min_length": 1},
     ],
