@@ -13,6 +13,7 @@ from apache_beam.io.localfilesystem import LocalFileSystem
 from apache_beam.options.pipeline_options import GoogleCloudOptions, StandardOptions
 
 from experiments.recipes import pegasus
+from sumlab.base.config import unusual_values
 from sumlab.base.errors import InputError
 from sumlab.base.formats import read_record
 from sumlab.corpus import pipeline
@@ -304,10 +305,11 @@ def test_it_continues_after_a_kill(cli, corpus, prepared, tmp_path, monkeypatch,
 def test_a_manifest_that_leaves_out_defaults_still_serves(prepared, tmp_path):
     folder = shutil.copytree(prepared, tmp_path / "older")
     record = json.loads((folder / "prepared.json").read_bytes())
-    del record["made_by"]["gaps"]["strategy"], record["vocab"]["flexible"]
+    pretrain = configure(pegasus.pretrain("test", "any"), SETTINGS)
+    record["made_by"]["gaps"] = unusual_values(pretrain.config.gaps)
+    record["vocab"] = unusual_values(pretrain.vocab.config)
     (folder / "prepared.json").write_text(json.dumps(record))
     np.testing.assert_equal(contents(stored(folder, "train")), contents(stored(prepared, "train")))
-    pretrain = configure(pegasus.pretrain("test", "any"), SETTINGS)
     open_dataset(str(folder)).check_vocab(pretrain.vocab.config)
     with pytest.raises(InputError, match="strategy at ind_orig, and this run has lead"):
         stored(folder, "train", settings=SETTINGS | {"gaps.strategy": "lead"})
