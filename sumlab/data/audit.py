@@ -5,7 +5,6 @@ much of a split a model's length limits would cut and its vocabulary would miss.
 """
 
 import array
-import bisect
 import collections
 import contextlib
 import dataclasses
@@ -75,13 +74,13 @@ def audit(
                     _log.info("%s: %s rows so far", split, f"{count:,}")
         vocabulary, exact = yardstick.vocabulary, True
         if vocabulary is None and (training := scans.get("train") or scans.get(UNSPLIT)):
-            vocabulary, exact = training.tokens.most_frequent(), training.tokens.exact
+            vocabulary, exact = training.most_frequent(), training.exact
         report = {}
         for split, scan in scans.items():
             others = {name: other for name, other in scans.items() if name != split}
             report[split] = scan.facts(others, vocabulary) | {
                 "official_count": official_count(dataset, split),
-                "oov_exact": exact and scan.tokens.exact,
+                "oov_exact": exact and scan.exact,
             }
         return report
 
@@ -106,18 +105,22 @@ class _Spelling(dict[str, str]):
 class _Scan:
     """The facts of one split, in 18 bytes of memory a row.
 
-    The ids are written to a file, since which of them to show is known only at the end.
+    Which ids to show, and perhaps the vocabulary, are known only at the end. So the ids are written
+    to a file, and the tokens are tallied.
     """
 
     def __init__(self, yardstick: Yardstick, ids: IO[bytes]) -> None:
-        self.tokens = _TokenRates(yardstick)
+        self._yardstick = yardstick
         self.documents = array.array("Q")
         self._rows = array.array("Q")
         self._without_summary = array.array("B")
         self._contained = array.array("B")
         self._document_lengths: collections.Counter[int] = collections.Counter()
         self._summary_lengths: collections.Counter[int] = collections.Counter()
-        self._encode = yardstick.encode
+        capacity = max(_MOST_TOKENS, 4 * yardstick.vocab_size)
+        self._source = _Tally(capacity, yardstick.source_length - yardstick.source_end)
+        self._target = _Tally(capacity, yardstick.target_length - yardstick.target_end)
+        self._copyable = _Tally(capacity)  # The summaries' tokens that the truncated source has.
         self._ids = ids
 
     def add(self, example: Example, spelling: _Spelling) -> None:
@@ -136,10 +139,30 @@ class _Scan:
             for text in (words, *map(str.split, summaries))
         )
         self._contained.append(any(target in source for target in targets))
-        if self._encode:
-            self.tokens.add(self._encode(example.text), list(map(self._encode, summaries)))
+        if encode := self._yardstick.encode:
+            self._count(encode(example.text), list(map(encode, summaries)))
         else:
-            self.tokens.add(source.split(), [target.split() for target in targets])
+            self._count(source.split(), [target.split() for target in targets])
+
+    def _count(self, document: Sequence[Token], summaries: Sequence[Sequence[Token]]) -> None:
+        self._source.add(document)
+        visible = set(document[: self._source.room])
+        for summary in summaries:
+            self._target.add(summary)
+            self._copyable.add([token for token in summary if token in visible])
+
+    @property
+    def exact(self) -> bool:
+        return self._source.exact and self._target.exact
+
+    def most_frequent(self) -> list[Token]:
+        """Ranked as a word vocabulary is: documents and summaries alike, and ties by spelling."""
+        documents, summaries = self._source.counts, self._target.counts
+        return heapq.nsmallest(
+            self._yardstick.vocab_size,
+            documents.keys() | summaries.keys(),
+            key=lambda token: (-documents[token] - summaries[token], token),
+        )
 
     def facts(
         self, others: Mapping[str, "_Scan"], vocabulary: Collection[Token] | None
@@ -160,9 +183,26 @@ class _Scan:
             **{name: int(np.count_nonzero(rows)) for name, rows in faults.items()},
             "document_words": _describe(self._document_lengths),
             "summary_words": _describe(self._summary_lengths),
-            "truncated_percent": self.tokens.truncated_percent(),
-            "oov_percent": None if vocabulary is None else self.tokens.oov_percent(vocabulary),
+            "truncated_percent": {
+                "documents": _percent(self._source.cut, self._source.texts),
+                "summaries": _percent(self._target.cut, self._target.texts),
+            },
+            "oov_percent": None if vocabulary is None else self._oov_percent(vocabulary),
             "ids": {name: self._first_ids(rows) for name, rows in faults.items() if rows.any()},
+        }
+
+    def _oov_percent(self, vocabulary: Collection[Token]) -> dict[str, float | None]:
+        """The share of running tokens that are outside the vocabulary.
+
+        `copyable` is the share of the summaries' unknown tokens that the truncated source has.
+        """
+        unknown = self._target.outside(vocabulary)
+        copyable = _percent(self._copyable.outside(vocabulary), unknown)
+        return {
+            "documents": _percent(self._source.outside(vocabulary), self._source.total),
+            "summaries": _percent(unknown, self._target.total),
+            # Unknown subwords all have one id, so there is no telling which the source has.
+            "copyable": None if self._yardstick.encode else copyable,
         }
 
     def _first_ids(self, faulty: np.ndarray) -> list[str]:
@@ -174,15 +214,18 @@ class _Scan:
 class _Tally:
     """Counts tokens in bounded memory, by forgetting the rarest when there are too many."""
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, room: int = 0) -> None:
         self.counts: collections.Counter[Token] = collections.Counter()
-        self.total = 0
+        self.room = room  # A text with more tokens than this is cut.
+        self.total = self.texts = self.cut = 0
         self.exact = True
         self._capacity = capacity
 
     def add(self, tokens: Sequence[Token]) -> None:
         self.counts.update(tokens)
         self.total += len(tokens)
+        self.texts += 1
+        self.cut += len(tokens) > self.room
         if len(self.counts) > self._capacity:
             self.counts = collections.Counter(dict(self.counts.most_common(self._capacity // 2)))
             self.exact = False
@@ -191,79 +234,17 @@ class _Tally:
         return self.total - sum(self.counts[token] for token in vocabulary)
 
 
-class _TokenRates:
-    """Tallies a split in one pass, since its vocabulary may be known only afterwards."""
-
-    def __init__(self, yardstick: Yardstick) -> None:
-        self._yardstick = yardstick
-        capacity = max(_MOST_TOKENS, 4 * yardstick.vocab_size)
-        self._documents, self._summaries, self._copyable = (_Tally(capacity) for _ in range(3))
-        self._texts: collections.Counter[str] = collections.Counter()
-        self._cut: collections.Counter[str] = collections.Counter()
-
-    def add(self, document: Sequence[Token], summaries: Sequence[Sequence[Token]]) -> None:
-        source_room = self._yardstick.source_length - self._yardstick.source_end
-        target_room = self._yardstick.target_length - self._yardstick.target_end
-        self._documents.add(document)
-        self._texts["documents"] += 1
-        self._cut["documents"] += len(document) > source_room
-        visible = set(document[:source_room])
-        for summary in summaries:
-            self._summaries.add(summary)
-            self._copyable.add([token for token in summary if token in visible])
-            self._texts["summaries"] += 1
-            self._cut["summaries"] += len(summary) > target_room
-
-    def most_frequent(self) -> list[Token]:
-        """Ranked as a word vocabulary is: documents and summaries alike, and ties by spelling."""
-        documents, summaries = self._documents.counts, self._summaries.counts
-        return heapq.nsmallest(
-            self._yardstick.vocab_size,
-            documents.keys() | summaries.keys(),
-            key=lambda token: (-documents[token] - summaries[token], token),
-        )
-
-    @property
-    def exact(self) -> bool:
-        return self._documents.exact and self._summaries.exact
-
-    def truncated_percent(self) -> dict[str, float | None]:
-        kinds = ("documents", "summaries")
-        return {kind: _percent(self._cut[kind], self._texts[kind]) for kind in kinds}
-
-    def oov_percent(self, vocabulary: Collection[Token]) -> dict[str, float | None]:
-        """The share of running tokens that are outside the vocabulary.
-
-        `copyable` is the share of the summaries' unknown tokens that the truncated source has.
-        """
-        unknown = self._summaries.outside(vocabulary)
-        copyable = _percent(self._copyable.outside(vocabulary), unknown)
-        return {
-            "documents": _percent(self._documents.outside(vocabulary), self._documents.total),
-            "summaries": _percent(unknown, self._summaries.total),
-            # Unknown subwords all have one id, so there is no telling which the source has.
-            "copyable": None if self._yardstick.encode else copyable,
-        }
-
-
 def _percent(part: int, whole: int) -> float | None:
     return 100 * part / whole if whole else None
 
 
-def _describe(histogram: Mapping[int, int]) -> dict[str, float] | None:
-    if not histogram:
+def _describe(histogram: collections.Counter[int]) -> dict[str, float] | None:
+    if not (lengths := sorted(histogram.elements())):
         return None
-    lengths = sorted(histogram)
-    ends = list(itertools.accumulate(histogram[length] for length in lengths))
-    count = ends[-1]
-
-    def ranked(rank: int) -> int:
-        return lengths[bisect.bisect_left(ends, rank)]
-
     return {
-        "mean": sum(length * histogram[length] for length in lengths) / count,
-        "median": (ranked((count + 1) // 2) + ranked(count // 2 + 1)) / 2,
+        "mean": sum(lengths) / len(lengths),
+        "median": float(np.median(lengths)),
         # Nearest rank: the smallest length limit that leaves 95% of the texts whole.
-        "p95": ranked(math.ceil(95 * count / 100)),
+        "p95": lengths[math.ceil(95 * len(lengths) / 100) - 1],
         "max": lengths[-1],
     }
