@@ -35,15 +35,9 @@ def write_examples(folder: Path, examples: Iterable[Example]) -> None:
     ):
         offsets.write(_OFFSET.pack(0))
         for example in examples:
-            fields: list[object] = [
-                example.id,
-                example.documents,
-                example.references,
-                example.query,
-            ]
+            common = [example.id, example.documents, example.references, example.query]
             rare = [example.titles, example.answer, example.evidence, example.include]
-            if rare != _USUAL:
-                fields += rare
+            fields = common if rare == _USUAL else [*common, *rare]
             text = json.dumps(fields, ensure_ascii=False).encode(errors="surrogatepass")
             size += records.write(zlib.compress(text, level=1))
             offsets.write(_OFFSET.pack(size))

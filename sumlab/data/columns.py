@@ -110,19 +110,15 @@ class Columns:
         if role in self.named:
             return self._find_named(row, role, self.named[role], where)
         usual = self._present(row, USUAL[role], where)
-        keys = usual or self._guesses(row, role, where)
-        if not keys:
+        filled = [key for key in usual or self._guesses(row, role, where) if row[key] is not None]
+        if not filled:
             return None
-        if not usual and (filled := [key for key in keys if row[key] is not None]):
-            keys = filled
-            if len(keys) > 1:
-                raise InputError(
-                    f"{where}: the {role} could be in `{keys[0]}` or in `{keys[1]}`.\n"
-                    f"Choose with --{role}_column."
-                )
-        key = next((key for key in keys if row[key] is not None), None)
-        if key is None:
-            return None
+        key = filled[0]
+        if len(filled) > 1 and not usual:
+            raise InputError(
+                f"{where}: the {role} could be in `{key}` or in `{filled[1]}`.\n"
+                f"Choose with --{role}_column."
+            )
         if role not in self._settled:
             self._refuse_rivals(role, key, where)
             self._settled[role] = key
@@ -132,7 +128,7 @@ class Columns:
         settled = self._settled[role]
         if key == settled or normal(key) == normal(settled):
             return key
-        if role == "summary" and settled in keys and row[settled] is None:
+        if role == "summary" and settled in usual and row[settled] is None:
             return None  # The row has no summary; the other column is something else.
         raise InputError(
             f"{where}: the {role} is in `{key}` here, but in `{settled}` in earlier rows.\n"
@@ -163,18 +159,12 @@ class Columns:
 
     def find_chat(self, row: Row, where: str) -> list[fields.Turn] | None:
         """The turns of a row that has a chat in place of a document."""
-        keys = (
-            []
-            if "document" in self.named or is_plain(row)
-            else self._present(row, fields.CHAT_COLUMNS, where)
-        )
+        if "document" in self.named or is_plain(row):
+            return None
+        keys = self._present(row, fields.CHAT_COLUMNS, where)
         if not keys or self._present(row, (*USUAL["document"], PLURALS["document"]), where):
             return None
         return fields.read_turns(row[keys[0]], keys[0], where)
-
-    def find_plural(self, row: Row, role: Role, where: str) -> str | None:
-        """The key of `documents` or `references`, unless a flag names another column."""
-        return None if role in self.named else self.find_plain(row, PLURALS[role], where)
 
     def find_plain(self, row: Row, name: str, where: str) -> str | None:
         """The key of a column that has only this one name."""
@@ -274,7 +264,7 @@ def _outweighs(other: str, key: str, head: Sequence[Row]) -> bool:
         return False
     sure = normal(key) in ("document", "documents", "article")
     theirs, ours = (sum(_prose(row.get(name)) for row in head) for name in (other, key))
-    if sure and role is None:  # Such a name loses only if it holds no prose, only paths or codes.
+    if sure and role is None:  # A column so named loses only if it has no prose at all.
         return ours == 0 and theirs > 100 * len(head)
     return theirs > ours * (1 if normal(key) in _VAGUE else 2 if sure else 1.5)
 

@@ -21,15 +21,8 @@ from sumlab.data.rows import to_examples
 _log = logging.getLogger(__name__)
 
 _SPLIT_COLUMNS = (
-    "split",
-    "set",
-    "subset",
-    "partition",
-    "data_split",
-    "dataset_split",
-    "usage",
-    "dataset",
-    "type",
+    *("split", "set", "subset", "partition", "data_split", "dataset_split"),
+    *("usage", "dataset", "type"),
 )
 _IGNORE = "none"  # As the value of --split_column.
 _MOST_SPLITS = 100
@@ -41,18 +34,18 @@ class FileDataset(Dataset):
     reader_version = 3
 
     def __init__(
-        self, name: str, files: Mapping[str, Sequence[Path]], options: ReadOptions | None = None
+        self, name: str, files: Mapping[str, Sequence[Path]], options: ReadOptions
     ) -> None:
         self._paths = [path for paths in files.values() for path in paths]
         self._files = files
-        self._options = options or ReadOptions()
-        self._column = self._options.split_column
+        self._options = options
+        self._column = options.split_column
         with muted():  # The files' warnings come when their examples are read.
             if not self._column and (UNSPLIT in files or len(self._paths) == 1):
-                self._column = _find_column(self._paths[0], self._options)
+                self._column = _find_column(self._paths[0], options)
             if self._column and self._column != _IGNORE:
                 splits = self._marked_splits(self._column)
-                if len(splits) > 1 or UNSPLIT in files or self._options.split_column:
+                if len(splits) > 1 or UNSPLIT in files or options.split_column:
                     self._files = dict.fromkeys(splits, self._paths)
                 else:  # test.csv may have been cut from rows that are all marked `train`.
                     self._column = None

@@ -48,7 +48,7 @@ def _write(write: Callable[[bytes], object], rows: Iterable[Mapping[str, Any]]) 
     count = 0
     for row in rows:
         line = json.dumps(dict(row), ensure_ascii=False)
-        for separator in "\x85\u2028\u2029":  # Valid JSON, but str.splitlines breaks at them.
+        for separator in "\x85\u2028\u2029":  # JSON allows these, but splitlines cuts there.
             line = line.replace(separator, f"\\u{ord(separator):04x}")
         write(line.encode("utf-8", "backslashreplace") + b"\n")
         count += 1

@@ -9,13 +9,13 @@ import logging
 import re
 import reprlib
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.data import fields, questions
-from sumlab.data.columns import Columns, Role, Row, Rows, is_plain, list_fields, normal
+from sumlab.data.columns import PLURALS, Columns, Role, Row, Rows, is_plain, list_fields, normal
 from sumlab.data.fields import read_each, read_id, read_joined, read_text, unpack
 from sumlab.data.options import ReadOptions
 
@@ -38,15 +38,13 @@ def to_examples(
     if not head:
         return
     reader = _ExampleReader(options or ReadOptions(), head)
-    with _id_register() as is_new:
+    # The ids are kept in bounded memory: a database with no name keeps 2 MB there, and the rest in
+    # a file that deletes itself. A stream may be begun on one thread and continued on another.
+    with contextlib.closing(sqlite3.connect("", check_same_thread=False)) as seen:
+        seen.execute("CREATE TABLE ids (id BLOB PRIMARY KEY) WITHOUT ROWID")
         for position, (where, row) in enumerate(rows):
             example = reader.read(row, position, where)
-            if not is_new(example.id):
-                raise InputError(
-                    f"{where}: the id {example.id!r} occurs twice in this split.\n"
-                    "Make the ids unique, name another --id_column, or leave them all out to "
-                    "have the rows numbered."
-                )
+            _record_id(seen, example.id, where)
             yield example
 
 
@@ -68,27 +66,19 @@ def to_row(example: Example) -> dict[str, Any]:
     return row | questions.question_fields(example) if example.titles else row
 
 
-@contextlib.contextmanager
-def _id_register() -> Iterator[Callable[[str], bool]]:
-    """Gives a function that records an id and tells whether it is new, in bounded memory."""
-    # A database with no name keeps 2 MB in memory and the rest in a file that deletes itself.
-    # A stream of examples may be begun on one thread and continued on another.
-    with contextlib.closing(sqlite3.connect("", check_same_thread=False)) as database:
-        database.execute("CREATE TABLE ids (id BLOB PRIMARY KEY) WITHOUT ROWID")
-
-        def is_new(key: str) -> bool:
-            try:
-                database.execute("INSERT INTO ids VALUES (?)", (key.encode(),))
-            except sqlite3.IntegrityError:
-                return False
-            except sqlite3.OperationalError as error:
-                raise InputError(
-                    f"Cannot keep the ids in a temporary file: {error}.\n"
-                    "Set $TMPDIR to a folder with room."
-                ) from error
-            return True
-
-        yield is_new
+def _record_id(seen: sqlite3.Connection, id_: str, where: str) -> None:
+    try:
+        seen.execute("INSERT INTO ids VALUES (?)", (id_.encode(),))
+    except sqlite3.IntegrityError:
+        raise InputError(
+            f"{where}: the id {id_!r} occurs twice in this split.\n"
+            "Make the ids unique, name another --id_column, or leave them all out to have the rows "
+            "numbered."
+        ) from None
+    except sqlite3.OperationalError as error:
+        raise InputError(
+            f"Cannot keep the ids in a temporary file: {error}.\nSet $TMPDIR to a folder with room."
+        ) from error
 
 
 def _read_ahead(rows: Rows) -> tuple[list[Row], Rows]:
@@ -185,7 +175,8 @@ class _ExampleReader:
 
     def _texts(self, row: Row, role: Role, where: str) -> tuple[str, ...] | None:
         """The role's list of texts if filled, or else its one text. None if it has neither."""
-        plural = self._columns.find_plural(row, role, where)
+        flagged = role in self._columns.named
+        plural = None if flagged else self._columns.find_plain(row, PLURALS[role], where)
         several = None if plural is None else unpack(row[plural], plural, where)
         if plural and several and isinstance(several, list):
             return _read_several(several, plural, where)

@@ -1,7 +1,7 @@
 """Streams the rows of a JSON, CSV, TSV, Parquet, Arrow or Excel file, chosen by its suffix."""
 
 from pathlib import Path
-from typing import Literal, assert_never
+from typing import Literal
 
 from sumlab.base import streams
 from sumlab.base.errors import InputError
@@ -45,20 +45,15 @@ def read_table(path: Path | str, options: ReadOptions | None = None) -> Rows:
 
 def _read(kind: Format, path: Path, options: ReadOptions) -> Rows:
     """pyarrow and openpyxl are slow to load, so only a file that needs one imports it."""
-    match kind:
-        case "json_values":
-            return json_values.read(path, options)
-        case "delimited":
-            return delimited.read(path, options)
-        case "parquet" | "arrow":
-            from sumlab.data.readers.columnar import read_arrow, read_parquet
+    if kind == "xlsx":
+        from sumlab.data.readers import xlsx
 
-            return (read_parquet if kind == "parquet" else read_arrow)(path, options)
-        case "xlsx":
-            from sumlab.data.readers import xlsx
+        return xlsx.read(path, options)
+    if kind in ("parquet", "arrow"):
+        from sumlab.data.readers import columnar
 
-            return xlsx.read(path, options)
-    assert_never(kind)
+        return columnar.read(path, options, parquet=kind == "parquet")
+    return delimited.read(path, options) if kind == "delimited" else json_values.read(path, options)
 
 
 def _tidy(names: tuple[str, ...], options: ReadOptions) -> tuple[str, ...] | None:

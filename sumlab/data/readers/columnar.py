@@ -19,14 +19,11 @@ _BATCH_BYTES = 4 << 20
 _END = b"\xff\xff\xff\xff\0\0\0\0"
 
 
-def read_parquet(path: Path, options: ReadOptions) -> Rows:
-    with streams.open_seekable(path) as file, table.naming_damage(path, "Parquet"):
-        yield from _to_rows(_parquet_batches(file, path), path, options)
-
-
-def read_arrow(path: Path, options: ReadOptions) -> Rows:
-    with streams.open_seekable(path) as file, table.naming_damage(path, "Arrow"):
-        yield from _to_rows(_arrow_batches(file), path, options)
+def read(path: Path, options: ReadOptions, *, parquet: bool) -> Rows:
+    kind = "Parquet" if parquet else "Arrow"
+    with streams.open_seekable(path) as file, table.naming_damage(path, kind):
+        batches = _parquet_batches(file, path) if parquet else _arrow_batches(file)
+        yield from _to_rows(batches, path, options)
 
 
 def _parquet_batches(file: BinaryIO, path: Path) -> Iterator[pa.RecordBatch]:

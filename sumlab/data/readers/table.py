@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sumlab.base.errors import InputError
 from sumlab.data import columns
-from sumlab.data.columns import Row, Rows
+from sumlab.data.columns import Rows
 from sumlab.data.options import ReadOptions
 
 _log = logging.getLogger(__name__)
@@ -147,12 +147,7 @@ def to_rows(records: Iterable[Record], options: ReadOptions, *, sparse: bool) ->
         if index:
             _log.warning("%s is the header; not reading the %d row(s) above it.", where, index)
         next(cells for _, cells in records if cells is header)
-    grid = _Grid(header, where, options, sparse, numbers)
-    for where, cells in records:
-        # With one column, "" is how a writer tells an empty cell from an empty line.
-        written = not sparse and len(header) == 1 and list(cells) == [""]
-        if (written or not is_empty(cells)) and (row := grid.read(cells, where)) is not None:
-            yield where, row
+    yield from _read_grid(records, (where, header), numbers, options, sparse)
 
 
 def _column_numbers(
@@ -179,57 +174,51 @@ def _column_numbers(
     return list(map(int, given))
 
 
-class _Grid:
-    """Checks the records under a header and makes a row of each."""
+def _read_grid(
+    records: Iterable[Record], top: Record, numbers: list[int], options: ReadOptions, sparse: bool
+) -> Rows:
+    """Checks the records under the header, which is `top`, and makes a row of each."""
+    where, header = top
+    titles = [_clean(cell) for cell in header]
+    names = name_columns(header, where, options)
+    width = max((i + 1 for i, title in enumerate(titles) if title), default=0)
+    used = [i for i, name in enumerate(names) if columns.role_of(name, options)]
+    used += [number - 1 for number in numbers if number <= len(header)]
+    warned = set()
 
-    def __init__(
-        self, header: Cells, where: str, options: ReadOptions, sparse: bool, numbers: Sequence[int]
-    ) -> None:
-        self._numbers = numbers
-        self._header = [_clean(cell) for cell in header]
-        self._names = name_columns(header, where, options)
-        self._used = [i for i, name in enumerate(self._names) if columns.role_of(name, options)]
-        self._used += [number - 1 for number in numbers if number <= len(header)]
-        self._width = max((i + 1 for i, name in enumerate(self._header) if name), default=0)
-        self._sparse = sparse
-        self._warned: set[str] = set()
+    def warn_once(where: str, problem: str) -> None:
+        if problem not in warned:
+            warned.add(problem)
+            _log.warning("%s: %s.", where, problem)
 
-    def read(self, cells: Cells, where: str) -> Row | None:
+    for where, cells in records:
+        # With one column, "" is how a writer tells an empty cell from an empty line.
+        written = not sparse and len(header) == 1 and list(cells) == [""]
+        if not written and is_empty(cells):
+            continue
         texts = [_clean(cell) for cell in cells]
-        if texts == self._header and len(self._used) > 1:
-            self._warn(where, "the header occurs again, and is not read as a row")
-            return None
-        self._check_width(texts, where)
-        for index in self._used:
-            if index < len(cells) and isinstance(cell := cells[index], Doubtful):
-                problem = f"`{self._names[index]}` {cell.problem}"
-                if cell.text is None:
-                    raise InputError(f"{where}: {problem}.")
-                self._warn(where, problem)
-        texts += [""] * (max([self._width, *self._numbers]) - len(texts))
-        row = dict(zip(self._names[: self._width], texts, strict=False))
-        return row | {str(number): texts[number - 1] for number in self._numbers}
-
-    def _check_width(self, texts: Sequence[str], where: str) -> None:
-        spilled = any(texts[self._width :])
-        if self._sparse:
-            if spilled:
-                self._warn(where, "not reading cells to the right of the last named column")
-        elif spilled or len(texts) <= max(self._used, default=-1):
+        if texts == titles and len(used) > 1:
+            warn_once(where, "the header occurs again, and is not read as a row")
+            continue
+        if sparse:
+            if any(texts[width:]):
+                warn_once(where, "not reading cells to the right of the last named column")
+        elif any(texts[width:]) or len(texts) <= max(used, default=-1):
             raise InputError(
-                f"{where}: the row has {len(texts)} cell(s), but the header names {self._width}.\n"
+                f"{where}: the row has {len(texts)} cell(s), but the header names {width}.\n"
                 "Look for a cut file, a note among the rows, or a cell with a separator or line "
                 "break that lacks its double quotes."
             )
-        elif len(texts) < self._width and self._used:
-            self._warn(
-                where, "the row is shorter than the header, so its last cells count as empty"
-            )
-
-    def _warn(self, where: str, problem: str) -> None:
-        if problem not in self._warned:
-            self._warned.add(problem)
-            _log.warning("%s: %s.", where, problem)
+        elif len(texts) < width and used:
+            warn_once(where, "the row is shorter than the header, so its last cells count as empty")
+        for index in used:
+            if index < len(cells) and isinstance(cell := cells[index], Doubtful):
+                if cell.text is None:
+                    raise InputError(f"{where}: `{names[index]}` {cell.problem}.")
+                warn_once(where, f"`{names[index]}` {cell.problem}")
+        texts += [""] * (max([width, *numbers]) - len(texts))
+        row = dict(zip(names[:width], texts, strict=False))
+        yield where, row | {str(number): texts[number - 1] for number in numbers}
 
 
 def _clean(cell: str | Doubtful) -> str:
