@@ -56,13 +56,20 @@ class Dataset(abc.ABC):
 
     # True if the source is as quick to read as a workdir's cache, which then keeps no copy of it.
     cheap_to_read = False
-    # This is part of that cache's key. Raise it when the same content gives different examples.
-    reader_version = 1
+    # Part of that cache's key. Raise it when a change makes the same files give other examples.
+    reader_version: int = 1
 
-    def __init__(self, name: str, splits: Iterable[str], *, synthetic: bool = False) -> None:
+    def __init__(
+        self, name: str, splits: Iterable[str], *sources: "Dataset", synthetic: bool = False
+    ) -> None:
+        """`sources` are the datasets that this one is made of, if any."""
         self.name = name
         self.splits = tuple(splits)
-        self.synthetic = synthetic  # Scores on generated text must not pass for real ones.
+        self._sources = sources
+        # Scores on generated text must not pass for real ones.
+        self.synthetic: bool = synthetic or any(source.synthetic for source in sources)
+        if sources:
+            self.reader_version = sum(source.reader_version for source in sources)
         self._fingerprints: dict[str, str] = {}
 
     def examples(self, split: str, limit: int | None = None) -> Iterator[Example]:
@@ -114,7 +121,7 @@ class Dataset(abc.ABC):
 
     def files(self) -> list[Path]:
         """The local files that it reads."""
-        return []
+        return [path for source in self._sources for path in source.files()]
 
     def choose_split(self, requested: str | None, default: str) -> str:
         """The member of `splits` to use: the requested one, the only one, or `default`."""

@@ -8,9 +8,7 @@ import hashlib
 import itertools
 import random
 import re
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
@@ -21,7 +19,7 @@ from sumlab.data.dataset import SYNTHETIC, SYNTHETIC_QUESTIONS, UNSPLIT, Dataset
 MIX, SHUFFLED, VALIDATION = "mix:", "shuffled:", "validation:"
 # Finds each member of a mixture, without its number of repeats.
 MEMBER = re.compile(r"(?:(?<=^mix:)|(?<=,))\s*([^,]+?)(?=(?:=\d+)?\s*(?:,|$))")
-# A member that has no validation split gives up these of its training rows to make one.
+# If a member has no validation split, its training rows at these positions serve as one.
 _LENT = range(0, 20_000, 20)
 
 
@@ -44,50 +42,37 @@ def is_generated(spec: str) -> bool:
     return all(source in (SYNTHETIC, SYNTHETIC_QUESTIONS) for source in sources_of(spec))
 
 
-class _Member(NamedTuple):
-    dataset: Dataset
-    repeats: int  # How often an epoch holds each of its training rows.
-
-
-def open_mixture(members: str, open_member: Callable[[str], Dataset]) -> Dataset:
-    parsed = []
-    for part in map(str.strip, members.split(",")):
-        match = re.fullmatch(r"(.+?)(?:=(-?[\d.]+))?", part)
-        if not match or not re.fullmatch(r"[1-9]\d{0,3}", match[2] or "1"):
-            raise InputError(
-                f"Cannot read {MIX}{members} at {part!r}. Write {MIX}A,B to pool two "
-                f"datasets, or {MIX}A,B=3 to repeat one a whole number of times."
-            )
-        parsed.append(_Member(open_member(match[1]), int(match[2] or 1)))
-    return _Mixture(parsed)
-
-
-class _Mixture(Dataset):
+class Mixture(Dataset):
     """Several datasets pooled into one, as PEGASUS pools C4 and HugeNews.
 
     The members give a row each in turn, so that a limit on rows reaches them all. An id is the
     member's number, the repeat's number and the row's own id, as in `1/0/abc`.
     """
 
-    def __init__(self, members: Sequence[_Member]) -> None:
-        for dataset, _ in members:
+    def __init__(self, spec: str, open_member: Callable[[str], Dataset]) -> None:
+        # Each dataset, and how often an epoch holds each of its training rows.
+        self._members: list[tuple[Dataset, int]] = []
+        for part in map(str.strip, spec.removeprefix(MIX).split(",")):
+            match = re.fullmatch(r"(.+?)(?:=(-?[\d.]+))?", part)
+            if not match or not re.fullmatch(r"[1-9]\d{0,3}", match[2] or "1"):
+                raise InputError(
+                    f"Cannot read {spec} at {part!r}. Write {MIX}A,B to pool two "
+                    f"datasets, or {MIX}A,B=3 to repeat one a whole number of times."
+                )
+            self._members.append((open_member(match[1]), int(match[2] or 1)))
+        sources = [dataset for dataset, _ in self._members]
+        for dataset in sources:
             if not {"train", UNSPLIT} & set(dataset.splits):
                 raise InputError(
                     f"{dataset.name} has no training rows to mix, only "
                     f"{', '.join(dataset.splits)}. Leave it out."
                 )
-        name = "+".join(f"{repeats}×" * (repeats > 1) + data.name for data, repeats in members)
-        synthetic = any(dataset.synthetic for dataset, _ in members)
-        super().__init__(name, ("train", "validation"), synthetic=synthetic)
-        self._members = members
-        self.reader_version = sum(dataset.reader_version for dataset, _ in members)
-
-    def files(self) -> list[Path]:
-        return [path for dataset, _ in self._members for path in dataset.files()]
+        names = (f"{repeats}×" * (repeats > 1) + data.name for data, repeats in self._members)
+        super().__init__("+".join(names), ("train", "validation"), *sources)
 
     def at_random(self, split: str) -> Iterator[Example] | None:
         """If a member is too large to read through, the first rows serve as the sample."""
-        small = all(dataset.at_random("train") is None for dataset, _ in self._members)
+        small = all(dataset.at_random("train") is None for dataset in self._sources)
         return None if small else self.examples(split)
 
     def _read(self, split: str) -> Iterator[Example]:
@@ -105,7 +90,7 @@ class _Mixture(Dataset):
             (dataset.fingerprint(split if _has_validation(dataset) else "train"), repeats)
             for dataset, repeats in self._members
         ]
-        lent = [not _has_validation(dataset) for dataset, _ in self._members]
+        lent = [not _has_validation(dataset) for dataset in self._sources]
         return hashlib.sha256(repr((split, parts, lent, _LENT)).encode()).hexdigest()
 
 
@@ -128,12 +113,8 @@ class Shuffled(Dataset):
     """
 
     def __init__(self, source: Dataset) -> None:
-        super().__init__(f"shuffled {source.name}", source.splits, synthetic=source.synthetic)
+        super().__init__(f"shuffled {source.name}", source.splits, source)
         self._source = source
-        self.reader_version = source.reader_version
-
-    def files(self) -> list[Path]:
-        return self._source.files()
 
     def at_random(self, split: str) -> Iterator[Example] | None:
         rows = self._source.at_random(split)
@@ -174,12 +155,8 @@ class _ValidationRows(Dataset):
                 f"{source.name} has no validation split, only {', '.join(source.splits)}. "
                 f"Drop `{VALIDATION}`."
             )
-        super().__init__(f"{source.name} validation", [UNSPLIT], synthetic=source.synthetic)
+        super().__init__(f"{source.name} validation", [UNSPLIT], source)
         self._source = source
-        self.reader_version = source.reader_version
-
-    def files(self) -> list[Path]:
-        return self._source.files()
 
     def _read(self, split: str) -> Iterator[Example]:
         return self._source.examples("validation")

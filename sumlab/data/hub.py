@@ -17,6 +17,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub
+from huggingface_hub import constants, errors
+
 from sumlab.base import streams
 from sumlab.base.errors import InputError, needing_extra
 from sumlab.base.files import hash_files
@@ -30,7 +33,6 @@ from sumlab.data.sharded import Shard, ShardedDataset
 
 _log = logging.getLogger(__name__)
 
-_SPEC = re.compile(r"([\w.-]+(?:/[\w.-]+)?)(?:/([^@]+?))?/?(?:@(\S+))?")
 _CONVERTED = "refs/convert/parquet"  # The branch where the Hub keeps its own Parquet copy.
 _TIMEOUT_SECONDS = 30
 _CURE = "Check the connection and $HF_HUB_OFFLINE, or give a local copy with --data or --data_dir."
@@ -38,27 +40,12 @@ _CURE = "Check the connection and $HF_HUB_OFFLINE, or give a local copy with --d
 _Listing = dict[str, list[dict[str, Any]]]  # For each split, the fields of its `_File`s.
 
 
-def parse_spec(spec: str) -> tuple[str, str | None, str | None]:
-    """The repository, config and revision in what follows `hf:`."""
-    first = re.split("[/@]", spec)[0]
-    if first in known.KNOWN and (place := known.KNOWN[first].hub):
-        spec = f"{place.partition('/')[0]}/{spec}"  # Older programs name these without an owner.
-    if not (match := _SPEC.fullmatch(spec)):
-        raise InputError(
-            f"Cannot read hf:{spec}. Write hf:OWNER/NAME[/CONFIG][@REVISION], "
-            "as in hf:abisee/cnn_dailymail/3.0.0."
-        )
-    return match[1], match[2], match[3]
-
-
 def open_hub(spec: str, options: ReadOptions | None = None) -> Dataset:
     """Asks the Hub for a dataset's files or, if it is out of reach, recalls its last answer."""
-    from huggingface_hub import constants
-
-    repository, config, revision = parse_spec(spec)
+    repository, config, revision = known.parse_hub(spec)
     entry = known.on_hub(repository, config)
     if entry and entry.hub and not config:
-        config = parse_spec(entry.hub)[1]
+        config = known.parse_hub(entry.hub)[1]
     # The answer is kept beside the files, so that it is copied and deleted with them.
     folder = Path(constants.HF_HUB_CACHE, "--".join(["datasets", *repository.split("/")]))
     key = urllib.parse.quote(f"{config or ''}@{revision or ''}", safe="@")
@@ -109,8 +96,6 @@ class _File(Shard):
 
     def _fetch(self) -> Path:
         """The file in the Hub's cache, downloaded and checked if it is not there yet."""
-        import huggingface_hub
-
         place: dict[str, Any] = {"repo_type": "dataset", "revision": self.commit}
         cached = huggingface_hub.try_to_load_from_cache(self.repository, self.path, **place)
         if isinstance(cached, str):
@@ -149,8 +134,6 @@ class _File(Shard):
 class _HubDataset(ShardedDataset[_File]):
     """One config of a repository, at one commit."""
 
-    cheap_to_read = True
-
     def shards(self, split: str) -> list[Shard]:
         split = self.find_split(split)
         paths = [file.path for file in self._stored[self._cuts[split][0]]]
@@ -168,7 +151,6 @@ class _HubDataset(ShardedDataset[_File]):
 
 def _choose_files(repository: str, config: str | None, revision: str | None) -> _Listing:
     """The repository's own Parquet, or else the Hub's conversion, or else its own other files."""
-    from huggingface_hub import errors
 
     def has(listing: _Listing, piece: str) -> bool:
         return any(piece in file["path"] for files in listing.values() for file in files)
@@ -196,8 +178,6 @@ def _choose_files(repository: str, config: str | None, revision: str | None) -> 
 
 def _list_files(repository: str, config: str | None, revision: str) -> _Listing:
     """A config's files at one revision: those that the card names, or else any Parquet files."""
-    import huggingface_hub
-
     api = huggingface_hub.HfApi()
     info = api.dataset_info(repository, revision=revision, timeout=_TIMEOUT_SECONDS)
     commit = str(info.sha)
@@ -302,8 +282,6 @@ def _place(path: str, *, converted: bool) -> tuple[str, str]:
 
 def _raise_refusal(error: Exception, repository: str) -> None:
     """Raises an InputError if the Hub did answer, and said no."""
-    from huggingface_hub import errors
-
     if isinstance(error, errors.GatedRepoError):
         raise InputError(
             f"hf:{repository} is gated. Accept its terms on its Hub page, then set $HF_TOKEN "
@@ -317,8 +295,6 @@ def _raise_refusal(error: Exception, repository: str) -> None:
 
 
 def _cause(error: BaseException) -> str:
-    from huggingface_hub import errors
-
     for link in (error, error.__cause__):
         if isinstance(link, errors.OfflineModeIsEnabled):
             return "$HF_HUB_OFFLINE is set"

@@ -9,7 +9,9 @@ from typing import Literal
 from sumlab.base.errors import InputError
 from sumlab.data.dataset import SPLIT_NAMES
 
-Cut = tuple[str, int, int]  # A stored split, and the percentages between which to read it.
+_HUB_SPEC = re.compile(r"([\w.-]+(?:/[\w.-]+)?)(?:/([^@]+?))?/?(?:@(\S+))?")
+# NAMESPACE:NAME does not match, since for that TFDS would consult an online registry.
+_TFDS_SPEC = re.compile(r"(\w+)(?:/(\w[\w.=+-]*))?(?::((?:\d+|\*)(?:\.(?:\d+|\*)){2}))?")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -19,13 +21,14 @@ class Known:
     tfds: str  # NAME or NAME/CONFIG.
     hub: str | None = None  # OWNER/NAME or OWNER/NAME/CONFIG.
     prefer_hub: bool = False  # The authors' repository holds all of it as Parquet.
-    document: str
-    summary: str | None
+    document: str = "document"
+    summary: str | None = "summary"
     id: str | None = None
     separator: str | None = None  # Between the documents of one example.
     # How a stored summary marks its sentences. "lines" includes summaries of one sentence.
     sentences: Literal["lines", "tags", "unmarked"] = "lines"
-    cuts: Mapping[str, Cut] = dataclasses.field(default_factory=dict)
+    # Splits that are cut from the stored train split, each between two percentages.
+    cuts: Mapping[str, tuple[int, int]] = dataclasses.field(default_factory=dict)
     counts: Mapping[str, int] | None = None
 
 
@@ -41,8 +44,6 @@ _TABLE = (
         tfds="xsum",
         hub="EdinburghNLP/xsum",
         prefer_hub=True,
-        document="document",
-        summary="summary",
         id="id",
         # The authors' split. The crawl behind the catalog found 203,577, 11,305 and 11,301.
         counts=_counts(204_045, 11_332, 11_334),
@@ -65,7 +66,6 @@ _TABLE = (
         title="Articles and summaries from 38 publishers",
         tfds="newsroom",
         document="text",
-        summary="summary",
         sentences="unmarked",
         counts=_counts(995_041, 108_837, 108_862),
     ),
@@ -74,8 +74,6 @@ _TABLE = (
         title="Several news articles to one summary",
         tfds="multi_news",
         hub="alexfabbri/multi_news",
-        document="document",
-        summary="summary",
         separator="|||||",
         sentences="unmarked",
         counts=_counts(44_972, 5_622, 5_622),
@@ -84,8 +82,6 @@ _TABLE = (
         name="gigaword",
         title="First sentences with headlines",
         tfds="gigaword",
-        document="document",
-        summary="summary",
         counts=_counts(3_803_957, 189_651, 1_951),
     ),
     Known(
@@ -103,11 +99,7 @@ _TABLE = (
         document="documents",
         summary="tldr",
         sentences="unmarked",
-        cuts={
-            "train": ("train", 0, 80),
-            "validation": ("train", 80, 90),
-            "test": ("train", 90, 100),
-        },
+        cuts={"train": (0, 80), "validation": (80, 90), "test": (90, 100)},
         counts=_counts(33_711, 4_214, 4_214),  # PEGASUS's cut of 42,139.
     ),
     Known(
@@ -153,9 +145,8 @@ _TABLE = (
         hub="FiscalNote/billsum",
         prefer_hub=True,
         document="text",
-        summary="summary",
         sentences="unmarked",
-        cuts={"train": ("train", 0, 90), "validation": ("train", 90, 100)},
+        cuts={"train": (0, 90), "validation": (90, 100)},
         counts=_counts(17_054, 1_895, 3_269) | {"ca_test": 1_237},  # PEGASUS's cut of 18,949.
     ),
     Known(
@@ -185,6 +176,32 @@ _CONFIGS: dict[str, Known] = {
         KNOWN["reddit_tifu"], name="reddit_tifu/short", summary="title", counts=None
     ),
 }
+
+
+def parse_tfds(spec: str) -> tuple[str, str | None, str | None]:
+    """The TFDS name, config and version in what follows `tfds:`."""
+    if not (match := _TFDS_SPEC.fullmatch(spec)):
+        raise InputError(
+            f"Cannot read tfds:{spec}. Write tfds:NAME[/CONFIG][:VERSION], "
+            "as in tfds:scientific_papers/arxiv:1.1.1."
+        )
+    name, config, version = match.groups()
+    if name in KNOWN and not config:
+        name, _, config = KNOWN[name].tfds.partition("/")
+    return name, config or None, version
+
+
+def parse_hub(spec: str) -> tuple[str, str | None, str | None]:
+    """The repository, config and revision in what follows `hf:`."""
+    first = re.split("[/@]", spec)[0]
+    if first in KNOWN and (place := KNOWN[first].hub):
+        spec = f"{place.partition('/')[0]}/{spec}"  # Older programs name these without an owner.
+    if not (match := _HUB_SPEC.fullmatch(spec)):
+        raise InputError(
+            f"Cannot read hf:{spec}. Write hf:OWNER/NAME[/CONFIG][@REVISION], "
+            "as in hf:abisee/cnn_dailymail/3.0.0."
+        )
+    return match[1], match[2], match[3]
 
 
 def in_tfds(name: str, config: str | None) -> Known | None:
@@ -224,14 +241,12 @@ def official_counts(dataset_name: str) -> Mapping[str, int] | None:
 
 def identify(spec: str) -> str | None:
     """The member of `NAMES` that a --data value seems to mean. It reads nothing."""
-    from sumlab.data import hub, tfds
-
     kind, _, rest = spec.partition(":")
     try:
         if kind == "tfds":
-            entry = in_tfds(*tfds.parse_spec(rest)[:2])
+            entry = in_tfds(*parse_tfds(rest)[:2])
         elif kind == "hf":
-            entry = on_hub(*hub.parse_spec(rest)[:2])
+            entry = on_hub(*parse_hub(rest)[:2])
         else:
             return _identify_path(PurePath(spec))
     except InputError:

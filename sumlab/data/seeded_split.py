@@ -6,8 +6,6 @@ import functools
 import hashlib
 import logging
 from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -24,11 +22,6 @@ PREFIX = "split:"  # In front of a SPEC.
 _SEED = b"sumlab split 1\n"
 _ONE_IN = 10
 _MOST_DOCUMENTS = 5000
-
-
-class _Draw(NamedTuple):
-    splits: dict[int, str]  # Of the held-out documents, by digest.
-    counts: dict[str, int]  # Of rows.
 
 
 def can_split(dataset: Dataset) -> bool:
@@ -57,11 +50,7 @@ class SeededSplit(Dataset):
             raise InputError(f"{source.name} has all three splits already. Drop `{PREFIX}`.")
         splits = dict.fromkeys(("train", "validation", "test", *source.splits))
         splits.pop(UNSPLIT, None)
-        super().__init__(source.name, splits, synthetic=source.synthetic)
-        self.reader_version = source.reader_version
-
-    def files(self) -> list[Path]:
-        return self.source.files()
+        super().__init__(source.name, splits, source)
 
     def alters(self, split: str) -> bool:
         """Whether a split is made here, and not passed on from the source."""
@@ -69,20 +58,14 @@ class SeededSplit(Dataset):
 
     def describe(self) -> str:
         """A sentence with the number of rows in each part."""
-        return self._describe(self._draw.counts)
-
-    def _describe(self, counts: dict[str, int]) -> str:
-        parts = ", ".join(f"{count:,} {split}" for split, count in counts.items())
-        return (
-            f"{self.name} has no {' or '.join(reversed(self.drawn))} split, so a fixed, seeded "
-            f"split divides {sum(counts.values()):,} of its rows into {parts}."
-        )
+        _, description = self._draw
+        return description
 
     def _read(self, split: str) -> Iterator[Example]:
         if not self.alters(split):
             yield from self.source.examples(split)
             return
-        held_out = self._draw.splits
+        held_out, _ = self._draw
         for example in self.source.examples("train"):
             if held_out.get(_digest(example), "train") == split:
                 yield example
@@ -94,7 +77,8 @@ class SeededSplit(Dataset):
         return hashlib.sha256(f"{rule}{self.source.fingerprint('train')}".encode()).hexdigest()
 
     @functools.cached_property
-    def _draw(self) -> _Draw:
+    def _draw(self) -> tuple[dict[int, str], str]:
+        """The split of each held-out document, by its digest, and the sentence for `describe`."""
         digests, unscorable = array.array("Q"), array.array("Q")
         for example in self.source.examples("train"):
             digests.append(_digest(example))
@@ -111,9 +95,13 @@ class SeededSplit(Dataset):
         chosen = ranked[: size * len(self.drawn)].tolist()
         splits = {digest: self.drawn[rank // size] for rank, digest in enumerate(chosen)}
         found = collections.Counter(splits.get(digest, "train") for digest in digests)
-        counts = {split: found[split] for split in self.splits if self.alters(split)}
-        _log.info("%s", self._describe(counts))
-        return _Draw(splits, counts)
+        parts = ", ".join(f"{found[split]:,} {split}" for split in filter(self.alters, self.splits))
+        description = (
+            f"{self.name} has no {' or '.join(reversed(self.drawn))} split, so a fixed, seeded "
+            f"split divides {len(digests):,} of its rows into {parts}."
+        )
+        _log.info("%s", description)
+        return splits, description
 
 
 def _digest(example: Example) -> int:

@@ -52,6 +52,8 @@ _Stored = TypeVar("_Stored", bound=Shard)
 class ShardedDataset(Dataset, Generic[_Stored]):
     """A source gives the files of its splits as they are stored, and implements `_identity`."""
 
+    cheap_to_read = True
+
     def __init__(
         self,
         name: str,
@@ -65,9 +67,10 @@ class ShardedDataset(Dataset, Generic[_Stored]):
         unread = {"split_column", *(["references_column"] if known else [])}
         if flags := sorted(unread & {*self._options.given()}):
             raise InputError(f"{name} has its own splits and columns. Drop --{flags[0]}.")
+        # For each split, a stored split and the percentages between which to read it.
         self._cuts = {_usual_name(split, stored): (split, 0, 100) for split in stored}
         if known and "train" in stored and "validation" not in self._cuts:
-            self._cuts |= known.cuts
+            self._cuts |= {split: ("train", *span) for split, span in known.cuts.items()}
         order = {"train": 0, "validation": 1, "test": 2}
         splits = sorted(self._cuts, key=lambda split: order.get(split, len(order)))
         super().__init__(known.name if known else name, splits)

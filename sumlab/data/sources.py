@@ -63,7 +63,8 @@ def open_dataset(
     if spec.startswith(("hf:", "tfds:")):
         return _open_public(spec, data_dir, options)
     if _is_glob(spec):
-        return _open_glob(str(path), options)
+        root, files = _glob(str(path))
+        return _open_files(root.resolve().name, files, root, str(path), options)
     if path.name != spec:
         raise InputError(f"There is no file or folder {spec}. Check the path.")
     return _open_name(spec, data_dir, options)
@@ -72,7 +73,7 @@ def open_dataset(
 def open_derived(spec: str, open_source: Callable[[str], Dataset]) -> Dataset | None:
     """None unless `spec` has a prefix that makes a dataset of others."""
     if spec.startswith(derived.MIX):
-        return derived.open_mixture(spec.removeprefix(derived.MIX), open_source)
+        return derived.Mixture(spec, open_source)
     for prefix, derive in derived.PREFIXES.items():
         if spec.startswith(prefix):
             return derive(open_source(spec.removeprefix(prefix)))
@@ -92,7 +93,7 @@ def _would_join(new: Path, spec: str, data_dir: str | None) -> bool:
         if os.path.isdir(path):  # noqa: PTH112
             root, files = path, list(layout.walk(path))
         elif _is_glob(spec) and not os.path.exists(path):  # noqa: PTH110
-            root, files = _glob_root(str(path)), _glob_files(str(path))
+            root, files = _glob(str(path))
         else:
             return False
         if (seen := _seen_from(new, {root, *(file.parent for file in files)})) is None:
@@ -144,10 +145,12 @@ def named_datasets(folder: Path) -> dict[str, Path]:
 
 
 def _open_public(spec: str, data_dir: str | None, options: ReadOptions) -> Dataset:
-    from sumlab.data import hub, tfds
-
     if spec.startswith("hf:"):
+        from sumlab.data import hub
+
         return hub.open_hub(spec.removeprefix("hf:"), options)
+    from sumlab.data import tfds
+
     return tfds.open_tfds(spec.removeprefix("tfds:"), data_dir, options)
 
 
@@ -178,22 +181,15 @@ def _is_glob(spec: str) -> bool:
     return any(character in spec for character in "*?[")
 
 
-def _glob_root(pattern: str) -> Path:
-    return next(folder for folder in Path(pattern).parents if not _is_glob(str(folder)))
-
-
-def _open_glob(pattern: str, options: ReadOptions) -> Dataset:
-    root = _glob_root(pattern)
-    return _open_files(root.resolve().name, _glob_files(pattern), root, pattern, options)
-
-
-def _glob_files(pattern: str) -> list[Path]:
+def _glob(pattern: str) -> tuple[Path, list[Path]]:
+    """The folder above the first wildcard, and the files that match or lie in folders that do."""
     # Unlike Path.glob, this matches as a shell does: * passes over hidden files.
     matches = [Path(match) for match in glob.glob(pattern, recursive=True)]  # noqa: PTH207
     if not matches:
         raise InputError(f"No file matches {pattern}. Check the pattern.")
     files = {file for path in matches for file in (layout.walk(path) if path.is_dir() else [path])}
-    return sorted(files)
+    root = next(folder for folder in Path(pattern).parents if not _is_glob(str(folder)))
+    return root, sorted(files)
 
 
 def _open_files(
@@ -238,27 +234,20 @@ def _open_name(name: str, data_dir: str | None, options: ReadOptions) -> Dataset
 class SyntheticDataset(Dataset):
     """Generated articles or questions, for trying things out with no download."""
 
-    _hashes: ClassVar[dict[Hashable, str]] = {}  # Each takes generating a whole split.
+    _hashes: ClassVar[dict[Hashable, str]] = {}  # Kept, since each needs a whole split generated.
 
-    def __init__(self, name: str = SYNTHETIC) -> None:
-        from sumlab.data import synthetic
+    def __init__(self, name: str) -> None:
+        from sumlab.data.synthetic import SIZES, generate, questions
 
-        super().__init__(name, synthetic.SIZES, synthetic=True)
-
-    def _maker(self, split: str) -> tuple[Callable[[str, int], Example], int]:
-        """What generates the examples, and how many there are."""
-        from sumlab.data import synthetic
-        from sumlab.data.synthetic import questions
-
-        generate = synthetic.generate if self.name == SYNTHETIC else questions.compose
-        return generate, synthetic.SIZES[split]
+        super().__init__(name, SIZES, synthetic=True)
+        self._sizes = SIZES
+        self._generate = generate if name == SYNTHETIC else questions.compose
 
     def _read(self, split: str) -> Iterator[Example]:
-        generate, size = self._maker(split)
-        return (generate(split, index) for index in range(size))
+        return (self._generate(split, index) for index in range(self._sizes[split]))
 
     def _hash(self, split: str) -> str:
-        if (key := (split, *self._maker(split))) not in self._hashes:
+        if (key := (self._generate, split, self._sizes[split])) not in self._hashes:
             self._hashes[key] = super()._hash(split)
         return self._hashes[key]
 

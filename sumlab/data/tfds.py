@@ -27,29 +27,14 @@ from sumlab.data.tfds_folder import TfdsFolder, read_info
 
 _log = logging.getLogger(__name__)
 
-# It admits no NAMESPACE:NAME, for which TFDS would consult its community registry, which is online.
-_SPEC = re.compile(r"(\w+)(?:/(\w[\w.=+-]*))?(?::((?:\d+|\*)(?:\.(?:\d+|\*)){2}))?")
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
-
-
-def parse_spec(spec: str) -> tuple[str, str | None, str | None]:
-    """The TFDS name, config and version in what follows `tfds:`."""
-    if not (match := _SPEC.fullmatch(spec)):
-        raise InputError(
-            f"Cannot read tfds:{spec}. Write tfds:NAME[/CONFIG][:VERSION], "
-            "as in tfds:scientific_papers/arxiv:1.1.1."
-        )
-    name, config, version = match.groups()
-    if name in known.KNOWN and not config:
-        name, _, config = known.KNOWN[name].tfds.partition("/")
-    return name, config or None, version
 
 
 def open_tfds(
     spec: str, data_dir: str | None = None, options: ReadOptions | None = None
 ) -> Dataset:
     """Opens the newest prepared version that fits, after building one if there is none."""
-    name, config, version = parse_spec(spec)
+    name, config, version = known.parse_tfds(spec)
     data_dir, tfds_dir = data_folder(data_dir), os.environ.get("TFDS_DATA_DIR")
     if tfds_dir and "://" in tfds_dir:
         _log.warning("Not looking in $TFDS_DATA_DIR, %s. Mount it, and give that folder.", tfds_dir)
@@ -81,7 +66,7 @@ def _prepared_under(folder: Path) -> list[Path]:
         version
         for config in _subfolders(folder)
         for version in _versions(config)
-        # Or a folder of datasets would pass for one dataset with configs.
+        # Without this check, a folder of datasets would pass for one dataset with configs.
         if (read_info(version) or {}).get("configName") == config.name
     ]
 
@@ -91,11 +76,8 @@ def _versions(folder: Path) -> list[Path]:
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    try:
-        with os.scandir(folder) as entries:
-            return sorted(Path(entry) for entry in entries if entry.is_dir())
-    except OSError:
-        return []
+    _, names, _ = next(os.walk(folder), (folder, [], []))  # A missing or closed folder has none.
+    return sorted(folder / name for name in names)
 
 
 def _newest(folders: Sequence[Path], form: str) -> Path:

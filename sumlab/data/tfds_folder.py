@@ -8,11 +8,10 @@ features.json. Here each shard is streamed alone, and every record's checksum is
 import dataclasses
 import functools
 import hashlib
-import itertools
 import json
 import logging
 import struct
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -62,8 +61,6 @@ def open_array_record(path: Path) -> Any:
 
 class TfdsFolder(ShardedDataset["_Shard"]):
     """One version of one config of a dataset."""
-
-    cheap_to_read = True
 
     def __init__(self, folder: Path, options: ReadOptions | None = None) -> None:
         if not (info := read_info(folder)):
@@ -203,19 +200,17 @@ def _read_tfrecord(path: Path) -> Iterator[bytes]:
     """Streams records, having checked both checksums of each."""
     try:
         with path.open("rb") as file:
-            for number in itertools.count(1):
-                if not (header := file.read(_HEADER.size)):
-                    return
+            for number, header in enumerate(iter(lambda: file.read(_HEADER.size), b""), start=1):
                 if len(header) < _HEADER.size:
                     raise _damaged(path, f"truncated in record {number}")
                 length, checksum = _HEADER.unpack(header)
-                if _checksum_of(header[:8]) != checksum:
+                if checksum_of(header[:8]) != checksum:
                     raise _damaged(path, f"corrupt: record {number} fails its length's checksum")
                 _check_size(length, path, number)
                 record, footer = file.read(length), file.read(_CHECKSUM_BYTES)
                 if len(footer) < _CHECKSUM_BYTES:
                     raise _damaged(path, f"truncated in record {number}")
-                if _checksum_of(record) != int.from_bytes(footer, "little"):
+                if checksum_of(record) != int.from_bytes(footer, "little"):
                     raise _damaged(path, f"corrupt: record {number} fails its checksum")
                 yield record
     except OSError as error:
@@ -242,11 +237,8 @@ _READERS = {"tfrecord": _read_tfrecord, "array_record": _read_array_record}
 
 def _parse_example(record: bytes, lists: Container[str], where: str) -> dict[str, Any]:
     """A tf.Example as a row. A feature with one value is that value, unless it is in `lists`."""
-    example_class, decode_error = _protocol()
-    try:
-        features = example_class.FromString(record).features.feature
-    except decode_error as error:
-        raise InputError(f"{where}: not a tf.Example. {_CURE}") from error
+    if (features := parse_features(record)) is None:
+        raise InputError(f"{where}: not a tf.Example. {_CURE}")
     row = {}
     for name in sorted(features):
         kind = features[name].WhichOneof("kind")
@@ -255,6 +247,15 @@ def _parse_example(record: bytes, lists: Container[str], where: str) -> dict[str
             values = list(map(_text, values))
         row[name] = values[0] if len(values) == 1 and name not in lists else values
     return row
+
+
+def parse_features(record: bytes) -> Mapping[str, Any] | None:
+    """The features of a tf.Example, or None if the record is not one."""
+    example_class, decode_error = _protocol()
+    try:
+        return example_class.FromString(record).features.feature
+    except decode_error:
+        return None
 
 
 @functools.cache
@@ -273,7 +274,7 @@ def _text(value: bytes) -> str | bytes:
         return value
 
 
-def _checksum_of(data: bytes) -> int:
+def checksum_of(data: bytes) -> int:
     """TFRecord's masked CRC."""
     import google_crc32c
 

@@ -14,14 +14,7 @@ from sumlab.data.native.plain import PlainText, is_not_notice
 from sumlab.data.options import ReadOptions
 
 # In order of precedence: test.summary is a line-aligned file before it is one of XSum's.
-_FORMATS: tuple[type[NativeDataset], ...] = (
-    Stories,
-    AlignedLines,
-    XSum,
-    SeeBin,
-    SeeOutput,
-    PlainText,
-)
+_FORMATS: list[type[NativeDataset]] = [Stories, AlignedLines, XSum, SeeBin, SeeOutput, PlainText]
 
 
 def open_native(

@@ -1,7 +1,6 @@
 """Reads CNN/DailyMail and XSum in the forms in which their authors released them."""
 
 import hashlib
-import itertools
 import json
 import logging
 import re
@@ -25,6 +24,7 @@ from sumlab.data.native.files import (
     to_sentences,
     warn_of_unread,
 )
+from sumlab.data.tfds_folder import checksum_of, parse_features
 
 _log = logging.getLogger(__name__)
 
@@ -35,21 +35,11 @@ _LENGTH_BYTES = 8
 _OUTPUT_NAME = re.compile(r"\d{6,}_(article|reference|decoded)\.txt")
 _XSUM_HEADING = re.compile(r"^[ \t]*\[(?:SN|XSUM)\]([A-Z-]+)\[(?:SN|XSUM)\][ \t]*$", re.MULTILINE)
 # The BBC's sharing menu, which the usual copies of the dataset leave out too.
-_XSUM_MENU = frozenset(
-    {
-        "Share this with",
-        "Email",
-        "Facebook",
-        "Messenger",
-        "Twitter",
-        "Pinterest",
-        "WhatsApp",
-        "Linkedin",
-        "LinkedIn",
-        "Copy this link",
-        "These are external links and will open in a new window",
-    }
-)
+_XSUM_MENU = {
+    *("Email", "Facebook", "Messenger", "Twitter", "Pinterest", "WhatsApp", "Linkedin", "LinkedIn"),
+    *("Share this with", "Copy this link"),
+    "These are external links and will open in a new window",
+}
 
 
 class Stories(ExampleFiles):
@@ -133,15 +123,8 @@ class SeeBin(ShardFiles):
         return group_shards(set(shards) - chunks, root)
 
     def read_shard(self, file: Path) -> Iterator[Texts]:
-        from google.protobuf.message import DecodeError
-        from tensorflow_datasets.proto import tf_example_pb2
-
         for number, record in enumerate(_records(file), start=1):
-            try:
-                features = tf_example_pb2.Example.FromString(record).features.feature
-            except DecodeError:
-                features = None
-            if not features:
+            if not (features := parse_features(record)):
                 raise _damaged(file, number, "is not a tf.Example")
             yield self._texts(features, f"{file}, record {number}")
 
@@ -179,10 +162,7 @@ def _possible_wholes(file: Path) -> list[tuple[Path, str]]:
 
 def _records(file: Path) -> Iterator[bytes]:
     with streams.open_binary(file) as stream:
-        for number in itertools.count(1):
-            header = stream.read(_LENGTH_BYTES)
-            if not header:
-                return
+        for number, header in enumerate(iter(lambda: stream.read(_LENGTH_BYTES), b""), start=1):
             if len(header) < _LENGTH_BYTES:
                 raise _damaged(file, number, "is cut off")
             length = int.from_bytes(header, "little")
@@ -206,12 +186,10 @@ def _damaged(file: Path, number: int, fault: str) -> InputError:
 
 def _impostor(file: Path) -> str | None:
     """What else the file is, by its first bytes, and what to do about that."""
-    from tensorboardX.record_writer import masked_crc32c
-
     streams.refuse_web_page(file)
     with streams.open_binary(file) as stream:
         start = stream.read(12)
-    if start[8:] == masked_crc32c(start[:8]).to_bytes(4, "little"):
+    if start[8:] == checksum_of(start[:8]).to_bytes(4, "little"):
         return "a TFRecord file.\nGive the folder that TensorFlow Datasets prepared it in."
     # torch.save writes a zip archive, and used to write a pickle that opens with a long integer.
     if start.startswith((b"PK\3\4", b"\x80\2\x8a\n")) or start[8:10] == b'{"':

@@ -56,11 +56,9 @@ class PlainText(ExampleFiles):
 
     def _pair(self, parts: Mapping[Path, Sequence[str]]) -> dict[Path, str]:
         """Fills in `targets` and gives the documents' ids, if any has a summary."""
-        keys: dict[bool, dict[Path, str]] = {False: {}, True: {}}
-        for file in sorted(parts):
-            key, is_summary = _parse(parts[file])
-            keys[is_summary][file] = key
-        documents, summaries = keys[False], keys[True]
+        parsed = {file: _parse(parts[file]) for file in sorted(parts)}
+        documents = {file: key for file, (key, is_summary) in parsed.items() if not is_summary}
+        summaries = {file: key for file, (key, is_summary) in parsed.items() if is_summary}
         if set(documents.values()).isdisjoint(summaries.values()):
             # A lone executive_summary.txt is a document, but a folder of summaries is not.
             strays = [file for file in summaries if _parse([*parts[file][:-1], ""])[1]]

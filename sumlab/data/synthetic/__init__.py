@@ -17,7 +17,7 @@ import tomllib
 import zlib
 from collections.abc import Container, Sequence
 from importlib import resources
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sumlab.base import errors
 from sumlab.base.example import Example
@@ -46,8 +46,9 @@ _OWNERS = ("train", "train", "train", "train", "validation", "test")
 _SHORT_SHARE = 0.06
 
 _Item = TypeVar("_Item")
-# One statement: its paraphrases, each in all its wordings, as format strings.
-_Statement = tuple[tuple[str, ...], ...]
+# A story has an `opening`, the `facts` that are always told, optional `asides`, and a `summary`
+# that draws on the opening and the facts. Each statement in these is a list of paraphrases.
+_Story = dict[str, Any]
 
 
 def generate(split: str, index: int) -> Example:
@@ -85,17 +86,9 @@ class Dice:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class _Story:
-    opening: _Statement
-    facts: tuple[_Statement, ...]  # Always told, since the summary draws on them.
-    asides: tuple[_Statement, ...]  # Optional, and never summarized.
-    summary: tuple[_Statement, ...]
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class _Phrasebook:
-    stories: tuple[_Story, ...]
-    fillers: tuple[_Statement, ...]  # Fit any story.
+    stories: list[_Story]
+    fillers: list[list[str]]  # Fit any story.
     values: dict[str, tuple[str, ...]]  # What each lowercase slot may hold.
     reserved: frozenset[str]  # Lowercase words that no invented name may equal.
 
@@ -108,28 +101,16 @@ def phrasebook() -> _Phrasebook:
     values = {slot: tuple(words) for slot, words in table["words"].items()}
     for slot, (low, high) in table["numbers"].items():
         values[slot] = tuple(str(number) for number in range(low, high + 1))
-    stories = tuple(
-        _Story(
-            opening=_statement(story["opening"]),
-            facts=tuple(map(_statement, story["facts"])),
-            asides=tuple(map(_statement, story["asides"])),
-            summary=tuple(map(_statement, story["summary"])),
-        )
-        for story in table["stories"].values()
-    )
     return _Phrasebook(
-        stories=stories,
-        fillers=tuple(map(_statement, table["fillers"])),
+        stories=list(table["stories"].values()),
+        fillers=table["fillers"],
         values=values,
         # From the parsed table, so that editing a comment cannot change an example.
         reserved=frozenset(re.findall(r"[a-z]+", str(table).lower())),
     )
 
 
-def _statement(paraphrases: list[str]) -> _Statement:
-    return tuple(map(_wordings, paraphrases))
-
-
+@functools.cache
 def _wordings(template: str) -> tuple[str, ...]:
     """Every way of making the [a|b] choices in `template`."""
     options = [part.split("|") for part in re.split(r"[\[\]]", template)]
@@ -157,9 +138,9 @@ class _Writer(dict[str, str]):
         return self[slot]
 
     def article(self, story: _Story) -> str:
-        opening = self._say(story.opening)
-        body = [self._say(fact) for fact in story.facts]
-        asides = self.dice.shuffled(story.asides)[: self.dice.pick((2, 3, 3))]
+        opening = self._say(story["opening"])
+        body = [self._say(fact) for fact in story["facts"]]
+        asides = self.dice.shuffled(story["asides"])[: self.dice.pick((2, 3, 3))]
         goal = self.dice.pick(_ARTICLE_GOALS)
         for padding in asides + self.dice.shuffled(self.book.fillers):
             text = " ".join([opening, *body])
@@ -174,10 +155,10 @@ class _Writer(dict[str, str]):
     def summary(self, story: _Story) -> str:
         if self._listed:  # In a new order, so that a decoder has to remember whom it has named.
             self["List"] = _enumerate(self.dice.shuffled(self._listed))
-        return "\n".join(self._say(line) for line in story.summary)
+        return "\n".join(self._say(line) for line in story["summary"])
 
-    def _say(self, statement: _Statement) -> str:
-        return self.dice.pick(self.dice.pick(statement)).format_map(self)
+    def _say(self, paraphrases: list[str]) -> str:
+        return self.dice.pick(_wordings(self.dice.pick(paraphrases))).format_map(self)
 
     def _name(self) -> str:
         while True:

@@ -25,7 +25,7 @@ def test_fields_are_those_that_the_builder_declares(tmp_path, place):
 
 @pytest.mark.parametrize(("name", "stored"), [("reddit_tifu", 42_139), ("billsum", 18_949)])
 def test_counts_of_cut_splits_follow_from_the_stored_one(name, stored):
-    for split, (_, low, high) in KNOWN[name].cuts.items():
+    for split, (low, high) in KNOWN[name].cuts.items():
         expected = round(high * stored / 100) - round(low * stored / 100)
         assert known.official_counts(name)[split] == expected
 

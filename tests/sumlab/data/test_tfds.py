@@ -110,7 +110,7 @@ def publish(server, monkeypatch):
 def manual(tmp_path, publish):
     def put(name, files, root="tfds"):
         files = {n: text.encode() if isinstance(text, str) else text for n, text in files.items()}
-        publish(tfds.parse_spec(name)[0], files)
+        publish(known.parse_tfds(name)[0], files)
         (folder := tmp_path / root / "downloads" / "manual").mkdir(parents=True, exist_ok=True)
         for file_name, content in files.items():
             (folder / file_name).write_bytes(content)
