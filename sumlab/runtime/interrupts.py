@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from sumlab.base.errors import Terminated, TrainingError
 
+_BOTH = (signal.SIGINT, signal.SIGTERM)
 _SAME_SIGNAL_SECONDS = 0.1  # Wrappers such as `timeout` deliver one signal twice.
 
 
@@ -18,8 +19,7 @@ def interruption(number: int, note: str = "") -> KeyboardInterrupt:
     return (Terminated if number == signal.SIGTERM else KeyboardInterrupt)(note)
 
 
-@contextlib.contextmanager
-def unwinding() -> Iterator[None]:
+def unwinding() -> contextlib.AbstractContextManager[None]:
     """SIGTERM raises `Terminated`, so that files are tidied as after Ctrl-C."""
     owner = os.getpid()
 
@@ -28,22 +28,17 @@ def unwinding() -> Iterator[None]:
             os._exit(128 + number)
         raise interruption(number)
 
-    with _handled(signal.SIGTERM, unwind):
-        yield
+    return _handled(unwind, signal.SIGTERM)
 
 
-@contextlib.contextmanager
-def fatal() -> Iterator[None]:
+def fatal() -> contextlib.AbstractContextManager[None]:
     """Either signal kills the process: for a long call that runs no handler and writes nothing."""
-    with _handled(signal.SIGINT, signal.SIG_DFL), _handled(signal.SIGTERM, signal.SIG_DFL):
-        yield
+    return _handled(signal.SIG_DFL, *_BOTH)
 
 
-@contextlib.contextmanager
-def ctrl_c_ignored() -> Iterator[None]:
+def ctrl_c_ignored() -> contextlib.AbstractContextManager[None]:
     """Ignores Ctrl-C. A process that is started meanwhile ignores it for all of its life."""
-    with _handled(signal.SIGINT, signal.SIG_IGN):
-        yield
+    return _handled(signal.SIG_IGN, signal.SIGINT)
 
 
 class Held:
@@ -67,11 +62,7 @@ def held() -> Iterator[Held]:
     """Holds back both signals for the caller to act on. If it does not, they are raised later."""
     signals = Held()
     try:
-        with (
-            _handled(signal.SIGINT, signals.receive),
-            _handled(signal.SIGTERM, signals.receive),
-            _overheard(Held().receive),
-        ):
+        with _handled(signals.receive, *_BOTH), _overheard(Held().receive):
             yield signals
     except TrainingError:  # A study would go on to its next cell, and the signal be lost.
         if not signals.number:
@@ -81,15 +72,13 @@ def held() -> Iterator[Held]:
 
 
 @contextlib.contextmanager
-def _handled(number: int, handler: Callable[..., Any] | signal.Handlers) -> Iterator[None]:
-    if not _in_main_thread() or signal.getsignal(number) in (signal.SIG_IGN, None):
+def _handled(handler: Callable[..., Any] | signal.Handlers, *numbers: int) -> Iterator[None]:
+    """Sets the handler for the block. A signal that the process ignores stays ignored."""
+    with contextlib.ExitStack() as restore:
+        for number in numbers:
+            if _in_main_thread() and signal.getsignal(number) not in (signal.SIG_IGN, None):
+                restore.callback(signal.signal, number, signal.signal(number, handler))
         yield
-        return
-    before = signal.signal(number, handler)
-    try:
-        yield
-    finally:
-        signal.signal(number, before)
 
 
 @contextlib.contextmanager
@@ -103,7 +92,7 @@ def _overheard(receive: Callable[[int], None]) -> Iterator[None]:
     def listen() -> None:
         with reader:
             while byte := reader.recv(1):
-                if byte[0] in (signal.SIGINT, signal.SIGTERM):
+                if byte[0] in _BOTH:
                     receive(byte[0])
 
     with writer:

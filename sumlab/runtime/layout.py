@@ -16,15 +16,11 @@ _AXIS = "devices"
 _maximum = jax.jit(jnp.max)
 
 
-def job_devices() -> list[Any]:
-    return jax.devices() if hosts.count() > 1 else jax.local_devices()
-
-
 class Layout:
     """Every host calls the same methods in the same order, each with the whole of every array."""
 
     def __init__(self, kind: LayoutKind) -> None:
-        self.devices = job_devices()
+        self.devices = jax.devices() if hosts.count() > 1 else jax.local_devices()
         self.splits_weights = kind == "fully_sharded" and len(self.devices) > 1
         self._mesh = Mesh(np.array(self.devices), (_AXIS,))
         self.replicated = NamedSharding(self._mesh, PartitionSpec())

@@ -33,12 +33,19 @@ def training_batches(
     task: Task, store: FeatureStore, config: TrainingConfig, start: int, rows: int | None = None
 ) -> Iterator[PlannedBatch]:
     """The batches of every step from `start` on, filled up to `rows` if that is given."""
+
+    def read_step(plan: BatchPlan, step: int) -> PlannedBatch:
+        indices, shape = plan[step]
+        shape = shape._replace(rows=rows or shape.rows)
+        batch = _read(task, store, indices, shape, config.seed, plan.epoch_of(step))
+        return PlannedBatch(indices, batch)
+
     for phase in config.phases():
         if start >= phase.stop:
             continue
         plan = BatchPlan(store.lengths("source"), store.lengths("target"), phase, config)
         steps = grain.MapDataset.range(max(start, phase.start), phase.stop)
-        batches = steps.map(functools.partial(_read_step, task, store, plan, config.seed, rows))
+        batches = steps.map(functools.partial(read_step, plan))
         with contextlib.closing(iter(batches.to_iter_dataset(_READ_AHEAD))) as iterator:
             yield from iterator
 
@@ -123,14 +130,6 @@ def _widths(lengths: np.ndarray, limit: int, buckets: int) -> np.ndarray:
     bounds = np.quantile(lengths, np.arange(1, buckets + 1) / buckets, method="higher")
     bounds = np.minimum(-(-bounds // _WIDTH_MULTIPLE) * _WIDTH_MULTIPLE, limit)
     return bounds[np.searchsorted(bounds, lengths)]
-
-
-def _read_step(
-    task: Task, store: FeatureStore, plan: BatchPlan, seed: int, rows: int | None, step: int
-) -> PlannedBatch:
-    indices, shape = plan[step]
-    shape = shape._replace(rows=rows or shape.rows)
-    return PlannedBatch(indices, _read(task, store, indices, shape, seed, plan.epoch_of(step)))
 
 
 def _read(

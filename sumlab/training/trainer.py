@@ -34,26 +34,18 @@ class Trained(NamedTuple):
     validation: dict[str, float]
 
 
-class _Launched(NamedTuple):
-    """A step that the device may still be computing."""
-
-    step: int
-    indices: np.ndarray
-    losses: Losses
-
-
-class _Run(NamedTuple):
-    checkpoints: Checkpoints
-    log: MetricsLog
-    pauses: Pauses
-
-
 class Trainer:
     """Trains in `folder`, from its latest checkpoint if it has one.
 
     `inspect` takes the model at each validation and returns further metrics to log.
     `keep` takes the weights whenever they are the best so far.
     """
+
+    # These exist while `run` is under way.
+    _checkpoints: Checkpoints
+    _log: MetricsLog
+    _pauses: Pauses
+    _unlogged: Means  # The losses since the last line of the log.
 
     def __init__(
         self,
@@ -81,50 +73,50 @@ class Trainer:
     def run(self, weights: Weights) -> Trained:
         """Donates `weights` to the first step, so they cannot be used again."""
         config, state = self._config, self._steps.initial_state(weights)
-        with contextlib.closing(Checkpoints(self._folder)) as checkpoints:
-            start, validated = checkpoints.index.latest, checkpoints.index.validated
+        with contextlib.closing(Checkpoints(self._folder)) as self._checkpoints:
+            start, validated = self._checkpoints.index.latest, self._checkpoints.index.validated
             if start:
                 logger.info("resuming from step %d", start)
-                state = checkpoints.restore(start, state)
-            log = MetricsLog(self._folder, start, validated)
-            with contextlib.closing(log), interrupts.held() as signals:
-                pauses = Pauses(signals, config.checkpoint_seconds, self.layout)
-                run = _Run(checkpoints, log, pauses)
+                state = self._checkpoints.restore(start, state)
+            self._unlogged = Means(self._checkpoints.index.unlogged)
+            self._log = MetricsLog(self._folder, start, validated)
+            with contextlib.closing(self._log), interrupts.held() as signals:
+                self._pauses = Pauses(signals, config.checkpoint_seconds, self.layout)
                 if start > validated and self._validates(start):  # A signal stopped it midway.
-                    self._validate(start, state, run)
-                state = self._loop(state, start, run)
-            best = checkpoints.index.best
-            if best != config.steps:
-                state = checkpoints.restore(best, state)
-            return Trained(state.weights, best, checkpoints.index.best_metrics)
+                    self._validate(start, state)
+                state = self._loop(state, start)
+            index = self._checkpoints.index
+            if index.best != config.steps:
+                state = self._checkpoints.restore(index.best, state)
+            return Trained(state.weights, index.best, index.best_metrics)
 
-    def _loop(self, state: TrainState, start: int, run: _Run) -> TrainState:
-        config = self._config
+    def _loop(self, state: TrainState, start: int) -> TrainState:
+        config, note = self._config, ""
         batches = training_batches(self._task, self._train, config, start, self._steps.rows)
-        launched: list[_Launched] = []
-        means, note = Means(run.checkpoints.index.unlogged), ""
+        launched: list[tuple[int, np.ndarray, Losses]] = []  # Steps that may still be running.
 
         def settle(leave: int) -> None:
             while len(launched) > leave:
-                means.add(self._checked(launched.pop(0)))
+                self._unlogged.add(self._checked(*launched.pop(0)))
 
         self._throughput.restart()
         with Progress("step", config.steps, start) as progress, contextlib.closing(batches):  # type: ignore[type-var]
             for step, (indices, batch) in enumerate(batches, start + 1):
                 state, losses = self._steps.train(state, batch, step)
-                launched.append(_Launched(step, indices, losses))
+                launched.append((step, indices, losses))
                 self._throughput.add(batch)
                 logging_now = self._validates(step) or step % config.log_every == 0
                 # Reading losses one step late keeps the device busy while the host waits.
                 settle(0 if logging_now else 1)
                 if logging_now:
-                    run.log.write(step, "train", means.result() | self._throughput.result())
-                    note, means = f"loss {means.result()['loss']:.3f}", Means()
+                    means, self._unlogged = self._unlogged.result(), Means()
+                    self._log.write(step, "train", means | self._throughput.result())
+                    note = f"loss {means['loss']:.3f}"
                 if self._validates(step):
-                    self._validate(step, state, run)
-                elif request := run.pauses.poll():
+                    self._validate(step, state)
+                elif request := self._pauses.poll():
                     settle(0)
-                    self._pause(request, step, state, means, run)
+                    self._pause(request, step, state)
                 if logging_now:
                     self._throughput.restart()
                 progress.advance(note)
@@ -133,13 +125,13 @@ class Trainer:
     def _validates(self, step: int) -> bool:
         return step % self._config.validate_every == 0 or step == self._config.steps
 
-    def _validate(self, step: int, state: TrainState, run: _Run) -> None:
+    def _validate(self, step: int, state: TrainState) -> None:
         launched: list[Losses] = []
         for batch in self._validation:
             launched.append(self._steps.validate(state.weights, batch))
             jax.block_until_ready(launched[-2:-1])
-            if (request := run.pauses.poll()) > SAVE:  # The rest could outlast a grace period.
-                self._pause(request, step, state, Means(), run)
+            if (request := self._pauses.poll()) > SAVE:  # The rest could outlast a grace period.
+                self._pause(request, step, state)
         means = Means()
         for losses in jax.device_get(launched):
             means.add(losses)
@@ -149,36 +141,35 @@ class Trainer:
                 f"The validation loss is not finite at step {step}, so nothing was saved there."
             )
         metrics |= self._inspect(self.blueprint.build(state.weights))
-        run.log.write(step, "validation", metrics)
-        logger.info(
-            "step %d validation: %s", step, "  ".join(f"{k} {v:.3f}" for k, v in metrics.items())
-        )
-        self._save(run.checkpoints.index.with_validation(step, metrics), state, run)
-        if run.checkpoints.index.best == step:
+        self._log.write(step, "validation", metrics)
+        shown = "  ".join(f"{name} {value:.3f}" for name, value in metrics.items())
+        logger.info("step %d validation: %s", step, shown)
+        self._save(self._checkpoints.index.with_validation(step, metrics), state)
+        if self._checkpoints.index.best == step:
             self._keep(state.weights)
 
-    def _pause(self, request: int, step: int, state: TrainState, means: Means, run: _Run) -> None:
+    def _pause(self, request: int, step: int, state: TrainState) -> None:
         """Saves a checkpoint that cannot become the best, and stops if a signal asked for it."""
-        index = dataclasses.replace(run.checkpoints.index, latest=step, unlogged=dict(means.pairs))
-        self._save(index, state, run)
+        index, unlogged = self._checkpoints.index, dict(self._unlogged.pairs)
+        self._save(dataclasses.replace(index, latest=step, unlogged=unlogged), state)
         if request > SAVE:
             note = f"Step {step} is saved, and the same command continues from there."
             raise interrupts.interruption(request, note)
 
-    def _save(self, index: Index, state: TrainState, run: _Run) -> None:
+    def _save(self, index: Index, state: TrainState) -> None:
         if not is_finite(state):  # A finite gradient can still overflow the optimizer.
             raise self._diverged(
                 f"The weights are not finite at step {index.latest}, so nothing was saved there."
             )
-        run.checkpoints.save(index, state)
-        run.pauses.restart_clock()
+        self._checkpoints.save(index, state)
+        self._pauses.restart_clock()
 
-    def _checked(self, launched: _Launched) -> Losses:
-        losses = jax.device_get(launched.losses)
+    def _checked(self, step: int, indices: np.ndarray, losses: Losses) -> Losses:
+        losses = jax.device_get(losses)
         if not math.isfinite(losses["loss"][0] + losses["gradient_norm"][0]):
-            ids = ", ".join(self._train.id(index) for index in launched.indices)
+            ids = ", ".join(self._train.id(index) for index in indices)
             raise self._diverged(
-                f"The loss or its gradient is not finite at step {launched.step}, on examples "
+                f"The loss or its gradient is not finite at step {step}, on examples "
                 f"{ids}. That update was not applied."
             )
         return losses
