@@ -34,9 +34,9 @@ class Files:
             raise InputError(f"{self.name} has no {name}. Give a complete checkpoint.")
         return self._folder / name
 
-    def json(self, name: str) -> dict[str, Any]:
-        """Empty if there is no such file."""
-        content = read_json(self.path(name)) if self.has(name) else {}
+    def json(self, name: str, *, required: bool = False) -> dict[str, Any]:
+        """Empty if there is no such file, unless it is `required`."""
+        content = read_json(self.path(name)) if required or self.has(name) else {}
         if not isinstance(content, dict):
             raise InputError(f"{name} of {self.name} is not a JSON object. Restore it.")
         return content

@@ -45,8 +45,7 @@ def import_tokenizer(
     settings = files.json(SETTINGS)
     kind = settings.get("tokenizer_class") or _OWN_CLASSES[family][0]
     if kind in _GENERIC:
-        files.path(SPEC)  # Raises if the file is missing.
-        spec = files.json(SPEC)
+        spec = files.json(SPEC, required=True)
     elif kind.removesuffix("Fast").removesuffix("Tokenizer") in _OWN_CLASSES[family]:
         read = {"pegasus": _pegasus_spec, "bart": _bart_spec, "t5": _t5_spec}[family]
         spec = read(files, settings)
@@ -57,7 +56,8 @@ def import_tokenizer(
         raise InputError("Its tokenizer is neither byte-level BPE nor made of SentencePiece's.")
 
     ids = {token: id_ for id_, token in tokens_by_id(spec).items() if id_ < size}
-    unknown = _content(settings.get("unk_token")) or _UNKNOWN_PIECE
+    stated = settings.get("unk_token")
+    unknown = (stated["content"] if isinstance(stated, dict) else stated) or _UNKNOWN_PIECE
     if unknown not in ids:
         raise InputError(f"Its tokenizer has no {unknown}. Use the one that it was trained with.")
 
@@ -152,8 +152,7 @@ def _bart_spec(files: Files, settings: dict[str, Any]) -> Spec:
     if stored := files.json(SPEC):
         vocab, merges = stored["model"]["vocab"], stored["model"]["merges"]
     else:
-        files.path("vocab.json")  # Raises if the file is missing.
-        vocab = files.json("vocab.json")
+        vocab = files.json("vocab.json", required=True)
         lines = files.path("merges.txt").read_text(encoding="utf-8").split("\n")
         merges = [line for line in lines if line and not line.startswith("#version")]
     space = bool(settings.get("add_prefix_space"))
@@ -174,9 +173,8 @@ def _pieces_and_rules(files: Files, stored: Spec) -> tuple[_Vocab, str | None]:
     if not stored:
         return _read_pieces(files.path("spiece.model").read_bytes())[:2]
     normalizer = stored.get("normalizer") or {}
-    rules = (
-        step.get("precompiled_charsmap") for step in normalizer.get("normalizers", [normalizer])
-    )
+    steps = normalizer.get("normalizers", [normalizer])
+    rules = (step.get("precompiled_charsmap") for step in steps)
     return stored["model"]["vocab"], next(filter(None, rules), None)
 
 
@@ -248,10 +246,6 @@ def _prefix(processor: Spec, end_id: int) -> list[int]:
     if frame[-2:] != [None, end_id]:
         raise InputError(f"Its tokenizer does not end a text with eos_token_id={end_id} alone.")
     return [id_ for id_ in frame[:-1] if id_ is not None]
-
-
-def _content(token: str | dict[str, Any] | None) -> str | None:
-    return token["content"] if isinstance(token, dict) else token
 
 
 def _added_token(id_: int, content: str, *, special: bool) -> dict[str, Any]:

@@ -133,10 +133,8 @@ def _describe_systems(
             row |= {"seeds": len(runs), "seed_deviation": statistics.stdev(by_seed)}
         if any(run.oracle for run in runs):
             row["oracle"] = True
-        row |= reading.warnings_field(
-            list(dict.fromkeys(text for run in runs for text in run.warnings))
-        )
-        rows.append(row)
+        warnings = dict.fromkeys(text for run in runs for text in run.warnings)
+        rows.append(row | reading.warnings_field(list(warnings)))
     return rows
 
 
@@ -147,21 +145,18 @@ def _test_pairs(
     resamples: int,
     seed: int,
 ) -> list[Row]:
-    # Three generators, since all the differences at once would grow with the systems squared.
-    for_means, for_intervals, for_tests = (
-        (scores[system, metric] - scores[baseline, metric] for (baseline, system), metric in tests)
-        for _ in range(3)
-    )
+    def differences() -> Iterator[np.ndarray]:
+        """Made anew for each use, since holding them all would grow with the systems squared."""
+        return (scores[system, metric] - scores[base, metric] for (base, system), metric in tests)
+
+    means = map(statistics.fmean, differences())
+    intervals = bootstrap_intervals(differences(), resamples, seed)
+    p_values = paired_p_values(differences(), resamples, seed)
+    found = zip(tests, means, intervals, p_values, strict=True)
     return [
         {**group.labels, "system": system, "baseline": baseline, "metric": metric}
         | {"difference": mean, "low": low, "high": high, "p": p}
-        for ((baseline, system), metric), mean, (low, high), p in zip(
-            tests,
-            map(statistics.fmean, for_means),
-            bootstrap_intervals(for_intervals, resamples, seed),
-            paired_p_values(for_tests, resamples, seed),
-            strict=True,
-        )
+        for ((baseline, system), metric), mean, (low, high), p in found
     ]
 
 

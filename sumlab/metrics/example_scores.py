@@ -30,11 +30,8 @@ class ExampleScores:
         """The fields that `sumlab score` prints."""
         means = {name: statistics.fmean(values) for name, values in self.scores.items()}
         fields = {**means, "count": len(self.ids), "signature": self.signature}
-        return (
-            fields
-            | ({"oracle": True} if self.oracle else {})
-            | reading.warnings_field(self.warnings)
-        )
+        oracle = {"oracle": True} if self.oracle else {}
+        return fields | oracle | reading.warnings_field(self.warnings)
 
     def write(self, path: Path) -> None:
         scores = {name: values.tolist() for name, values in self.scores.items()}

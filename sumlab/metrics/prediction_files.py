@@ -4,12 +4,13 @@ A file may be a table, lines of text, the log of fairseq, or a folder of texts o
 table, the columns are found by their usual names unless the user names them.
 """
 
+import contextlib
 import dataclasses
 import itertools
 import json
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -57,48 +58,6 @@ _OPTIONAL: dict[str, Callable[[str], Any]] = {
     "oracle": _FLAGS.get,
     "trained_on": _FLAGS.get,
 }
-
-
-def _optional_fields(row: Row, where: str, foreign: dict[str, str]) -> dict[str, Any]:
-    """The row's fields of `_OPTIONAL` and its systems' figures. Adds bad ones to `foreign`."""
-    fields: dict[str, Any] = {"figures": {}}
-    for field, value in row.items():
-        # Finding the entry points takes time, which the usual rows are spared.
-        if field in _USUAL_FIELDS or not (field in _OPTIONAL or field in system_figures()):
-            continue
-        if value in (None, ""):
-            continue
-        text = str(value).strip().lower()
-        if field in _OPTIONAL:
-            fields[field] = parsed = _OPTIONAL[field](text)
-        else:
-            fields["figures"][field] = parsed = _number(text, *system_figures()[field].limits)
-        if parsed is None:
-            foreign.setdefault(field, where)
-    return fields
-
-
-def _without(prediction: Prediction, names: Collection[str]) -> Prediction:
-    cleared: dict[str, Any] = {name: None for name in names if name in _OPTIONAL}
-    figures = {name: value for name, value in prediction.figures.items() if name not in names}
-    return dataclasses.replace(prediction, **cleared, figures=figures)
-
-
-def _number(text: str, lowest: float, highest: float) -> float | None:
-    try:
-        value = float(text)
-    except ValueError:
-        return None
-    return value if math.isfinite(value) and lowest <= value <= highest else None
-
-
-def _digest(row: Row, document_columns: Sequence[str]) -> str | None:
-    if digest := row.get("document_digest"):
-        return str(digest)
-    texts = (row[name] for name in document_columns if isinstance(row.get(name), str))
-    return digest_document(next(texts, ""))
-
-
 _USUAL_FIELDS = ("id", "document_digest", "answer", "supporting_facts", "include", "unmet")
 _DOCUMENT_COLUMNS = ("document", "article", "dialogue")
 
@@ -134,7 +93,7 @@ def read_predictions(
                 f"{where}: the prediction is in `{name}`, but in the first row it is in "
                 f"`{chosen[0]}`.\nGive every row the same fields, or give --prediction_column."
             )
-        text = read_text(_lookup(row, name), name, where)
+        text = read_text(row[name] if name in row else _flatten(row)[name], name, where)
         others = {key: value for key, value in row.items() if key != name}
         fields = _optional_fields(others, where, foreign)
         if type(others.get("answer")) in (str, int):
@@ -194,6 +153,45 @@ def _read(
     return Listing(source=str(path), noun=noun, items=items, ids=list(ids) or None, digests=digests)
 
 
+def _optional_fields(row: Row, where: str, foreign: dict[str, str]) -> dict[str, Any]:
+    """The row's fields of `_OPTIONAL` and its systems' figures. Adds bad ones to `foreign`."""
+    fields: dict[str, Any] = {"figures": {}}
+    for field, value in row.items():
+        # Finding the entry points of figures takes time, which the usual rows are spared.
+        if field in _USUAL_FIELDS or value in (None, ""):
+            continue
+        if field in _OPTIONAL:
+            fields[field] = parsed = _OPTIONAL[field](str(value).strip().lower())
+        elif figure := system_figures().get(field):
+            fields["figures"][field] = parsed = _number(str(value), *figure.limits)
+        else:
+            continue
+        if parsed is None:
+            foreign.setdefault(field, where)
+    return fields
+
+
+def _without(prediction: Prediction, names: Collection[str]) -> Prediction:
+    cleared: dict[str, Any] = {name: None for name in names if name in _OPTIONAL}
+    figures = {name: value for name, value in prediction.figures.items() if name not in names}
+    return dataclasses.replace(prediction, **cleared, figures=figures)
+
+
+def _number(text: str, lowest: float, highest: float) -> float | None:
+    try:
+        value = float(text)
+    except ValueError:
+        return None
+    return value if math.isfinite(value) and lowest <= value <= highest else None
+
+
+def _digest(row: Row, document_columns: Sequence[str]) -> str | None:
+    if digest := row.get("document_digest"):
+        return str(digest)
+    texts = (row[name] for name in document_columns if isinstance(row.get(name), str))
+    return digest_document(next(texts, ""))
+
+
 def _read_rows(path: Path, options: ReadOptions) -> Rows:
     """(where, row) pairs from a table, lines of text, or a folder of texts or of tables."""
     if path.is_dir():
@@ -216,8 +214,12 @@ def _read_lines(path: Path, encoding: str | None) -> Rows:
         where = f"{path}, line {number}"
         if not objects:
             yield where, _PlainText(summary=line)
+        elif isinstance(row := _parse_json(line), dict):
+            yield where, row
         elif line:
-            yield where, _parse(line, where)
+            raise InputError(
+                f"{where}: not a JSON object, though the file begins with one. Repair it."
+            )
 
 
 def _read_fairseq(path: Path, lines: Sequence[str]) -> Rows:
@@ -239,14 +241,12 @@ def _read_fairseq(path: Path, lines: Sequence[str]) -> Rows:
         yield f"{path}, H-{number}", _PlainText(summary=summary, **reference)
 
 
-def _parse(line: str, where: str) -> dict[str, Any]:
+def _parse_json(text: str) -> Any:
+    """None if the text is not JSON."""
     try:
-        row = json.loads(line)
+        return json.loads(text)
     except (ValueError, RecursionError):
-        row = None
-    if not isinstance(row, dict):
-        raise InputError(f"{where}: not a JSON object, though the file begins with one. Repair it.")
-    return row
+        return None
 
 
 def _read_folder(folder: Path, options: ReadOptions) -> Rows:
@@ -262,29 +262,21 @@ def _read_folder(folder: Path, options: ReadOptions) -> Rows:
     if unread := set(entries).difference(texts, tables):
         names = layout.abridge(sorted(path.name for path in unread), 2)
         reading.warn(f"Not reading {names} in {folder}.")
-    if tables:
-        return itertools.chain.from_iterable(_read_rows(path, options) for path in tables)
-    return _read_texts(texts, options)
-
-
-def _read_texts(paths: Iterable[Path], options: ReadOptions) -> Rows:
-    for path in paths:
+    for path in tables:
+        yield from _read_rows(path, options)
+    for path in texts:
         text = streams.read_text(path, _with_own_encoding(options, path).encoding)
-        yield (
-            str(path),
-            _PlainText(id=_ROLE.sub("", layout.uncompressed(path).stem), summary=text.strip()),
-        )
+        key = _ROLE.sub("", layout.uncompressed(path).stem)
+        yield str(path), _PlainText(id=key, summary=text.strip())
 
 
 def _with_own_encoding(options: ReadOptions, path: Path) -> ReadOptions:
     """Drops --encoding if the file is UTF-8, since the flag may be meant for the data alone."""
     if options.encoding and path.is_file():
-        try:
+        with contextlib.suppress(InputError):
             for _ in streams.read_lines(path, "utf-8"):
                 pass
-        except InputError:
-            return options
-        return dataclasses.replace(options, encoding=None)
+            return dataclasses.replace(options, encoding=None)
     return options
 
 
@@ -293,38 +285,34 @@ def _prediction_column(row: Row, column: str | None, where: str) -> str:
         if column:
             raise InputError(f"{where}: plain text has no columns. Drop --prediction_column.")
         return "summary"
+    paths = list(_flatten(row))
     if column:
-        found = [name for name in _paths(row) if name == column] or [
-            name for name in _paths(row) if _plain(name) == _plain(column)
-        ]
+        found = [column] if column in paths else [p for p in paths if _plain(p) == _plain(column)]
     else:
-        found = [name for name in _paths(row) if _PREDICTIONS.fullmatch(_plain(name.split(".")[0]))]
+        found = [name for name in paths if _PREDICTIONS.fullmatch(_plain(name.split(".")[0]))]
         found = found or [name for name in row if _plain(name) == "summary"]
     if len(found) == 1:
         return found[0]
     missing = f"the row has no `{column}`" if column else "no column is named like a prediction"
     raise InputError(
         f"{where}: {'several columns could be the prediction' if found else missing}.\n"
-        f"Give --prediction_column as one of: {layout.abridge(found or _paths(row), 20)}."
+        f"Give --prediction_column as one of: {layout.abridge(found or paths, 20)}."
     )
 
 
 def _row_references(row: Row, options: ReadOptions, where: str, cure: str) -> tuple[str, ...]:
     """The texts in the columns that `options` name, or else in those with a usual name."""
-    if isinstance(row, _PlainText) or not options.summary_columns:
+    if isinstance(row, _PlainText) or not (named := options.summary_columns):
         return _column_references(row, None, options, where, cure)
-    groups = (
-        _column_references(row, name, options, where, cure) for name in options.summary_columns
-    )
-    return tuple(text for group in groups for text in group)
+    groups = (_column_references(row, name, options, where, cure) for name in named)
+    return tuple(itertools.chain.from_iterable(groups))
 
 
 def _column_references(
     row: Row, column: str | None, options: ReadOptions, where: str, cure: str
 ) -> tuple[str, ...]:
-    filled = {
-        name: value for name in _paths(row) if (value := _lookup(row, name)) not in (None, [])
-    }
+    flat = _flatten(row)
+    filled = {name: value for name, value in flat.items() if value not in (None, [])}
     if column:
         found = [name for name in filled if _plain(name) == _plain(column)]
         if not found and len(options.summary_columns) > 1 and _find(row, column):
@@ -339,13 +327,18 @@ def _column_references(
             return texts
     if len(found) != 1:
         problem = f"the reference could be {' or '.join(found)}" if found else "no reference"
-        fields = f" among {layout.abridge(_paths(row), 12)}" if row and not found else ""
+        fields = f" among {layout.abridge(list(flat), 12)}" if row and not found else ""
         raise InputError(f"{where}: {problem}{fields}.\n{cure}")
     name, value = found[0], filled[found[0]]
     plural = _plain(name) in ("references", "refs", "targets", "summaries")
     plural |= column is not None and column == options.references_column
     if plural and isinstance(value, str) and _LIST_AS_TEXT.match(value):
-        value = _parse_list(value, name, where)
+        value = _parse_json(value)  # A list that was saved into a CSV's cell.
+        if value is None:
+            raise InputError(
+                f"{where}: `{name}` looks like a list but is not JSON. "
+                "Save the table as JSON Lines."
+            )
     if not isinstance(value, list):
         return (read_text(value, name, where),)
     if len(value) > 1 and not plural:
@@ -371,36 +364,16 @@ def _numbered_references(filled: Row, unnumbered: Sequence[str], where: str) -> 
     return tuple(text for text in texts if text.strip()) or ("",)
 
 
-def _parse_list(cell: str, name: str, where: str) -> Any:
-    """A list that was saved into a CSV's cell as JSON."""
-    try:
-        return json.loads(cell)
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"{where}: `{name}` looks like a list but is not JSON. Save the table as JSON Lines."
-        ) from error
-
-
-def _paths(row: Row) -> Sequence[str]:
-    """The row's fields, with dotted names for those inside others."""
-    paths: list[str] = []
+def _flatten(row: Row) -> dict[str, Any]:
+    """The row's values by name, with dotted names for those inside other fields."""
+    flat: dict[str, Any] = {}
     for name, value in row.items():
-        nested = isinstance(value, Mapping)
-        paths += [f"{name}.{inner}" for inner in _paths(value)] if nested else [name]
-    return paths
-
-
-def _lookup(row: Row, path: str) -> Any:
-    """The value at one of `_paths`. A field's own name may hold dots, as in outputs.gpt-3.5."""
-    if path in row:
-        return row[path]
-    return next(
-        _lookup(value, rest)
-        for name, value in row.items()
-        if isinstance(value, Mapping)
-        and path.startswith(f"{name}.")
-        and (rest := path[len(name) + 1 :]) in _paths(value)
-    )
+        if isinstance(value, Mapping):
+            for inner, item in _flatten(value).items():
+                flat.setdefault(f"{name}.{inner}", item)
+        else:
+            flat[name] = value
+    return flat
 
 
 def _find(row: Row, wanted: str) -> str | None:

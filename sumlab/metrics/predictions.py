@@ -67,9 +67,7 @@ class Listing(Generic[ItemT]):
     digests: Sequence[str | None] = ()  # Of each item's document, as far as the file tells.
 
     def aligned(self, ids: Sequence[str], owner: str, limit: int | None = None) -> Self:
-        """Gives each item an id. If the file has none, it takes `ids`, which are all that `owner`
-        has.
-        """
+        """The listing with ids. If the file has none, it takes `ids`: all that `owner` has."""
         if self.ids is not None:
             return self
         if len(self.items) != len(ids):

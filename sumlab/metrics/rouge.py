@@ -99,16 +99,9 @@ def score(
     )
     with reading.collect_warnings() as warnings:
         scores, signature = _fractions(predictions, references, config)
-    means = {
-        name: 100 * statistics.fmean(scores[:, index, 2])
-        for index, name in enumerate(config.metrics)
-    }
-    return {
-        **means,
-        "count": len(scores),
-        "signature": signature,
-        **reading.warnings_field(warnings),
-    }
+    f1_by_metric = zip(config.metrics, scores[:, :, 2].T, strict=True)
+    means: dict[str, Any] = {name: 100 * statistics.fmean(f1) for name, f1 in f1_by_metric}
+    return means | {"count": len(scores), "signature": signature} | reading.warnings_field(warnings)
 
 
 def per_example(

@@ -29,12 +29,10 @@ _FULL_WIDTH = {"...": "…", "--": "—"}
 _CONTRACTIONS = frozenset({("can", "not"), ("gon", "na"), ("wan", "na"), ("got", "ta")})
 # A capital that is seen only at the start of a sentence may be a name's. For these it is not.
 _COMMON_WORDS = frozenset(
-    re.findall(
-        r"\S+",
-        """a an the this that these those he she it we you they his her its our your their my there
-        and but or so if as when while after before although because however in on at by for from
-        of to with about some many most all no not one two what who how why now then last""",
-    )
+    """a an the this that these those he she it we you they his her its our your their my there
+    and but or so if as when while after before although because however in on at by for from
+    of to with about some many most all no not one two what who how why now then last
+    """.split()  # noqa: SIM905
 )
 
 

@@ -30,11 +30,8 @@ _WRAP_WIDTHS = range(30, 133)
 
 # Abbreviations before a number, as in "Eq. 3". Several are words too.
 _NUMBERED = frozenset(
-    re.findall(
-        r"\S+",
-        """no nos nr eq eqs eqn eqns fig figs tab tbl sec secs sect ch chap para art ref refs thm
-        lem prop def alg vol vols pp approx ca""",
-    )
+    """no nos nr eq eqs eqn eqns fig figs tab tbl sec secs sect ch chap para art ref refs thm
+    lem prop def alg vol vols pp approx ca""".split()  # noqa: SIM905
 )
 # A label that opens a sentence, and is not a sentence by itself: "SECTION 1.", "2.1.", "IV.".
 _LABEL = re.compile(

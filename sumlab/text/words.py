@@ -27,21 +27,15 @@ WORD = re.compile(rf"[{UNSPACED}][^\w\s]*|[^\s{UNSPACED}]+")
 
 # Abbreviations that stand before a name, and so hardly ever end a sentence.
 TITLES = frozenset(
-    re.findall(
-        r"\S+",
-        """mr. mrs. ms. messrs. dr. drs. prof. rev. fr. hon. pres. sen. sens. rep. reps. gov. gen.
-        lt. col. maj. capt. cmdr. adm. brig. sgt. cpl. pvt. pfc. spc. det. supt. insp. atty. st.
-        mt. vs. cf.""",
-    )
+    """mr. mrs. ms. messrs. dr. drs. prof. rev. fr. hon. pres. sen. sens. rep. reps. gov. gen.
+    lt. col. maj. capt. cmdr. adm. brig. sgt. cpl. pvt. pfc. spc. det. supt. insp. atty. st.
+    mt. vs. cf.""".split()  # noqa: SIM905
 )
 # None of these is a common word too ("no.", "sat.", "ill."), since that would hide a full stop.
 ABBREVIATIONS = TITLES | frozenset(
-    re.findall(
-        r"\S+",
-        """jr. sr. ph.d. esq. inc. corp. co. ltd. bros. dept. univ. ave. blvd. rd. ft. sq. oz. etc.
-        approx. vol. jan. feb. apr. aug. sep. sept. oct. nov. dec. ariz. calif. colo. conn. fla.
-        ga. kan. ky. md. mich. minn. neb. nev. okla. tenn. va. vt. wis. wyo.""",
-    )
+    """jr. sr. ph.d. esq. inc. corp. co. ltd. bros. dept. univ. ave. blvd. rd. ft. sq. oz. etc.
+    approx. vol. jan. feb. apr. aug. sep. sept. oct. nov. dec. ariz. calif. colo. conn. fla.
+    ga. kan. ky. md. mich. minn. neb. nev. okla. tenn. va. vt. wis. wyo.""".split()  # noqa: SIM905
 )
 CLITICS = frozenset({"n't", "'s", "'d", "'m", "'re", "'ve", "'ll"})
 
