@@ -51,7 +51,7 @@ class Claim:
 
 
 class Verdict(NamedTuple):
-    """With the pair that decided it: the one that agrees least with the claim."""
+    """A claim's outcome on a dataset, with the pair of rows that agrees least with the claim."""
 
     outcome: str
     dataset: str
@@ -79,9 +79,8 @@ def judge(claim: Claim, results: Results, others: Sequence[Results] = ()) -> Ite
                 verdicts.append(Verdict(UNTESTED, dataset, pair))
                 continue
             margin = _margin([systems[label] for label in pair], claim.measure, repeated)
-            verdicts.append(
-                Verdict(_outcome(difference, margin), dataset, pair, difference, margin)
-            )
+            outcome = _outcome(difference, margin)
+            verdicts.append(Verdict(outcome, dataset, pair, difference, margin))
         yield min(
             verdicts,
             key=lambda verdict: (OUTCOMES.index(verdict.outcome), verdict.difference or ()),
@@ -110,7 +109,8 @@ def _margin(pair: Sequence[list[Row]], measure: str, repeated: Sequence[list[Row
 
 
 def _deviation(rows: list[Row], measure: str, repeated: Sequence[list[Row]]) -> float | None:
-    """A row with one seed borrows the largest of its kind of model, on its dataset if it can."""
+    """The standard deviation over seeds. A row with one seed borrows the largest among the
+    `repeated` rows of the same model, on the same dataset if there are any."""
     if len(rows) > 1:
         parts = ROUGE_PARTS if measure == "rouge" else (measure,)
         return statistics.stdev(statistics.fmean(row[part] for part in parts) for row in rows)

@@ -143,9 +143,8 @@ class Article:
                 place, length = self._longest(coded[first:])
                 if length >= SHORTEST_COPY:
                     here = spans[first][0], spans[first + length - 1][1]
-                    copied.append(
-                        [*here, self._spans[place][0], self._spans[place + length - 1][1]]
-                    )
+                    there = self._spans[place][0], self._spans[place + length - 1][1]
+                    copied.append([*here, *there])
                 first += length if length >= SHORTEST_COPY else 1
         return {"copied": copied, "novel": novel}
 
@@ -182,9 +181,7 @@ def _read_systems(rows: _Systems, stages: Path, notes: list[str]) -> Iterator[_S
     lost = []
     for name, (row, *other_seeds) in rows.items():
         try:
-            folders = {
-                folder.partition("-")[0]: stages / folder for folder in row["stages"].values()
-            }
+            folders = {own.partition("-")[0]: stages / own for own in row["stages"].values()}
             stage = folders["predict"]
             stored = ExampleScores.read(folders["score"] / EXAMPLE_SCORES)
             record = read_record(stage / "stage.json")

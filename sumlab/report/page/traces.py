@@ -48,9 +48,8 @@ def load_traces(
         if found is None:
             return {}, "its model offers none."
         for example, trace in zip(missing, found, strict=True):
-            traces[example.id] = (
-                _thin(trace) if trace.text == predictions[example.id].text else None
-            )
+            same = trace.text == predictions[example.id].text
+            traces[example.id] = _thin(trace) if same else None
         write_record(path, {"run": run, "traces": traces})
     if differing := sum(traces[example.id] is None for example in wanted):
         return traces, f"decoding again changed {differing} of its {len(wanted)} summaries."

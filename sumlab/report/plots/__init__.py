@@ -39,9 +39,8 @@ def read_plots(results: dict[str, Any], folder: Path) -> list[tuple[str, Chart, 
     plots = []
     for name, chart in plan_charts(results).items():
         path = folder / "plots" / f"{name}.png"
-        plots.append(
-            (name, chart, path.read_bytes() if _holds(path, _stamp(name, chart)) else None)
-        )
+        png = path.read_bytes() if _holds(path, _stamp(name, chart)) else None
+        plots.append((name, chart, png))
     return plots
 
 

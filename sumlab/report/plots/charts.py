@@ -42,12 +42,12 @@ class Value:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Chart:
-    section: ClassVar[str]  # Of the page.
+    section: ClassVar[str] = "Scores"  # Of the page.
     wide: ClassVar[bool] = False
 
     title: str
     # Says that the data is synthetic or the scale reduced, since a plot may be copied alone.
-    warning: str
+    warning: str = ""
     remarks: list[str]
 
     def in_words(self) -> str:
@@ -62,8 +62,6 @@ class Chart:
 class Ranking(Chart):
     """A score for each system."""
 
-    section: ClassVar[str] = "Scores"
-
     metric: str
     systems: dict[str, Value | str]  # A word, such as "failed", stands for no score.
 
@@ -74,8 +72,6 @@ class Ranking(Chart):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Sweep(Chart):
     """A score against a swept number."""
-
-    section: ClassVar[str] = "Scores"
 
     metric: str
     axis: str
@@ -91,8 +87,6 @@ class Sweep(Chart):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Tradeoff(Chart):
     """A score against a cost, on a log scale."""
-
-    section: ClassVar[str] = "Scores"
 
     metric: str
     axis: str
@@ -138,21 +132,22 @@ Named = Iterator[tuple[str, Chart]]
 
 def plan_charts(results: dict[str, Any]) -> dict[str, Chart]:
     """The charts that the results call for, by the stem of their files' names."""
-    warning = _warning(results)
-    found = list(_curves(results, warning))
+    found = list(_curves(results))
     for dataset, named in cells.group(results).items():
         systems = {printable(name): rows for name, rows in named.items()}
         if not all(map(cells.gap, systems.values())):
             references = results.get("references", {}).get(dataset)
-            found += _scores(printable(dataset), systems, warning)
-            found += _tradeoffs(printable(dataset), systems, warning)
-            found += _bars(printable(dataset), systems, references, warning)
+            found += _scores(printable(dataset), systems)
+            found += _tradeoffs(printable(dataset), systems)
+            found += _bars(printable(dataset), systems, references)
 
     charts: dict[str, Chart] = {}
+    warning = _warning(results)
     for name, chart in found:
         stem = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:80]
         stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-        charts[next(stem for stem in stems if stem not in charts)] = chart
+        free = next(stem for stem in stems if stem not in charts)
+        charts[free] = dataclasses.replace(chart, warning=warning)
     return charts
 
 
@@ -164,7 +159,7 @@ def _warning(results: dict[str, Any]) -> str:
     return printable(f"{', '.join(parts)}: not comparable with published scores.") if parts else ""
 
 
-def _scores(dataset: str, systems: Systems, warning: str) -> Named:
+def _scores(dataset: str, systems: Systems) -> Named:
     axes: dict[str, dict[tuple[str, float], list[Row]]] = {}
     for rows in systems.values():
         if x := rows[0].get("x"):
@@ -175,18 +170,18 @@ def _scores(dataset: str, systems: Systems, warning: str) -> Named:
     beside = others if len(others) <= _MOST_BESIDE else {}
     scored = [rows[0] for rows in systems.values() if not cells.gap(rows)]
     by_rouge = "rouge1" in cells.score_headers(scored)
-    papers = _papers(systems, variant=by_rouge)
+    remarks = [*_sizes(systems), *_papers(systems, variant=by_rouge)]
 
     for field, score in (_ROUGE if by_rouge else _ANSWERS).items():
         metric = f"{score} F1" if by_rouge else score
-        shared: dict[str, Any] = {"title": f"{score} on {dataset}", "warning": warning}
+        title = f"{score} on {dataset}"
         for axis, places in axes.items():
             lines: dict[str, list[tuple[float, Value | None]]] = {s: [] for s, _ in places}
             for series, x in sorted(places):
                 lines[series].append((x, _value(places[series, x], field)))
             chart = Sweep(
-                **shared,
-                remarks=[*_sizes(systems), *papers, *_gaps(systems)],
+                title=title,
+                remarks=[*remarks, *_gaps(systems)],
                 metric=metric,
                 axis=axis,
                 lines=lines,
@@ -198,14 +193,11 @@ def _scores(dataset: str, systems: Systems, warning: str) -> Named:
                 name: _value(rows, field) or cells.gap(rows) or cells.MISSING
                 for name, rows in systems.items()
             }
-            remarks = [*_sizes(systems), *papers]
-            yield (
-                f"{field} on {dataset}",
-                Ranking(**shared, remarks=remarks, metric=metric, systems=values),
-            )
+            ranking = Ranking(title=title, remarks=remarks, metric=metric, systems=values)
+            yield f"{field} on {dataset}", ranking
 
 
-def _tradeoffs(dataset: str, systems: Systems, warning: str) -> Named:
+def _tradeoffs(dataset: str, systems: Systems) -> Named:
     ranked = {name: rows for name, rows in systems.items() if cells.is_ranked(rows)}
     values = {name: _value(rows, "rougeLsum") for name, rows in ranked.items()}
     for name, axis, cost in (
@@ -221,7 +213,6 @@ def _tradeoffs(dataset: str, systems: Systems, warning: str) -> Named:
             lines = [f"Lines: no recorded {name}."] * (not all(x for x, _ in points.values()))
             chart = Tradeoff(
                 title=f"ROUGE-Lsum against {name} on {dataset}",
-                warning=warning,
                 remarks=[*_sizes(ranked), *lines, *_gaps(systems)],
                 metric="ROUGE-Lsum F1",
                 axis=axis,
@@ -230,29 +221,25 @@ def _tradeoffs(dataset: str, systems: Systems, warning: str) -> Named:
             yield f"quality against {name} on {dataset}", chart
 
 
-def _bars(dataset: str, systems: Systems, references: Row | None, warning: str) -> Named:
+def _bars(dataset: str, systems: Systems, references: Row | None) -> Named:
     groups = [(name, rows) for name, rows in systems.items() if not cells.gap(rows)]
     if references:
         groups.append(("Reference summaries", [references]))
     for title, prefix, sentences, meaning in _TRAITS:
-        lines = []
+        lines, cited = [], {}
         for name, rows in groups:
             values = [_value(rows, f) for f in [*(f"{prefix}_{n}" for n in _NGRAMS), sentences]]
             if prefix == "novel" and (copied := values[-1]):
                 paper = None if copied.published is None else round(100 - copied.published, 6)
                 values[-1] = Value(mean=100 - copied.mean, published=paper)
             lines.append((name, values))
+            if any(value and value.published is not None for value in values):
+                cited[name] = rows
         if any(value for _, values in lines for value in values):
-            cited = {
-                name: rows
-                for (name, rows), (_, values) in zip(groups, lines, strict=True)
-                if any(value and value.published is not None for value in values)
-            }
             papers = _papers(cited, variant=False)
             unknown = prefix == "novel" and any(rows[0].get("unknown_rate") for _, rows in groups)
             chart = Bars(
                 title=f"{title} on {dataset}: % that {meaning}",
-                warning=warning,
                 remarks=[*_sizes(systems), *papers, *[_UNKNOWN] * unknown, *_gaps(systems)],
                 columns=[*(f"{n}-grams" for n in range(1, len(_NGRAMS) + 1)), "sentences"],
                 rows=lines,
@@ -260,7 +247,7 @@ def _bars(dataset: str, systems: Systems, references: Row | None, warning: str) 
             yield f"{title} on {dataset}", chart
 
 
-def _curves(results: dict[str, Any], warning: str) -> Named:
+def _curves(results: dict[str, Any]) -> Named:
     groups: dict[tuple[str, str], dict[str, list[Run]]] = {}
     rows = cells.all_cells(results)
     curves = results.get("curves", {})
@@ -283,8 +270,7 @@ def _curves(results: dict[str, Any], warning: str) -> Named:
     for (stage, place), runs in groups.items():
         remarks = ["Losses compare only within one vocabulary and objective."] * (len(runs) > 1)
         title = printable(f"Loss in stage {stage}{place}")
-        chart = Curves(title=title, warning=warning, remarks=remarks, runs=runs)
-        yield f"loss in {stage}{place}", chart
+        yield f"loss in {stage}{place}", Curves(title=title, remarks=remarks, runs=runs)
 
 
 def _label(users: list[Row]) -> str:

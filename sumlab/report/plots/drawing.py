@@ -54,9 +54,8 @@ def render(chart: Chart, stamp: str) -> tuple[bytes, bytes]:
     notes.add_text("Comment", stamp)
     image = Image.frombytes("RGBA", size, pixels).convert("RGB")
     # A palette cuts the size to a third.
-    image.quantize(256, Image.Quantize.MAXCOVERAGE).save(
-        png, "png", pnginfo=notes, dpi=(_DPI, _DPI)
-    )
+    image = image.quantize(256, Image.Quantize.MAXCOVERAGE)
+    image.save(png, "png", pnginfo=notes, dpi=(_DPI, _DPI))
     return png.getvalue(), pdf.getvalue()
 
 

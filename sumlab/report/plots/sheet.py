@@ -17,6 +17,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ft2font import LoadFlags
 from matplotlib.lines import Line2D
+from more_itertools import divide
 
 from sumlab.report.plots.charts import Chart, Value
 
@@ -181,9 +182,8 @@ def draw_value(axes: Axes, place: float, value: Value, index: int, *, upright: b
         ends = value.mean - value.deviation, value.mean + value.deviation
         draw(*ends, color=style["color"], **_SEEDS)
     if value.interval:
-        draw(
-            *value.interval, color=INK, linewidth=0.9, marker="_" if upright else "|", markersize=5
-        )
+        cap = "_" if upright else "|"
+        draw(*value.interval, color=INK, linewidth=0.9, marker=cap, markersize=5)
     if value.published is not None:
         draw(value.published, color=style["color"], **_PAPER)
     draw(value.mean, **style, zorder=3)
@@ -204,9 +204,7 @@ def explain(values: Iterable[Value]) -> list[tuple[Artist, str]]:
 
 def _key_width(labels: Sequence[str], columns: int) -> float:
     """matplotlib fills columns from the top, and the first ones take what is left over."""
-    share, extra = divmod(len(labels), columns)
-    starts = [column * share + min(column, extra) for column in range(columns + 1)]
-    texts = ["\n".join(labels[starts[i] : starts[i + 1]]) for i in range(columns)]
+    texts = ("\n".join(column) for column in divide(columns, labels))
     return sum(width_of(text, SMALL) + _HANDLE for text in texts if text)
 
 
