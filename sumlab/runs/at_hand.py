@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from sumlab.base.errors import InputError
@@ -22,7 +22,13 @@ _COUNT = "count.json"
 
 def with_data_at_hand(cells: Sequence[Cell], workspace: Workspace) -> list[Cell]:
     """If some optional cells have local data, leaves out the others in place of fetching theirs."""
-    cells = _with_outputs_at_hand(cells, workspace)
+
+    def absent_outputs(cell: Cell) -> Iterator[str]:
+        stage = cell.result.predictions
+        if isinstance(stage, Released) and stage.place(workspace) is None:
+            yield f"Left out, since --data_dir lacks {stage.model.path}: {cell.system}."
+
+    cells = _leave_out(cells, absent_outputs)
     names = list(dict.fromkeys(cell.result.data for cell in cells if cell.optional))
     local = [name for name in names if workspace.is_local(name)]
     if not local:
@@ -45,20 +51,18 @@ def with_data_at_hand(cells: Sequence[Cell], workspace: Workspace) -> list[Cell]
 
 def with_enough_examples(cells: Sequence[Cell], workspace: Workspace) -> list[Cell]:
     """Leaves out a row whose label stands for more training examples than the data has."""
-    kept, notes = [], []
-    for cell in cells:
-        enough = True
-        for stage in _counted(cell):
-            wanted, name = stage.config.training.max_examples, workspace.source(stage.data).name
-            if wanted and (found := _count(stage, wanted, workspace)) < wanted:
-                enough = False
-                notes.append(
-                    f"Left out: the rows that train on {wanted:,} examples of {name}, "
-                    f"which has {found:,}."
-                )
-        if enough:
-            kept.append(cell)
-    return _noted(kept, list(dict.fromkeys(notes)))
+
+    def shortfalls(cell: Cell) -> Iterator[str]:
+        for stage in lineage(cell.result):
+            if isinstance(stage, Train) and {_LIMIT, f"{stage.name}.{_LIMIT}"} & {*cell.swept}:
+                wanted = stage.config.training.max_examples
+                if wanted and (found := _count(stage, wanted, workspace)) < wanted:
+                    yield (
+                        f"Left out: the rows that train on {wanted:,} examples of "
+                        f"{workspace.source(stage.data).name}, which has {found:,}."
+                    )
+
+    return _leave_out(cells, shortfalls)
 
 
 def with_models_at_hand(cells: Sequence[Cell], workspace: Workspace) -> list[Cell]:
@@ -78,20 +82,11 @@ def with_models_at_hand(cells: Sequence[Cell], workspace: Workspace) -> list[Cel
     return _noted(found, [note] if names else [])
 
 
-def _with_outputs_at_hand(cells: Sequence[Cell], workspace: Workspace) -> list[Cell]:
-    kept, notes = [], []
-    for cell in cells:
-        stage = cell.result.predictions
-        if isinstance(stage, Released) and stage.place(workspace) is None:
-            notes.append(f"Left out, since --data_dir lacks {stage.model.path}: {cell.system}.")
-        else:
-            kept.append(cell)
-    return _noted(kept, list(dict.fromkeys(notes)))
-
-
-def _counted(cell: Cell) -> list[Train]:
-    trainings = (stage for stage in lineage(cell.result) if isinstance(stage, Train))
-    return [stage for stage in trainings if {_LIMIT, f"{stage.name}.{_LIMIT}"} & {*cell.swept}]
+def _leave_out(cells: Sequence[Cell], reasons: Callable[[Cell], Iterator[str]]) -> list[Cell]:
+    """Leaves out each cell for which there are `reasons`, and notes them."""
+    judged = [(cell, list(reasons(cell))) for cell in cells]
+    notes = dict.fromkeys(note for _, found in judged for note in found)
+    return _noted([cell for cell, found in judged if not found], list(notes))
 
 
 def _count(stage: Train, limit: int, workspace: Workspace) -> int:

@@ -20,8 +20,8 @@ from sumlab.systems.system import Cost, Trainable
 from sumlab.text.subwords import SHIFT
 
 _BYTES = {"float32": 4, "bfloat16": 2}
-# Numbers for each parameter. Adafactor keeps a row and a column of each matrix, which is nothing.
-# Muon keeps a second number only for embeddings and vectors, which is left out.
+# How many numbers an optimizer keeps for each parameter. Too small to count are Adafactor's row and
+# column of each matrix, and Muon's second number for embeddings and vectors.
 _OPTIMIZER_STATE = {"adam": 2, "adagrad": 1, "adafactor": 0, "muon": 1}
 _MOST_STEPS = 2**31
 _PREFIXES = ("", "k", "M", "G", "T", "P", "E", "Z", "Y")
@@ -54,7 +54,9 @@ def estimate(stage: Stage) -> Estimate | None:
         found = _training(stage, size or 0)
     else:
         found = _decoding(model.config if isinstance(model, Train) else model.system(), size or 0)
-    return found and found._replace(vocabulary_known=size is not None or _has_parts(model))
+    # If a model has parts, one of them brings the vocabulary, and the stage's `cost` counts it.
+    has_parts = isinstance(model, Train) and bool(model.config.parts)
+    return found and found._replace(vocabulary_known=size is not None or has_parts)
 
 
 def affordable_steps(stage: Train, limits: Mapping[str, Any]) -> int:
@@ -135,11 +137,6 @@ def vocab_size(stage: Train | Given) -> int | None:
     return None if stage.init is None else vocab_size(stage.init)
 
 
-def _has_parts(stage: Train | Given) -> bool:
-    """With parts, one of them brings the vocabulary, and the stage's `cost` counts it."""
-    return isinstance(stage, Train) and bool(stage.config.parts)
-
-
 def number_stages(results: Iterable[Stage]) -> dict[str, tuple[int, Stage]]:
     """Each distinct stage by its planned key, numbered in running order."""
     numbered: dict[str, tuple[int, Stage]] = {}
@@ -153,9 +150,8 @@ def describe_plan(results: Sequence[Stage], devices: int = 1) -> Iterator[str]:
     numbered = number_stages(results)
     estimates = []
     for number, stage in numbered.values():
-        after = "".join(
-            f", after {numbered[planned_key(parent)][0]}" for parent in stage.parents.values()
-        )
+        parents = map(planned_key, stage.parents.values())
+        after = "".join(f", after {numbered[key][0]}" for key in parents)
         yield f"{number:>3}. {stage.name} on {stage.data}{after}"
         if settings := " ".join(_spell(stage.settings(unusual_values))):
             yield f"     {settings}"

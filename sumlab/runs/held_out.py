@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,6 @@ from sumlab.data.seeded_split import PREFIX, SeededSplit, can_split
 from sumlab.runs.at_hand import with_data_at_hand, with_enough_examples, with_models_at_hand
 from sumlab.runs.documents import Reading
 from sumlab.runs.leaks import HeldOut, guarded
-from sumlab.runs.predict import PredictConfig
 from sumlab.runs.score import Score
 from sumlab.runs.stage import StageT, lineage
 from sumlab.runs.study import Cell, evaluate
@@ -56,8 +55,7 @@ def hold_out(
     unseen = _unseen([cell.result for cell in cells], workspace)
     cells = changed(cells, lambda result: sized(_avoiding(result, unseen)))
     cells = with_models_at_hand(cells, workspace)
-    for model, data, part in {found for cell in cells for found in _starts(cell.result)}:
-        _check_start(model, workspace.source(data), part)
+    _check_starts((cell.result for cell in cells), workspace)
     cells = [
         dataclasses.replace(c, notes=(*c.notes, *_left_out(c.result, workspace))) for c in cells
     ]
@@ -89,15 +87,13 @@ def _is_one_table(dataset: Dataset) -> bool:
 
 def seeded_splits(cells: Sequence[Cell], workspace: Workspace) -> dict[str, str]:
     """The data that has to be split, and its name once it is."""
-    lacking = [cell.result.data for cell in cells if _needs_split(cell.result, workspace)]
-    return {spec: PREFIX + spec for spec in lacking}
-
-
-def _needs_split(result: Score, workspace: Workspace) -> bool:
-    dataset, split = workspace.source(result.data), result.predictions.config.split
-    if split == "train" or split in dataset.splits or not can_split(dataset):
-        return False
-    return any(_same_rows(workspace.source(spec), dataset) for spec in _learnt_from(result))
+    specs = {}
+    for result in (cell.result for cell in cells):
+        dataset, split = workspace.source(result.data), result.predictions.config.split
+        lacks_split = split != "train" and split not in dataset.splits and can_split(dataset)
+        if lacks_split and any(_learnt_copies(result, workspace)):
+            specs[result.data] = PREFIX + result.data
+    return specs
 
 
 def _with_split_corpus(result: Score, workspace: Workspace) -> Score:
@@ -105,8 +101,7 @@ def _with_split_corpus(result: Score, workspace: Workspace) -> Score:
     dataset, split = workspace.source(result.data), result.predictions.config.split
     if not (isinstance(dataset, SeededSplit) and split in dataset.drawn):
         return result
-    same = [spec for spec in _learnt_from(result) if _same_rows(workspace.source(spec), dataset)]
-    return with_data(result, dict.fromkeys(same, result.data))
+    return with_data(result, dict.fromkeys(_learnt_copies(result, workspace), result.data))
 
 
 def _unseen(results: Sequence[Score], workspace: Workspace) -> dict[str, tuple[HeldOut, ...]]:
@@ -118,7 +113,7 @@ def _unseen(results: Sequence[Score], workspace: Workspace) -> dict[str, tuple[H
             continue
         for spec in (stage.data for stage in _learners(result)):
             splits = held_out_splits(dataset)
-            if spec.startswith(derived.VALIDATION):  # It asks to train on those.
+            if spec.startswith(derived.VALIDATION):  # This spec trains on the validation rows.
                 splits = [split for split in splits if split != "validation"]
             if spec != result.data or len(dataset.splits) > 1:  # Or else `check_unseen` refuses.
                 found[spec] |= dict.fromkeys(HeldOut(result.data, s) for s in [*splits, scored])
@@ -132,21 +127,24 @@ def _avoiding(stage: StageT, unseen: Mapping[str, tuple[HeldOut, ...]]) -> Stage
     return dataclasses.replace(stage, **changes)
 
 
-def _starts(result: Score) -> Iterator[tuple[Path, str, PredictConfig]]:
-    for stage in lineage(result):
-        if isinstance(init := getattr(stage, "init", None), Path):
-            yield init, result.data, result.predictions.config
-
-
-def _check_start(model: Path, dataset: Dataset, part: PredictConfig) -> None:
+def _check_starts(results: Iterable[Score], workspace: Workspace) -> None:
     """Refuses a starting model that was trained on the rows to be scored."""
-    if part.split == "train" or not (seen := Seen(model)).digests.size:
-        return
-    if count := sum(example in seen for example in part.examples(dataset)):
-        raise InputError(
-            f"{model} was trained on {count:,} of the {part.split} rows of {dataset.name}.\n"
-            f"Give data without them. Of a single file, --data={PREFIX}FILE is what `train` used."
-        )
+    starts = {
+        (init, result.data, result.predictions.config)
+        for result in results
+        for stage in lineage(result)
+        if isinstance(init := getattr(stage, "init", None), Path)
+    }
+    for model, data, part in starts:
+        dataset = workspace.source(data)
+        if part.split == "train" or not (seen := Seen(model)).digests.size:
+            continue
+        if count := sum(example in seen for example in part.examples(dataset)):
+            raise InputError(
+                f"{model} was trained on {count:,} of the {part.split} rows of {dataset.name}.\n"
+                "Give data without them. "
+                f"Of a single file, --data={PREFIX}FILE is what `train` used."
+            )
 
 
 def _left_out(result: Score, workspace: Workspace) -> Iterator[str]:
@@ -158,10 +156,13 @@ def _learners(result: Score) -> list[Reading]:
     return [stage for stage in lineage(result) if isinstance(stage, Reading) and stage.learns]
 
 
-def _learnt_from(result: Score) -> list[str]:
-    stages = list(lineage(result.predictions))[:-1]
-    specs = dict.fromkeys(stage.data for stage in stages)
-    return [part for spec in specs for part in ([spec] if spec == result.data else members(spec))]
+def _learnt_copies(result: Score, workspace: Workspace) -> Iterator[str]:
+    """The data that the model learns from and that has the same rows as the scored data."""
+    *earlier, _ = lineage(result.predictions)
+    for spec in dict.fromkeys(stage.data for stage in earlier):
+        for part in [spec] if spec == result.data else members(spec):
+            if _same_rows(workspace.source(part), workspace.source(result.data)):
+                yield part
 
 
 def _same_rows(one: Dataset, other: Dataset) -> bool:
@@ -170,22 +171,15 @@ def _same_rows(one: Dataset, other: Dataset) -> bool:
     if one.fingerprint(training_split(one)) == other.fingerprint(training_split(other)):
         return True
     # Flags such as --document_column change a fingerprint, and apply to --data alone.
-    return _same_files(_files(one), _files(other))
-
-
-def _same_files(ones: set[Path], others: set[Path]) -> bool:
-    """Whether they are the same files or copies. Sizes are compared first, which is quick."""
+    ones, others = ({path.resolve() for path in d.files()} for d in (one, other))
 
     def agree(measure: Callable[[Path], Any]) -> bool:
         return sorted(map(measure, ones)) == sorted(map(measure, others))
 
+    # They may be the same files or copies. Sizes are compared first, which is quick.
     return bool(ones) and (
         ones == others or (agree(os.path.getsize) and agree(lambda path: hash_files([path])))
     )
-
-
-def _files(dataset: Dataset) -> set[Path]:
-    return {path.resolve() for path in dataset.files()}
 
 
 def with_data(stage: StageT, specs: Mapping[str, str]) -> StageT:

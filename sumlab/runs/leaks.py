@@ -42,8 +42,8 @@ class Guarded(NamedTuple):
 
 class _Matches(NamedTuple):
     rows: int
-    counts: dict[str, int]  # Of rows that match, by the place of the first split that they do.
-    positions: str  # A hash of where they are.
+    counts: dict[str, int]  # The matching rows, by the number of the first split that holds them.
+    positions: str  # A hash of the matching rows' positions.
 
 
 @functools.lru_cache(maxsize=64)
@@ -86,8 +86,11 @@ def guarded(workspace: Workspace, spec: str, unseen: tuple[HeldOut, ...] = ()) -
             continue
         sources = ", ".join(f"{n:,} in {names[int(place)]}" for place, n in found.counts.items())
         overlap = f"{count:,} of the {found.rows:,} rows of {where} are also held out: {sources}."
-        if split == learnt:
-            _check_rest(found, len(own), overlap)
+        in_own_splits = sum(n for place, n in found.counts.items() if int(place) < len(own))
+        if split == learnt and 2 * in_own_splits > found.rows:
+            raise InputError(f"{overlap}\nGive splits that hold different documents.")
+        if split == learnt and count == found.rows:
+            raise InputError(f"{overlap}\nThat leaves nothing to train on. Give other text.")
         filters[split] = _Filter(workspace, against, found.positions, is_empty=count == found.rows)
         notes.append(f"{overlap} Training leaves them out.")
     for note in notes:
@@ -96,7 +99,7 @@ def guarded(workspace: Workspace, spec: str, unseen: tuple[HeldOut, ...] = ()) -
 
 
 def _prepared(workspace: Workspace, corpus: PreparedCorpus, against: Sequence[HeldOut]) -> Guarded:
-    """Its own held-out rows were left out as it was prepared, and so were those of --exclude."""
+    """`guarded` for a corpus. Preparing it left out its own held-out rows and --exclude's."""
     if not corpus.record.get("texts"):
         against = [one for one in against if one.data not in corpus.record["excluded"]]
     fewer, tests = corpus, [one for one in against if one.split != "validation"]
@@ -108,13 +111,6 @@ def _prepared(workspace: Workspace, corpus: PreparedCorpus, against: Sequence[He
     note = f"{count:,} rows of {corpus.name} are also held out. Training leaves them out."
     logger.info("%s", note)
     return Guarded(fewer, (note,))
-
-
-def _check_rest(found: _Matches, own_splits: int, overlap: str) -> None:
-    if 2 * sum(n for place, n in found.counts.items() if int(place) < own_splits) > found.rows:
-        raise InputError(f"{overlap}\nGive splits that hold different documents.")
-    if sum(found.counts.values()) == found.rows:
-        raise InputError(f"{overlap}\nThat leaves nothing to train on. Give other text.")
 
 
 def _identify(workspace: Workspace, against: Sequence[HeldOut]) -> str:
@@ -130,8 +126,8 @@ class _Index:
     """
 
     def __init__(self, workspace: Workspace, against: Sequence[HeldOut]) -> None:
-        self.rows: dict[int, int] = {}  # From a digest to the place of its split.
-        self.documents: dict[int, int] = {}  # Of rows that have several.
+        self.rows: dict[int, int] = {}  # From a digest to the number of its split in `against`.
+        self.documents: dict[int, int] = {}  # The same, for each document of a row of several.
         for place, one in enumerate(against):
             for example in workspace.source(one.data).examples(one.split):
                 whole, documents = _digests(example)
@@ -147,7 +143,10 @@ class _Index:
 
 
 def _digests(example: Example) -> tuple[list[int], list[int]]:
-    """Of the row and, if it has several documents, of them in any order; and then of each."""
+    """The digests of the whole row and, if it has several documents, those of each document.
+
+    Such a row's digests include the sum of its documents', which matches them in any order.
+    """
     documents = example.documents if len(example.documents) > 1 else ()
     each = list(filter(None, map(digest_text, documents)))
     return list(filter(None, [digest_text(example.text), sum(each) % 2**64])), each
@@ -181,6 +180,8 @@ def _matches(
 
 
 class _Filter:
+    """Drops a split's held-out rows. `key` changes whenever they do."""
+
     def __init__(
         self, workspace: Workspace, against: Sequence[HeldOut], key: str, *, is_empty: bool = False
     ) -> None:
@@ -195,9 +196,8 @@ class _Without(Dataset):
     """A dataset less its held-out rows. A validation split that loses them all is dropped."""
 
     def __init__(self, source: Dataset, filters: Mapping[str, _Filter]) -> None:
-        splits = (
-            name for name in source.splits if not (name in filters and filters[name].is_empty)
-        )
+        emptied = {name for name, one in filters.items() if one.is_empty}
+        splits = (name for name in source.splits if name not in emptied)
         super().__init__(source.name, splits, synthetic=source.synthetic)
         self._source, self._filters = source, filters
 

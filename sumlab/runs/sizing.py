@@ -85,16 +85,11 @@ class Profile:
     extractive: float  # The share of the references' bigrams that are in their documents, 0 to 1.
     vocab_size: int = 0  # The number of ids, as `Trainable.cost` takes it, or 0 if not known.
 
-    def of_first(self, limit: int | None) -> "Profile":
-        examples = min(self.examples, limit or self.examples)
-        words = self.words * examples // self.examples
-        return dataclasses.replace(self, examples=examples, words=words)
-
 
 @dataclasses.dataclass(frozen=True)
 class Sample:
     rows: tuple[Example, ...]  # Those with a document, in random order.
-    examples: int  # That they stand for.
+    examples: int  # The number of training rows that they were drawn from.
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Sample":
@@ -165,16 +160,6 @@ class Sample:
         return found / max(1, total)
 
 
-def pooled(one: Profile, other: Profile) -> Profile:
-    """`one`, with the amount of text of both."""
-    return dataclasses.replace(
-        one,
-        examples=one.examples + other.examples,
-        words=one.words + other.words,
-        distinct_words=max(one.distinct_words, other.distinct_words),
-    )
-
-
 def _lot(position: int) -> int:
     return zlib.crc32(b"%d" % (position * 2_654_435_761))
 
@@ -218,7 +203,7 @@ class Sizer:
         self._sample = functools.cache(self._draw)
         self._trial = functools.cache(self._learn)
         self._tokenizer_of = functools.cache(self._read_tokenizer)
-        self._profiles: dict[tuple[str, object], Profile] = {}
+        self._profile_of = functools.cache(self._measure)
 
     def __call__(self, stage: StageT) -> StageT:
         """The stage and its ancestors, sized. Their rules are removed, so this happens once."""
@@ -244,18 +229,25 @@ class Sizer:
         return not self._dry or all(map(self._is_here, sources_of(spec)))
 
     def profile(self, stage: Stage) -> Profile | None:
-        """None if there is no text to measure, which training will say if that is a fault."""
+        """None if there is no text to measure. If the stage needs text, it says so when it runs."""
         specs = stage.sources if isinstance(stage, Vocab) else (stage.data,)
         if not all(self._sample(spec).rows for spec in specs):
             return None
         if not isinstance(stage, Train):
-            return functools.reduce(pooled, (self._sample(spec).in_words for spec in specs))
+            each = [self._sample(spec).in_words for spec in specs]
+            return dataclasses.replace(  # The first source's lengths, and all the sources' text.
+                each[0],
+                examples=sum(one.examples for one in each),
+                words=sum(one.words for one in each),
+                distinct_words=max(one.distinct_words for one in each),
+            )
         origin = stage
         while isinstance(origin.init, Train):
             origin = origin.init
-        profile = self._measure(stage.data, self._counter(origin))
-        profile = dataclasses.replace(profile, vocab_size=vocab_size(stage) or 0)
-        return profile.of_first(stage.config.training.max_examples)
+        profile = self._profile_of(stage.data, self._counter(origin))
+        examples = min(profile.examples, stage.config.training.max_examples or profile.examples)
+        words, ids = profile.words * examples // profile.examples, vocab_size(stage) or 0
+        return dataclasses.replace(profile, examples=examples, words=words, vocab_size=ids)
 
     def _is_here(self, spec: str) -> bool:
         path = str(user_path(spec))
@@ -269,14 +261,9 @@ class Sizer:
         return Sample((), 0) if isinstance(dataset, PreparedCorpus) else Sample.of(dataset)
 
     def _measure(self, spec: str, tokenizer: Subwords | None) -> Profile:
-        def count(text: str) -> int:
-            if tokenizer is None:
-                return len(tokenize(text)) + 1
-            return len(tokenizer.prefix_ids) + len(tokenizer.encode(text)) + 1
-
-        if (spec, tokenizer) not in self._profiles:
-            self._profiles[spec, tokenizer] = self._sample(spec).in_tokens(count)
-        return self._profiles[spec, tokenizer]
+        encode = tokenizer.encode if tokenizer else tokenize
+        added = 1 + (len(tokenizer.prefix_ids) if tokenizer else 0)  # With the end token.
+        return self._sample(spec).in_tokens(lambda text: len(encode(text)) + added)
 
     def _counter(self, first: Train) -> Subwords | None:
         """The tokenizer that a chain of trainings will use, or a trial of it. None means words."""
@@ -291,7 +278,7 @@ class Sizer:
         return tokenizer if isinstance(tokenizer, Subwords) else None
 
     def _read_tokenizer(self, model: Path) -> Tokenizer:
-        """An importer spares its weights by offering a `tokenizer` method."""
+        """Reads another library's weights only if its importer has no `tokenizer` method."""
         if isinstance(stored := open_model(model), OwnModel):
             return load_tokenizer(model)
         if hasattr(stored, "tokenizer"):

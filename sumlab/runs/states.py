@@ -27,7 +27,7 @@ def cause_of_failure(root: Path, folder: str) -> str | None:
 
 
 def _path(root: Path, folder: str) -> Path:
-    """It lies beside the log of the stage's job, if it had one."""
+    """The record of a stage's failure. It lies beside the log of its job, if it had one."""
     return root / "jobs" / folder / "failure.json"
 
 
