@@ -9,128 +9,63 @@ from sumlab.runs.train import Train, sized_like
 from sumlab.runs.vocab import Vocab
 from sumlab.systems.system import Trainable
 from sumlab.text.vocab import VocabConfig
-from sumlab.training.config import OptimizerConfig, TrainingConfig
-from sumlab_zoo.dpp.config import CapsuleConfig, CapsuleSystem, CapsuleTrain, DppSystem, DppTrain
+from sumlab_zoo.dpp.config import CapsuleSystem, DppSystem, DppTrain
 from sumlab_zoo.word_vectors import WordVectors, WordVectorsConfig
 
 from . import rules
+from .scales import by_scale
 
 COMBINED = 0.2  # The capsule network's share of the similarity: the paper's λ on DUC-2004.
 _TUNED_ON = ("multi_news", "cnn_dailymail")
 
 
 class Scale(NamedTuple):
-    pairs: str | None  # The data that pairs are mined from, if not the recipe's own.
-    words: VocabConfig | WordVectorsConfig
+    vocab: VocabConfig  # Of the capsule network, unless that reads GloVe's vectors.
     capsule: CapsuleSystem
     dpp: DppSystem
 
 
-def _quality(steps: int, batch_size: int, sentences: int, examples: int | None) -> DppSystem:
-    return DppSystem(
-        training=TrainingConfig(
-            steps=steps,
-            batch_size=batch_size,
-            source_length=sentences,
-            target_length=50,
-            optimizer=OptimizerConfig(learning_rate=0.05, decay="linear"),
-            max_examples=examples,
-            validation_examples=min(100, examples or 100),
-        )
-    )
-
-
-_PAPER = Scale(
-    "cnn_dailymail",
-    WordVectorsConfig(),
-    CapsuleSystem(
-        model=CapsuleConfig(glove=True),
-        training=TrainingConfig(
-            steps=430_000,  # Ten passes over the 1.1 million sentences of the summaries.
-            batch_size=25,  # Rows, each of two pairs.
-            source_length=42,
-            target_length=42,
-            optimizer=OptimizerConfig(decay="linear"),
-            validate_every=10_000,
-            validation_examples=13_368,
-        ),
-    ),
-    _quality(steps=400, batch_size=16, sentences=1000, examples=None),
-)
-
-_CPU = Scale(
-    "cnn_dailymail",
-    VocabConfig(size=8000, max_examples=5000),
-    CapsuleSystem(
-        model=CapsuleConfig(
-            embedding_dim=64, filters=24, capsules=8, capsule_dim=16, hidden_dim=64, decoder_dim=32
-        ),
-        training=TrainingConfig(
-            steps=3000,
-            batch_size=25,
-            source_length=42,
-            target_length=42,
-            optimizer=OptimizerConfig(learning_rate=2e-3, warmup_steps=50, decay="linear"),
-            max_examples=25_000,
-            validate_every=500,
-        ),
-    ),
-    _quality(steps=400, batch_size=16, sentences=200, examples=1000),
-)
-
-_DEMO = Scale(
-    None,
-    VocabConfig(size=600, max_examples=1000),
-    CapsuleSystem(
-        model=CapsuleConfig(
-            words=22,
-            embedding_dim=32,
-            filters=8,
-            capsules=4,
-            capsule_dim=8,
-            hidden_dim=32,
-            decoder_dim=16,
-        ),
-        training=TrainingConfig(
-            steps=300,
-            batch_size=25,
-            source_length=22,
-            target_length=22,
-            optimizer=OptimizerConfig(learning_rate=5e-3, decay="linear"),
-            max_examples=2000,
-            validation_examples=200,
-        ),
-    ),
-    override(_quality(200, batch_size=16, sentences=100, examples=500), {"search.max_words": 30}),
-)
-
-_TEST = Scale(
-    None,
-    VocabConfig(size=100, max_examples=32),
-    CapsuleSystem(
-        model=CapsuleConfig(
-            words=8,
-            embedding_dim=4,
-            filters=2,
-            capsules=2,
-            capsule_dim=2,
-            routings=2,
-            hidden_dim=4,
-            decoder_dim=4,
-        ),
-        training=TrainingConfig(
-            steps=4,
-            batch_size=4,
-            source_length=8,
-            target_length=8,
-            max_examples=32,
-            validation_examples=4,
-        ),
-    ),
-    override(_quality(4, batch_size=4, sentences=8, examples=8), {"search.max_words": 30}),
-)
-
-SCALES = {"test": _TEST, "demo": _DEMO, "cpu": _CPU, "paper": _PAPER}
+SCALES = by_scale(
+    Scale,
+    vocab={                                # test        demo      cpu       paper
+        "size":                             (100,        600,      8000,     ...),
+        "max_examples":                     (32,         1000,     5000,     ...),
+    },
+    capsule={
+        "model.words":                      (8,          22,       42,       42),
+        "model.glove":                      (False,      False,    False,    True),
+        "model.embedding_dim":              (4,          32,       64,       300),
+        "model.filters":                    (2,          8,        24,       100),
+        "model.capsules":                   (2,          4,        8,        12),
+        "model.capsule_dim":                (2,          8,        16,       30),
+        "model.routings":                   (2,          3,        3,        3),
+        "model.hidden_dim":                 (4,          32,       64,       100),
+        "model.decoder_dim":                (4,          16,       32,       256),
+        # At paper scale, ten passes over the 1.1 million sentences of the summaries.
+        "training.steps":                   (4,          300,      3000,     430_000),
+        # A batch counts rows, each of two pairs.
+        "training.batch_size":              (4,          25,       25,       25),
+        "training.source_length":           (8,          22,       42,       42),
+        "training.target_length":           (8,          22,       42,       42),
+        "training.optimizer.learning_rate": (1e-3,       5e-3,     2e-3,     1e-3),
+        "training.optimizer.warmup_steps":  (0,          0,        50,       0),
+        "training.optimizer.decay":         ("constant", "linear", "linear", "linear"),
+        "training.max_examples":            (32,         2000,     25_000,   None),
+        "training.validate_every":          (1000,       1000,     500,      10_000),
+        "training.validation_examples":     (4,          200,      1000,     13_368),
+    },
+    dpp={
+        "training.steps":                   (4,          200,      400,      400),
+        "training.batch_size":              (4,          16,       16,       16),
+        "training.source_length":           (8,          100,      200,      1000),
+        "training.target_length":           (50,         50,       50,       50),
+        "training.optimizer.learning_rate": (0.05,       0.05,     0.05,     0.05),
+        "training.optimizer.decay":         ("linear",   "linear", "linear", "linear"),
+        "training.max_examples":            (8,          500,      1000,     None),
+        "training.validation_examples":     (8,          100,      100,      100),
+        "search.max_words":                 (30,         30,       100,      100),
+    },
+)  # fmt: skip
 
 
 def dpp(scale: str, data: str, init: Path | None = None) -> Train:
@@ -165,9 +100,10 @@ def _summary_length(stage: Train, profile: Profile) -> dict[str, int]:
 
 def _capsule(scale: str, data: str) -> Train:
     sizes = SCALES[scale]
-    data, config = sizes.pairs or data, sizes.capsule
-    if isinstance(sizes.words, VocabConfig):
-        vocab = rules.sized_vocab(sizes.words, scale, data, _TUNED_ON)
-        return CapsuleTrain(name="capsule", config=config, data=data, vocab=vocab)
-    words = WordVectors(config=sizes.words, data=data)
-    return CapsuleTrain(name="capsule", config=config, data=data, words=words)
+    if scale in ("cpu", "paper"):  # As in the paper, its pairs of sentences are mined from news.
+        data = "cnn_dailymail"
+    if sizes.capsule.model.glove:
+        words = WordVectors(config=WordVectorsConfig(), data=data)
+        return DppTrain(name="capsule", config=sizes.capsule, data=data, words=words)
+    vocab = rules.sized_vocab(sizes.vocab, scale, data, _TUNED_ON)
+    return DppTrain(name="capsule", config=sizes.capsule, data=data, vocab=vocab)

@@ -10,17 +10,17 @@ from sumlab.runs.sizing import Profile
 from sumlab.runs.train import Train, sized_like
 from sumlab.runs.vocab import Vocab
 from sumlab.systems.models import CONFIG, part_folders
-from sumlab.systems.system import SelectionConfig, Trainable
+from sumlab.systems.system import Trainable
 from sumlab.text.vocab import VocabConfig
-from sumlab.training.config import OptimizerConfig, TrainingConfig
-from sumlab_zoo.bertext.config import BertExtConfig, BertExtSearch, BertExtSystem
+from sumlab_zoo.bertext.config import BertExtSystem
 from sumlab_zoo.encoder.config import EncoderConfig, read_architecture
 from sumlab_zoo.encoder.stage import EncoderStage
 from sumlab_zoo.extractive.config import SentenceTrain
-from sumlab_zoo.matchsum.config import CandidateConfig, MatcherConfig, MatchSumSystem, MatchSumTrain
-from sumlab_zoo.strass.config import StrassSearch, StrassSystem
+from sumlab_zoo.matchsum.config import CandidateConfig, MatchSumSystem, MatchSumTrain
+from sumlab_zoo.strass.config import StrassSystem
 
 from . import rules
+from .scales import by_scale
 
 _ENCODERS = {
     "test": EncoderConfig(dim=8, vocab=VocabConfig(kind="bpe", size=150, max_examples=32)),
@@ -57,118 +57,68 @@ class Scale(NamedTuple):
     strass: StrassSystem
 
 
-def _adam(learning_rate: float, warmup_steps: int = 20) -> OptimizerConfig:
-    return OptimizerConfig(learning_rate=learning_rate, warmup_steps=warmup_steps, decay="linear")
-
-
-# 2e-3 · min(step ** -0.5, step · 10,000 ** -1.5), in both papers.
-_FINE_TUNING = OptimizerConfig(learning_rate=2e-5, warmup_steps=10_000, decay="inverse_sqrt")
-
-_PAPER = Scale(
-    BertExtSystem(
-        training=TrainingConfig(
-            steps=50_000,
-            batch_size=36,
-            source_length=512,
-            optimizer=_FINE_TUNING,
-            validation_examples=13_368,
-        )
-    ),
-    MatchSumSystem(
-        training=TrainingConfig(
-            steps=45_000,  # Five epochs of CNN/DailyMail.
-            batch_size=32,
-            microbatches=2,
-            source_length=512,
-            target_length=180,
-            optimizer=_FINE_TUNING,
-            rematerialize=True,
-            validation_examples=13_368,
-        )
-    ),
-    StrassSystem(
-        max_sentences=128,
-        training=TrainingConfig(
-            steps=20_000,
-            batch_size=64,
-            source_length=4096,
-            optimizer=_adam(1e-3, warmup_steps=100),
-            validation_examples=13_368,
-        ),
-    ),
-)
-
-# With the paper's sharpness of 1 and weight of 0.3, training learns to pick the shortest sentences.
-_STRASS: dict[str, Any] = {"sharpness": 10, "compression_weight": 0.1}
-
-# Encoding takes most of the time. All three read the same sentences, so a study encodes them once.
-_CPU_TRAINING = TrainingConfig(
-    steps=1000,
-    batch_size=32,
-    source_length=512,
-    optimizer=_adam(1e-3, warmup_steps=50),
-    max_examples=8000,
-    validate_every=100,
-    validation_examples=1000,
-)
-_CPU = Scale(
-    BertExtSystem(
-        model=BertExtConfig(frozen=True, dim=128, feedforward_dim=256, heads=4),
-        max_sentences=32,
-        training=override(
-            _CPU_TRAINING, {"steps": 3000, "max_examples": 24_000, "validate_every": 250}
-        ),
-    ),
-    MatchSumSystem(
-        model=MatcherConfig(frozen=True),
-        max_sentences=32,
-        training=override(_CPU_TRAINING, {"optimizer.learning_rate": 0.02}),
-    ),
-    StrassSystem(max_sentences=32, training=_CPU_TRAINING, **_STRASS),
-)
-
-_DEMO_TRAINING = TrainingConfig(
-    steps=200,
-    source_length=160,
-    target_length=64,
-    optimizer=_adam(3e-3),
-    max_examples=2000,
-    validate_every=100,
-    validation_examples=128,
-)
-_DEMO = Scale(
-    BertExtSystem(
-        model=BertExtConfig(layers=1, dim=48, feedforward_dim=96, heads=2, dropout=0),
-        max_sentences=16,
+# At `cpu` scale, encoding takes most of the time. All three systems then read the same sentences,
+# so a study encodes them once. At `paper` scale, BertExt and MatchSum have their papers' learning
+# rate, which is 2e-3 · min(step ** -0.5, step · 10,000 ** -1.5).
+SCALES = by_scale(
+    Scale,
+    bertext={                              # test        demo      cpu       paper
+        "model.frozen":                     (False,      False,    True,     False),
+        "model.layers":                     (1,          1,        2,        2),
+        "model.dim":                        (8,          48,       128,      768),
+        "model.feedforward_dim":            (16,         96,       256,      2048),
+        "model.heads":                      (2,          2,        4,        8),
+        "model.dropout":                    (0,          0,        0.1,      0.1),
         # A random encoder takes some hundred steps to have each [CLS] read its own sentence.
-        training=override(
-            _DEMO_TRAINING, {"steps": 800, "max_examples": None, "optimizer.learning_rate": 5e-3}
-        ),
-    ),
-    MatchSumSystem(training=override(_DEMO_TRAINING, {"batch_size": 8})),
-    StrassSystem(max_sentences=16, training=_DEMO_TRAINING, **_STRASS),
-)
-
-_TEST_TRAINING = TrainingConfig(
-    steps=4,
-    batch_size=4,
-    source_length=128,
-    target_length=16,
-    max_examples=16,
-    validation_examples=4,
-)
-_TEST = Scale(
-    BertExtSystem(
-        model=BertExtConfig(layers=1, dim=8, feedforward_dim=16, heads=2, dropout=0),
-        max_sentences=8,
-        training=_TEST_TRAINING,
-        search=BertExtSearch(batch_size=4),
-    ),
-    MatchSumSystem(training=_TEST_TRAINING, search=SelectionConfig(batch_size=4)),
-    StrassSystem(max_sentences=8, training=_TEST_TRAINING, search=StrassSearch(batch_size=4)),
-)
-
-SCALES = {"test": _TEST, "demo": _DEMO, "cpu": _CPU, "paper": _PAPER}
+        "training.steps":                   (4,          800,      3000,     50_000),
+        "training.batch_size":              (4,          16,       32,       36),
+        "training.source_length":           (128,        160,      512,      512),
+        "training.target_length":           (16,         64,       100,      100),
+        "training.optimizer.learning_rate": (1e-3,       5e-3,     1e-3,     2e-5),
+        "training.optimizer.warmup_steps":  (0,          20,       50,       10_000),
+        "training.optimizer.decay":         ("constant", "linear", "linear", "inverse_sqrt"),
+        "training.max_examples":            (16,         None,     24_000,   None),
+        "training.validate_every":          (1000,       100,      250,      1000),
+        "training.validation_examples":     (4,          128,      1000,     13_368),
+        "search.batch_size":                (4,          16,       16,       16),
+        "max_sentences":                    (8,          16,       32,       64),
+    },
+    matchsum={
+        "model.frozen":                     (False,      False,    True,     False),
+        # At paper scale, five epochs of CNN/DailyMail.
+        "training.steps":                   (4,          200,      1000,     45_000),
+        "training.batch_size":              (4,          8,        32,       32),
+        "training.microbatches":            (1,          1,        1,        2),
+        "training.source_length":           (128,        160,      512,      512),
+        "training.target_length":           (16,         64,       100,      180),
+        "training.optimizer.learning_rate": (1e-3,       3e-3,     0.02,     2e-5),
+        "training.optimizer.warmup_steps":  (0,          20,       50,       10_000),
+        "training.optimizer.decay":         ("constant", "linear", "linear", "inverse_sqrt"),
+        "training.rematerialize":           (False,      False,    False,    True),
+        "training.max_examples":            (16,         2000,     8000,     None),
+        "training.validate_every":          (1000,       100,      100,      1000),
+        "training.validation_examples":     (4,          128,      1000,     13_368),
+        "search.batch_size":                (4,          16,       16,       16),
+        "max_sentences":                    (64,         64,       32,       64),
+    },
+    strass={
+        "training.steps":                   (4,          200,      1000,     20_000),
+        "training.batch_size":              (4,          16,       32,       64),
+        "training.source_length":           (128,        160,      512,      4096),
+        "training.target_length":           (16,         64,       100,      100),
+        "training.optimizer.learning_rate": (1e-3,       3e-3,     1e-3,     1e-3),
+        "training.optimizer.warmup_steps":  (0,          20,       50,       100),
+        "training.optimizer.decay":         ("constant", "linear", "linear", "linear"),
+        "training.max_examples":            (16,         2000,     8000,     None),
+        "training.validate_every":          (1000,       100,      100,      1000),
+        "training.validation_examples":     (4,          128,      1000,     13_368),
+        "search.batch_size":                (4,          16,       16,       16),
+        "max_sentences":                    (8,          16,       32,       128),
+        # With the paper's values of these two, training learns to pick the shortest sentences.
+        "compression_weight":               (0.3,        0.1,      0.1,      0.3),
+        "sharpness":                        (1,          10,       10,       1),
+    },
+)  # fmt: skip
 
 
 def budget(data: str) -> Budget:
@@ -193,9 +143,8 @@ def matchsum(scale: str, data: str, init: Path | None = None) -> Train:
 
 def strass(scale: str, data: str, init: Path | None = None) -> Train:
     """STRASS: one dense layer over frozen sentence vectors, and a threshold."""
-    return SentenceTrain(
-        name="strass", data=data, **_start(SCALES[scale].strass, scale, data, init)
-    )
+    start = _start(SCALES[scale].strass, scale, data, init)
+    return SentenceTrain(name="strass", data=data, **start)
 
 
 def encoder_stage(scale: str, data: str) -> EncoderStage:
@@ -249,6 +198,6 @@ def _start(system: Trainable, scale: str, data: str, init: Path | None) -> dict[
     system = sized_like(system, init)
     for folder in part_folders(init, system.tuned_parts).values():
         if read_architecture(folder).dim >= _PRETRAINED_DIM:  # A higher rate would wreck it.
-            rate = {"training.optimizer.learning_rate": _FINE_TUNING.learning_rate}
-            system = override(system, rate)
+            rate = SCALES["paper"].bertext.training.optimizer.learning_rate
+            system = override(system, {"training.optimizer.learning_rate": rate})
     return {"config": system, "init": init}

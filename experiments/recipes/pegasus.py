@@ -11,22 +11,20 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pegasus_gsg.config import BASE, TransformerConfig
-from pegasus_gsg.gaps import GapConfig
+from pegasus_gsg.config import TransformerConfig
 from pegasus_gsg.system import DOWNSTREAM, PegasusSystem
 from sumlab.base.config import override, override_known
 from sumlab.data import known
-from sumlab.decoding.config import SearchConfig
 from sumlab.runs.sizing import Profile, adjusted
 from sumlab.runs.train import Train, sized_like
 from sumlab.runs.vocab import Vocab
 from sumlab.systems.models import open_model
 from sumlab.systems.system import Trainable
 from sumlab.text.vocab import VocabConfig
-from sumlab.training.config import OptimizerConfig, TrainingConfig
 from sumlab_zoo.pegasus_pointer.config import PegasusPointerSystem
 
 from . import rules
+from .scales import by_scale
 
 _FEWEST_STEPS = 50
 _VALIDATIONS = 8
@@ -60,102 +58,57 @@ class Scale(NamedTuple):
     finetune: dict[str, Any]  # How fine-tuning differs, besides its targets and label smoothing.
 
 
-def _copying(**sizes: Any) -> TransformerConfig:
-    """PEGASUS's own architecture needs far more steps to learn to copy than two cores give."""
-    return TransformerConfig(
-        **sizes, decoder_layers=2, heads=2, dropout=0, rotary=True, shifted_heads=1, init="copying"
-    )
-
-
-def _muon(learning_rate: float) -> OptimizerConfig:
-    return OptimizerConfig(
-        kind="muon", learning_rate=learning_rate, warmup_steps=20, decay="linear", clip_norm=1
-    )
-
-
-_PAPER = Scale(
-    VocabConfig(kind="unigram", size=96_000, lowercase=False, max_examples=500_000),
-    PegasusSystem(
-        model=BASE,
-        gaps=GapConfig(),
-        training=TrainingConfig(
-            steps=500_000,
-            batch_size=256,
-            source_length=512,
-            target_length=256,
-            optimizer=OptimizerConfig(kind="adafactor", learning_rate=0.01, decay="inverse_sqrt"),
-            validate_every=5000,
-            validation_examples=4096,
-        ),
-        search=SearchConfig(beam_size=8, max_length=256, length_penalty="gnmt", alpha=0.8),
-    ),
-    finetune={
-        "training.steps": 50_000,
-        "training.validate_every": 2000,
-        "training.optimizer.learning_rate": 5e-4,
-        "training.optimizer.warmup_steps": 10_000,
+SCALES = by_scale(
+    Scale,
+    vocab={                                # test        demo       cpu        paper
+        "kind":                             ("unigram",  "bpe",     "unigram", "unigram"),
+        "size":                             (150,        1600,      4000,      96_000),
+        "flexible":                         (True,       False,     False,     False),
+        "lowercase":                        (True,       False,     True,      False),
+        "max_examples":                     (32,         1000,      3000,      500_000),
     },
-)
-
-_CPU = Scale(
-    VocabConfig(kind="unigram", size=4000, max_examples=3000),
-    PegasusSystem(
-        model=_copying(encoder_layers=2, dim=128, feedforward_dim=384),
-        gaps=GapConfig(max_words=160, visible=0.5),
-        training=TrainingConfig(
-            steps=1500,
-            batch_size=16,
-            source_length=192,
-            target_length=96,
-            optimizer=_muon(0.02),
-            validation_examples=256,
-        ),
-        search=SearchConfig(beam_size=8, max_length=112, no_repeat_ngram=4),
-    ),
-    finetune={"training.steps": 2700, "training.optimizer.learning_rate": 0.015},
-)
-
-_DEMO = Scale(
-    VocabConfig(kind="bpe", size=1600, lowercase=False, max_examples=1000),
-    PegasusSystem(
-        model=_copying(encoder_layers=1, dim=64, feedforward_dim=128),
-        gaps=GapConfig(),
-        training=TrainingConfig(
-            steps=500,
-            batch_size=16,
-            source_length=128,
-            target_length=64,
-            optimizer=_muon(0.02),
-            validate_every=500,
-            validation_examples=128,
-        ),
-        search=SearchConfig(max_length=72, length_penalty="gnmt", alpha=0.8, batch_size=32),
-    ),
-    finetune={"training.steps": 300},
-)
-
-_TEST = Scale(
-    VocabConfig(kind="unigram", size=150, flexible=True, max_examples=32),
-    PegasusSystem(
-        model=TransformerConfig(
-            encoder_layers=1, decoder_layers=1, dim=8, feedforward_dim=16, heads=2
-        ),
-        gaps=GapConfig(),
-        training=TrainingConfig(
-            steps=4,
-            batch_size=4,
-            source_length=16,
-            target_length=8,
-            optimizer=OptimizerConfig(learning_rate=0.01),  # Adam compiles faster than Adafactor.
-            max_examples=32,
-            validation_examples=4,
-        ),
-        search=SearchConfig(beam_size=2, min_length=2, max_length=8, batch_size=4),
-    ),
-    finetune={},
-)
-
-SCALES = {"test": _TEST, "demo": _DEMO, "cpu": _CPU, "paper": _PAPER}
+    pretrain={
+        "model.encoder_layers":             (1,          1,         2,         12),
+        "model.decoder_layers":             (1,          2,         2,         12),
+        "model.dim":                        (8,          64,        128,       768),
+        "model.feedforward_dim":            (16,         128,       384,       3072),
+        "model.heads":                      (2,          2,         2,         12),
+        "model.dropout":                    (0.1,        0,         0,         0.1),
+        # Without the next three, learning to copy takes far more steps than two cores give.
+        "model.rotary":                     (False,      True,      True,      False),
+        "model.shifted_heads":              (0,          1,         1,         0),
+        "model.init":                       ("glorot",   "copying", "copying", "glorot"),
+        "training.steps":                   (4,          500,       1500,      500_000),
+        "training.batch_size":              (4,          16,        16,        256),
+        "training.source_length":           (16,         128,       192,       512),
+        "training.target_length":           (8,          64,        96,        256),
+        # Adam serves the tests, since it compiles faster than Adafactor.
+        "training.optimizer.kind":          ("adam",     "muon",    "muon",    "adafactor"),
+        "training.optimizer.learning_rate": (0.01,       0.02,      0.02,      0.01),
+        "training.optimizer.warmup_steps":  (0,          20,        20,        0),
+        "training.optimizer.decay":         ("constant", "linear",  "linear",  "inverse_sqrt"),
+        "training.optimizer.clip_norm":     (None,       1,         1,         None),
+        "training.max_examples":            (32,         None,      None,      None),
+        "training.validate_every":          (1000,       500,       1000,      5000),
+        "training.validation_examples":     (4,          128,       256,       4096),
+        "search.beam_size":                 (2,          4,         8,         8),
+        "search.min_length":                (2,          0,         0,         0),
+        "search.max_length":                (8,          72,        112,       256),
+        "search.length_penalty":            ("power",    "gnmt",    "power",   "gnmt"),
+        "search.alpha":                     (1,          0.8,       1,         0.8),
+        "search.no_repeat_ngram":           (0,          0,         4,         0),
+        "search.batch_size":                (4,          32,        16,        16),
+        "gaps":                             (True,       True,      True,      True),
+        "gaps.max_words":                   (None,       None,      160,       None),
+        "gaps.visible":                     (0,          0,         0.5,       0),
+    },
+    finetune={
+        "training.steps":                   (...,        300,       2700,      50_000),
+        "training.validate_every":          (...,        ...,       ...,       2000),
+        "training.optimizer.warmup_steps":  (...,        ...,       ...,       10_000),
+        "training.optimizer.learning_rate": (...,        ...,       0.015,     5e-4),
+    },
+)  # fmt: skip
 
 
 def vocab(scale: str, corpus: str) -> Vocab:
@@ -173,7 +126,9 @@ def pretrain(scale: str, data: str, init: Path | None = None) -> Train:
 def finetune(scale: str, data: str, init: Train | Vocab | Path | None = None) -> Train:
     """Fine-tunes PEGASUS on summaries; with no --init, pretrains on the same documents first."""
     sizes = SCALES[scale]
-    changes = {"gaps": False, "label_smoothing": 0.1, **sizes.finetune, **_published(scale, data)}
+    changes = {"gaps": False, "label_smoothing": 0.1, **sizes.finetune}
+    if scale == "paper" and (published := DOWNSTREAM.get(known.identify(data) or "")):
+        changes |= published.settings()
     system = sized_like(sizes.pretrain, init) if isinstance(init, Path) else sizes.pretrain
     system = override(system, changes)
     if isinstance(init, Vocab):  # From random weights.
@@ -204,15 +159,9 @@ def _stage(name: str, scale: str, data: str, system: Trainable, **start: Any) ->
 
 def _is_checkpoint(system: Trainable) -> bool:
     """Whether --init is a larger model than these recipes train, which their rates would wreck."""
-    model, own = system.model, _CPU.pretrain.model
+    model, own = system.model, SCALES["cpu"].pretrain.model
     assert isinstance(model, TransformerConfig)
     return model.dim > own.dim and model.init != own.init
-
-
-def _published(scale: str, data: str) -> dict[str, Any]:
-    """The paper's settings for a dataset that it used."""
-    paper = DOWNSTREAM.get(known.identify(data) or "")
-    return paper.settings() if paper and scale == "paper" else {}
 
 
 def _with_head(stage: Train, coverage: float) -> Train:

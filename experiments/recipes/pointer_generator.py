@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pgen_jax.config import PointerGeneratorConfig, PointerGeneratorSystem, PointerSearchConfig
+from pgen_jax.config import PointerGeneratorSystem
 from sumlab.base.config import override
 from sumlab.runs.train import Train, sized_like
 from sumlab.runs.vocab import Vocab
 from sumlab.text.vocab import VocabConfig
-from sumlab.training.config import OptimizerConfig, TrainingConfig
 
 from . import rules
+from .scales import by_scale
 
 TUNED_ON = ("cnn_dailymail",)
 
@@ -22,123 +22,58 @@ class Scale(NamedTuple):
     seq2seq: dict[str, Any]  # How the baseline differs, besides having no pointer.
 
 
-_PAPER = Scale(
-    VocabConfig(size=50_000),
-    PointerGeneratorSystem(
-        training=TrainingConfig(
-            steps=230_000,
-            batch_size=16,
-            source_length=400,
-            target_length=100,
-            # The paper raises its limits in stages but lists none. These are Hsu et al.'s (2018).
-            schedule="+".join(
-                f"{limits}:10000"
-                for limits in ("50/15", "100/25", "150/40", "200/50", "250/60", "300/80", "350/100")
-            ),
-            source_buckets=4,
-            optimizer=OptimizerConfig(kind="adagrad", learning_rate=0.15, clip_norm=2),
-            validate_every=5000,
-            validation_examples=13_368,
-            sample_examples=64,
-        ),
-        search=PointerSearchConfig(
-            beam_size=4,
-            min_length=35,
-            max_length=120,
-            length_penalty="see",
-            stopping="first_finished",
-            initial_attention=True,
-        ),
-    ),
-    coverage={
-        "model.coverage.fresh_weights": True,
-        "training.steps": 3000,
-        "training.validate_every": 500,
+# The paper raises its limits in stages but lists none. These are Hsu et al.'s (2018).
+_STAGE_LIMITS = ("50/15", "100/25", "150/40", "200/50", "250/60", "300/80", "350/100")
+_STAGES = "+".join(f"{limits}:10000" for limits in _STAGE_LIMITS)
+
+SCALES = by_scale(
+    Scale,
+    vocab={                                # test        demo      cpu           paper
+        "size":                             (100,        600,      6000,         50_000),
+        "max_examples":                     (32,         None,     None,         None),
     },
-    seq2seq={"training.steps": 600_000},
-)
-
-_CPU = Scale(
-    VocabConfig(size=6000),
-    PointerGeneratorSystem(
-        model=PointerGeneratorConfig(
-            embedding_dim=96,
-            hidden_dim=128,
-            attention_dim=64,
-            tied_output=True,
-            initialization="scaled",
-        ),
-        training=TrainingConfig(
-            steps=4500,
-            batch_size=32,
-            source_length=200,
-            target_length=80,
-            schedule="100/50:50%",
-            target_buckets=3,
-            optimizer=OptimizerConfig(
-                learning_rate=4e-3, warmup_steps=100, decay="linear", clip_norm=2
-            ),
-            validate_every=1000,
-            validation_examples=512,
-            sample_examples=32,
-        ),
-        search=PointerSearchConfig(min_length=35, max_length=100, ban_unknown=True, batch_size=32),
-    ),
-    coverage={
-        "training.steps": 500,
-        "training.validate_every": 250,
-        "training.optimizer.learning_rate": 2e-3,
-        "training.optimizer.warmup_steps": 20,
+    pointer={
+        "model.embedding_dim":              (8,          32,       96,           128),
+        "model.hidden_dim":                 (8,          48,       128,          256),
+        "model.attention_dim":              (8,          32,       64,           512),
+        "model.tied_output":                (False,      True,     True,         False),
+        "model.initialization":             ("paper",    "scaled", "scaled",     "paper"),
+        "training.steps":                   (4,          500,      4500,         230_000),
+        "training.batch_size":              (4,          16,       32,           16),
+        "training.source_length":           (16,         96,       200,          400),
+        "training.target_length":           (8,          36,       80,           100),
+        "training.schedule":                ("",         "",       "100/50:50%", _STAGES),
+        "training.source_buckets":          (1,          1,        1,            4),
+        "training.target_buckets":          (1,          1,        3,            1),
+        "training.optimizer.kind":          ("adam",     "adam",   "adam",       "adagrad"),
+        "training.optimizer.learning_rate": (1e-3,       0.01,     4e-3,         0.15),
+        "training.optimizer.warmup_steps":  (0,          20,       100,          0),
+        "training.optimizer.decay":         ("constant", "linear", "linear",     "constant"),
+        "training.optimizer.clip_norm":     (None,       2,        2,            2),
+        "training.max_examples":            (32,         None,     None,         None),
+        "training.validate_every":          (1000,       250,      1000,         5000),
+        "training.validation_examples":     (4,          128,      512,          13_368),
+        "training.sample_examples":         (0,          0,        32,           64),
+        "search.beam_size":                 (2,          4,        4,            4),
+        "search.min_length":                (2,          0,        35,           35),
+        "search.max_length":                (8,          48,       100,          120),
+        "search.length_penalty":            ("power",    "power",  "power",      "see"),
+        "search.stopping":                  ("bound",    "bound",  "bound",      "first_finished"),
+        "search.ban_unknown":               (False,      False,    True,         False),
+        "search.batch_size":                (4,          32,       32,           16),
+        "search.initial_attention":         (False,      False,    False,        True),
     },
-    seq2seq={},
-)
-
-_DEMO = Scale(
-    VocabConfig(size=600),
-    PointerGeneratorSystem(
-        model=PointerGeneratorConfig(
-            embedding_dim=32,
-            hidden_dim=48,
-            attention_dim=32,
-            tied_output=True,
-            initialization="scaled",
-        ),
-        training=TrainingConfig(
-            steps=500,
-            batch_size=16,
-            source_length=96,
-            target_length=36,
-            optimizer=OptimizerConfig(
-                learning_rate=1e-2, warmup_steps=20, decay="linear", clip_norm=2
-            ),
-            validate_every=250,
-            validation_examples=128,
-        ),
-        search=PointerSearchConfig(max_length=48, batch_size=32),
-    ),
-    coverage={"training.steps": 150, "training.optimizer.learning_rate": 5e-3},
-    seq2seq={},
-)
-
-_TEST = Scale(
-    VocabConfig(size=100, max_examples=32),
-    PointerGeneratorSystem(
-        model=PointerGeneratorConfig(embedding_dim=8, hidden_dim=8, attention_dim=8),
-        training=TrainingConfig(
-            steps=4,
-            batch_size=4,
-            source_length=16,
-            target_length=8,
-            max_examples=32,
-            validation_examples=4,
-        ),
-        search=PointerSearchConfig(beam_size=2, min_length=2, max_length=8, batch_size=4),
-    ),
-    coverage={},
-    seq2seq={},
-)
-
-SCALES = {"test": _TEST, "demo": _DEMO, "cpu": _CPU, "paper": _PAPER}
+    coverage={
+        "training.steps":                   (...,        150,      500,          3000),
+        "training.validate_every":          (...,        ...,      250,          500),
+        "training.optimizer.warmup_steps":  (...,        ...,      20,           ...),
+        "model.coverage.fresh_weights":     (...,        ...,      ...,          True),
+        "training.optimizer.learning_rate": (...,        5e-3,     2e-3,         ...),
+    },
+    seq2seq={
+        "training.steps":                   (...,        ...,      ...,          600_000),
+    },
+)  # fmt: skip
 
 
 def seq2seq(scale: str, data: str, init: Path | None = None) -> Train:

@@ -7,140 +7,88 @@ from sumlab.base.config import override
 from sumlab.runs.sizing import Profile
 from sumlab.runs.stage import configure
 from sumlab.runs.train import Train, sized_like
-from sumlab.systems.system import Trainable
 from sumlab.text.vocab import VocabConfig
-from sumlab.training.config import OptimizerConfig, TrainingConfig
-from sumlab_zoo.qfe.config import QfeConfig, QfeSearchConfig, QfeSystem, QfeTrain
+from sumlab_zoo.qfe.config import QfeSystem, QfeTrain
 from sumlab_zoo.word_vectors import WordVectors, WordVectorsConfig
 
 from . import rules
 from .extractive import encoder_stage
-
-_ENCODER_LAYERS = 3
-_GLOVE = WordVectorsConfig(size=400_000)
+from .scales import by_scale
 
 
 class Scale(NamedTuple):
     system: QfeSystem
     baseline: dict[str, Any]  # How the baseline differs, besides its extractor.
-    vocab: VocabConfig | None = None  # For learned vectors.
+    vocab: VocabConfig  # For learned vectors.
 
 
-_PAPER = Scale(
-    QfeSystem(
-        model=QfeConfig(vectors="words"),
-        training=TrainingConfig(
-            steps=25_000,  # Twenty passes over the 90,447 questions.
-            batch_size=72,
-            microbatches=3,
-            source_length=2250,
-            target_length=13,
-            source_buckets=4,
-            validate_every=1000,
-            validation_examples=2000,
-        ),
-    ),
-    baseline={"model.dim": 80, "model.dropout": 0},
-)
-
-_CPU = Scale(
-    QfeSystem(
-        model=QfeConfig(
-            vectors="encoder", character_filters=16, word_matches=True, dim=32, dropout=0.3
-        ),
-        training=TrainingConfig(
-            steps=500,
-            batch_size=8,
-            source_length=1536,
-            target_length=6,
-            source_buckets=2,
-            optimizer=OptimizerConfig(
-                learning_rate=3e-3, warmup_steps=20, decay="linear", clip_norm=5
-            ),
-            validate_every=125,
-            validation_examples=200,
-        ),
-        search=QfeSearchConfig(batch_size=8, max_evidence=5),
-        query_length=64,
-    ),
-    # The baseline's loss is a mean over some forty sentences, and QFE's is a sum. The weight
-    # brings the two near each other.
-    baseline={"evidence_weight": 20},
-)
-
-_DEMO = Scale(
-    QfeSystem(
-        model=QfeConfig(
-            embedding_dim=32, character_filters=0, word_matches=True, dim=24, dropout=0
-        ),
-        training=TrainingConfig(
-            steps=500,
-            source_length=128,
-            target_length=5,
-            optimizer=OptimizerConfig(
-                learning_rate=1e-2, warmup_steps=20, decay="linear", clip_norm=5
-            ),
-            validate_every=250,
-            validation_examples=128,
-        ),
-        search=QfeSearchConfig(batch_size=32, max_evidence=5),
-        query_length=16,
-        max_sentences=16,
-    ),
-    baseline={"evidence_weight": 10},
-    vocab=VocabConfig(size=600, max_examples=1000),
-)
-
-_TEST = Scale(
-    QfeSystem(
-        model=QfeConfig(embedding_dim=4, character_filters=0, dim=2, dropout=0),
-        training=TrainingConfig(
-            steps=4,
-            batch_size=4,
-            source_length=48,
-            target_length=3,
-            max_examples=32,
-            validation_examples=4,
-        ),
-        search=QfeSearchConfig(batch_size=4, beam_size=2, max_evidence=3),
-        query_length=12,
-        max_sentences=6,
-    ),
-    baseline={},
-    vocab=VocabConfig(size=100, max_examples=32),
-)
-
-SCALES = {"test": _TEST, "demo": _DEMO, "cpu": _CPU, "paper": _PAPER}
+SCALES = by_scale(
+    Scale,
+    system={                               # test        demo       cpu        paper
+        "model.vectors":                    ("learned",  "learned", "encoder", "words"),
+        "model.embedding_dim":              (4,          32,        300,       300),
+        "model.character_filters":          (0,          0,         16,        100),
+        "model.word_matches":               (False,      True,      True,      False),
+        "model.dim":                        (2,          24,        32,        150),
+        "model.dropout":                    (0,          0,         0.3,       0.2),
+        # At paper scale, twenty passes over the 90,447 questions.
+        "training.steps":                   (4,          500,       500,       25_000),
+        "training.batch_size":              (4,          16,        8,         72),
+        "training.microbatches":            (1,          1,         1,         3),
+        "training.source_length":           (48,         128,       1536,      2250),
+        "training.target_length":           (3,          5,         6,         13),
+        "training.source_buckets":          (1,          1,         2,         4),
+        "training.optimizer.learning_rate": (1e-3,       0.01,      3e-3,      1e-3),
+        "training.optimizer.warmup_steps":  (0,          20,        20,        0),
+        "training.optimizer.decay":         ("constant", "linear",  "linear",  "constant"),
+        "training.optimizer.clip_norm":     (None,       5,         5,         None),
+        "training.max_examples":            (32,         None,      None,      None),
+        "training.validate_every":          (1000,       250,       125,       1000),
+        "training.validation_examples":     (4,          128,       200,       2000),
+        "search.batch_size":                (4,          32,        8,         16),
+        "search.beam_size":                 (2,          5,         5,         5),
+        "search.max_evidence":              (3,          5,         5,         12),
+        "query_length":                     (12,         16,        64,        80),
+        "max_sentences":                    (6,          16,        100,       100),
+    },
+    baseline={
+        # The baseline's loss is a mean over some forty sentences, and QFE's is a sum. The weight
+        # brings the two near each other.
+        "evidence_weight":                  (...,        10,        20,        ...),
+        "model.dim":                        (...,        ...,       ...,       80),
+        "model.dropout":                    (...,        ...,       ...,       0),
+    },
+    vocab={
+        "size":                             (100,        600,       ...,       ...),
+        "max_examples":                     (32,         1000,      ...,       ...),
+    },
+)  # fmt: skip
 
 
 def qfe(scale: str, data: str, init: Path | None = None) -> Train:
     """A reader that answers a query, and extracts the evidence one sentence after another."""
-    system = SCALES[scale].system
-    if init:
-        return _stage(sized_like(system, init), scale, data, init=init)
-    return _from_scratch(scale, data, system)
+    return _stage(SCALES[scale].system, scale, data, init)
 
 
 def baseline(scale: str, data: str) -> Train:
     """The same reader, with a classifier of each sentence."""
     changes = {"model.extractor": "independent", **SCALES[scale].baseline}
-    return _from_scratch(scale, data, override(SCALES[scale].system, changes))
+    return _stage(override(SCALES[scale].system, changes), scale, data)
 
 
-def _from_scratch(scale: str, data: str, system: QfeSystem) -> Train:
-    parent: dict[str, Any]
-    if vocab := SCALES[scale].vocab:
-        parent = {"vocab": rules.sized_vocab(vocab, scale, data)}
+def _stage(system: QfeSystem, scale: str, data: str, init: Path | None = None) -> Train:
+    start: dict[str, Any]
+    if init:
+        start = {"init": init}
+    elif system.model.vectors == "learned":
+        start = {"vocab": rules.sized_vocab(SCALES[scale].vocab, scale, data)}
     elif system.model.vectors == "words":
-        parent = {"words": WordVectors(config=_GLOVE, data=data)}
+        start = {"words": WordVectors(config=WordVectorsConfig(size=400_000), data=data)}
     else:
-        parent = {"encoder": configure(encoder_stage(scale, data), {"layers": _ENCODER_LAYERS})}
-    return _stage(system, scale, data, **parent)
-
-
-def _stage(system: Trainable, scale: str, data: str, **start: Any) -> Train:
+        start = {"encoder": configure(encoder_stage(scale, data), {"layers": 3})}
+    config = sized_like(system, init) if init else system
     rule = rules.where_untuned(_passage_length, scale, data)
-    return QfeTrain(name="qfe", config=system, data=data, rule=rule, **start)
+    return QfeTrain(name="qfe", config=config, data=data, rule=rule, **start)
 
 
 def _passage_length(stage: Train, profile: Profile) -> dict[str, int]:

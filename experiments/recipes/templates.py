@@ -12,20 +12,18 @@ from sumlab.runs.train import Train, sized_like
 from sumlab.systems.models import open_model
 from sumlab.systems.system import Trainable, name_of
 from sumlab.text.vocab import VocabConfig
-from sumlab.training.config import OptimizerConfig, TrainingConfig
 from sumlab_zoo.templates.config import (
     BiSetSystem,
     Re3SumSystem,
     RerankerConfig,
     RerankerSystem,
-    RewriterConfig,
-    RewriterSearch,
     TemplateSystem,
     TemplateTrain,
 )
 from sumlab_zoo.templates.library import LibraryConfig, LibraryStage
 
 from . import pointer_generator, rules
+from .scales import by_scale
 
 _TUNED_ON = ("gigaword", "cnn_dailymail")
 
@@ -38,92 +36,56 @@ class Scale(NamedTuple):
     reranking: dict[str, Any]  # How the reranker's training differs.
 
 
-def _adam(learning_rate: float, warmup_steps: int = 0) -> OptimizerConfig:
-    return OptimizerConfig(
-        learning_rate=learning_rate, warmup_steps=warmup_steps, decay="linear", clip_norm=5
-    )
-
-
-_PAPER = Scale(
-    VocabConfig(size=50_000),
-    LibraryConfig(),
-    Re3SumSystem(
-        training=TrainingConfig(
-            steps=100_000,
-            batch_size=64,
-            source_length=100,
-            target_length=32,
-            source_buckets=3,
-            optimizer=_adam(1e-3),
-            validate_every=5000,
-            validation_examples=8000,
-        ),
-        search=RewriterSearch(beam_size=5, max_length=32),
-    ),
-    RerankerConfig(),
-    reranking={"batch_size": 48, "source_length": 50},
-)
-
-_CPU = Scale(
-    VocabConfig(size=8000),
-    LibraryConfig(),
-    Re3SumSystem(
-        model=RewriterConfig(
-            embedding_dim=128, hidden_dim=128, layers=1, tied_output=True, scaled=True
-        ),
-        ranked=4,
-        training=TrainingConfig(
-            steps=4000,
-            batch_size=64,
-            source_length=48,
-            target_length=16,
-            optimizer=_adam(5e-3, warmup_steps=100),
-            validate_every=500,
-        ),
-        search=RewriterSearch(beam_size=5, max_length=20, ban_unknown=True, batch_size=32),
-    ),
-    RerankerConfig(dim=64, blocks=2, dropout=0),
-    reranking={"steps": 1500, "optimizer.learning_rate": 2e-3},
-)
-
-_DEMO = Scale(
-    pointer_generator.SCALES["demo"].vocab,
-    LibraryConfig(),
-    Re3SumSystem(
-        model=RewriterConfig(embedding_dim=48, hidden_dim=48, layers=1, dropout=0),
-        template_length=32,
-        candidates=8,
-        ranked=3,
-        training=TrainingConfig(
-            steps=600,
-            source_length=96,
-            target_length=36,
-            optimizer=_adam(2e-2, warmup_steps=20),
-            validate_every=300,
-            validation_examples=128,
-        ),
-        search=RewriterSearch(max_length=48, batch_size=32),
-    ),
-    RerankerConfig(dim=16, blocks=1),
-    reranking={"steps": 200, "optimizer.learning_rate": 5e-3},
-)
-
-_TEST = Scale(
-    pointer_generator.SCALES["test"].vocab,
-    LibraryConfig(max_examples=32),
-    Re3SumSystem(
-        model=RewriterConfig(embedding_dim=8, hidden_dim=8, layers=1, dropout=0),
-        template_length=8,
-        candidates=3,
-        ranked=2,
-        training=pointer_generator.SCALES["test"].pointer.training,
-        search=RewriterSearch(beam_size=2, min_length=2, max_length=8, batch_size=4),
-    ),
-    RerankerConfig(dim=8, blocks=1, matches=3, dropout=0),
-    reranking={},
-)
-
-SCALES = {"test": _TEST, "demo": _DEMO, "cpu": _CPU, "paper": _PAPER}
+SCALES = by_scale(
+    Scale,
+    vocab={                                # test        demo      cpu       paper
+        "size":                             (100,        600,      8000,     50_000),
+        "max_examples":                     (32,         None,     None,     None),
+    },
+    library={
+        "max_examples":                     (32,         None,     None,     None),
+    },
+    re3sum={
+        "model.embedding_dim":              (8,          48,       128,      500),
+        "model.hidden_dim":                 (8,          48,       128,      500),
+        "model.layers":                     (1,          1,        1,        2),
+        "model.dropout":                    (0,          0,        0.3,      0.3),
+        "model.tied_output":                (False,      False,    True,     False),
+        "model.scaled":                     (False,      False,    True,     False),
+        "training.steps":                   (4,          600,      4000,     100_000),
+        "training.batch_size":              (4,          16,       64,       64),
+        "training.source_length":           (16,         96,       48,       100),
+        "training.target_length":           (8,          36,       16,       32),
+        "training.source_buckets":          (1,          1,        1,        3),
+        "training.optimizer.learning_rate": (1e-3,       0.02,     5e-3,     1e-3),
+        "training.optimizer.warmup_steps":  (0,          20,       100,      0),
+        "training.optimizer.decay":         ("constant", "linear", "linear", "linear"),
+        "training.optimizer.clip_norm":     (None,       5,        5,        5),
+        "training.max_examples":            (32,         None,     None,     None),
+        "training.validate_every":          (1000,       300,      500,      5000),
+        "training.validation_examples":     (4,          128,      1000,     8000),
+        "search.beam_size":                 (2,          4,        5,        5),
+        "search.min_length":                (2,          0,        0,        0),
+        "search.max_length":                (8,          48,       20,       32),
+        "search.ban_unknown":               (False,      False,    True,     False),
+        "search.batch_size":                (4,          32,       32,       16),
+        "template_length":                  (8,          32,       15,       15),
+        "candidates":                       (3,          8,        30,       30),
+        "ranked":                           (2,          3,        4,        30),
+    },
+    reranker={
+        "dim":                              (8,          16,       64,       300),
+        "blocks":                           (1,          1,        2,        4),
+        "matches":                          (3,          10,       10,       10),
+        "dropout":                          (0,          0.1,      0,        0.1),
+    },
+    reranking={
+        "steps":                            (...,        200,      1500,     ...),
+        "batch_size":                       (...,        ...,      ...,      48),
+        "source_length":                    (...,        ...,      ...,      50),
+        "optimizer.learning_rate":          (...,        5e-3,     2e-3,     ...),
+    },
+)  # fmt: skip
 
 # The papers write headlines. Any other data gets the pointer-generator's limits, in fewer steps.
 _FOR_ARTICLES = {"cpu": {"training.steps": 2000, "training.batch_size": 32, "ranked": 3}}

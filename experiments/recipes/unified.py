@@ -1,11 +1,10 @@
 """The unified model's four trainings. docs/other-systems.md lists how each scale departs."""
 
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from sumlab.base.config import override
 from sumlab.runs.train import Train, sized_like
-from sumlab.systems.system import Trainable
 from sumlab_zoo.unified.config import (
     ExtractorConfig,
     UnifiedConfig,
@@ -15,11 +14,12 @@ from sumlab_zoo.unified.config import (
 
 from . import pointer_generator, rules
 
-# How a model summarizes, by the part that its last training changed.
-_MODES: dict[str, Literal["extractor", "two_stage", "end_to_end"]] = {
-    "extractor": "extractor",
-    "abstracter": "two_stage",
-    "both": "end_to_end",
+# By each training's name: the half that it changes, and how the resulting model summarizes.
+_TRAININGS: dict[str, dict[str, Any]] = {
+    "extractor": {"trains": "extractor", "search.mode": "extractor", "model.coverage": False},
+    "abstracter": {"trains": "abstracter", "search.mode": "two_stage", "model.coverage": False},
+    "coverage": {"trains": "abstracter", "search.mode": "two_stage", "model.coverage": True},
+    "unified": {"trains": "both", "search.mode": "end_to_end", "model.coverage": True},
 }
 
 
@@ -66,47 +66,34 @@ SCALES = {
 
 def unified(scale: str, data: str, init: Path | None = None) -> Train:
     """Hsu et al.'s extractor and abstracter, trained apart and then end to end."""
-    system: Trainable = _system(scale, "both", SCALES[scale].joint, coverage=True)
-    if init:
-        system = override(sized_like(system, init), {"model.coverage": True})
-    return _stage("unified", system, scale, data, init=init or two_stage(scale, data))
+    return _stage("unified", scale, data, init or two_stage(scale, data), SCALES[scale].joint)
 
 
 def two_stage(scale: str, data: str) -> Train:
     """The abstracter learns from the labelled sentences, and then learns coverage."""
-    sizes = SCALES[scale]
-    plain = _system(scale, "abstracter", sizes.abstracter)
-    covering = _system(scale, "abstracter", sizes.coverage, coverage=True)
-    first = _stage("abstracter", plain, scale, data, init=extractor(scale, data))
-    return _stage("coverage", covering, scale, data, init=first)
+    plain = _stage("abstracter", scale, data, extractor(scale, data), SCALES[scale].abstracter)
+    return _stage("coverage", scale, data, plain, SCALES[scale].coverage)
 
 
 def extractor(scale: str, data: str) -> Train:
-    system = _system(scale, "extractor", SCALES[scale].extractor)
-    return _stage("extractor", system, scale, data, vocab=pointer_generator.vocab(scale, data))
+    """The extractor has fixed shapes, and writes no sample summaries."""
+    fixed = {"source_buckets": 1, "target_buckets": 1, "sample_examples": 0}
+    return _stage("extractor", scale, data, None, fixed | SCALES[scale].extractor)
 
 
-def _stage(name: str, system: Trainable, scale: str, data: str, **start: Any) -> Train:
-    rule = rules.where_untuned(rules.lengths, scale, data, pointer_generator.TUNED_ON)
-    return Train(name=name, config=system, data=data, rule=rule, **start)
-
-
-def _system(
-    scale: str,
-    trains: Literal["extractor", "abstracter", "both"],
-    training: dict[str, Any],
-    *,
-    coverage: bool = False,
-) -> UnifiedSystem:
+def _stage(
+    name: str, scale: str, data: str, init: Train | Path | None, training: dict[str, Any]
+) -> Train:
     pointer = pointer_generator.SCALES[scale].pointer
-    if trains != "abstracter" or coverage:
+    if name != "abstracter":  # Only that training raises its length limits as it goes.
         training = {"schedule": "", **training}
-    if trains == "extractor":  # The extractor has fixed shapes, and writes no sample summaries.
-        training = {"source_buckets": 1, "target_buckets": 1, "sample_examples": 0, **training}
     system = UnifiedSystem(
         model=UnifiedConfig(**vars(pointer.model), extractor=SCALES[scale].sizes),
         training=override(pointer.training, training),
-        search=UnifiedSearchConfig(**vars(pointer.search), mode=_MODES[trains]),
-        trains=trains,
+        search=UnifiedSearchConfig(**vars(pointer.search)),
     )
-    return override(system, {"model.coverage": coverage})
+    sized = sized_like(system, init) if isinstance(init, Path) else system
+    config = override(sized, _TRAININGS[name])
+    vocab = None if init else pointer_generator.vocab(scale, data)
+    rule = rules.where_untuned(rules.lengths, scale, data, pointer_generator.TUNED_ON)
+    return Train(name=name, config=config, data=data, vocab=vocab, init=init, rule=rule)

@@ -121,10 +121,8 @@ class DppSystem(Trainable):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class CapsuleTrain(Train):
-    words: WordVectors | None = None
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class DppTrain(Train):
+    """Trains the capsule network, whose part is `words`, or the DPP, whose part is `capsule`."""
+
+    words: WordVectors | None = None
     capsule: Train | None = None
