@@ -85,6 +85,5 @@ class BertExtSystem(SentenceSystem):
 
     def task(self, tokenizer: Tokenizer, **parts: Path) -> "Task":
         from sumlab_zoo.bertext.task import BertExtTask
-        from sumlab_zoo.encoder.encoder import Encoder
 
-        return BertExtTask(self, Encoder(parts["encoder"]))
+        return BertExtTask(self, parts["encoder"])

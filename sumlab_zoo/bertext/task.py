@@ -19,17 +19,7 @@ from sumlab.text.words import tokenize
 from sumlab.training.task import Losses
 from sumlab_zoo.bertext.config import BertExtConfig, BertExtSystem
 from sumlab_zoo.encoder.encoder import Encoder
-from sumlab_zoo.extractive.task import (
-    Document,
-    Read,
-    SentenceTask,
-    cosine,
-    frozen_vectors,
-    lengths,
-    piece_counts,
-    stack,
-    weighted_sum,
-)
+from sumlab_zoo.extractive.task import Document, Read, SentenceTask, cosine, weighted_sum
 from sumlab_zoo.oracle import greedy_selection
 
 _TYPICAL_PIECES = 25
@@ -89,11 +79,6 @@ class BertExtTask(SentenceTask):
     needs = "a summary, and a document whose first sentences share a word with it"
     system: BertExtSystem
 
-    def __init__(self, system: BertExtSystem, encoder: Encoder) -> None:
-        super().__init__(system, encoder)
-        if not system.model.frozen:
-            encoder.check_length("training.source_length", system.training.source_length)
-
     def init(self, rngs: nnx.Rngs) -> BertExt:
         return BertExt(self.system.model, self.encoder, rngs=rngs)
 
@@ -113,15 +98,14 @@ class BertExtTask(SentenceTask):
         return found
 
     def collate(self, rows: Sequence[Features], shape: Shape) -> Batch:
-        size = (shape.rows, self.system.max_sentences)
-        batch = lengths(rows, shape)
-        batch |= {name: stack(rows, name, size) for name in ("labels", "pieces")}
+        count, frozen = self.system.max_sentences, self.system.model.frozen
+        sizes = {"vectors": (count, self.encoder.dim)} if frozen else {}
+        batch = self.stack(rows, shape, labels=(count,), pieces=(count,), **sizes)
         batch["sentences"] = np.count_nonzero(batch["pieces"], axis=1).astype(np.int32)
-        if self.system.model.frozen:
-            return batch | {"vectors": stack(rows, "vectors", (*size, self.encoder.dim))}
-        sources = [row["source"] for row in rows]
-        batch["source"], batch["source_length"] = pad(sources, shape.rows, shape.source_length)
-        batch["starts"], _ = pad([row["starts"] for row in rows], *size)
+        if not frozen:
+            sources = [row["source"] for row in rows]
+            batch["source"], batch["source_length"] = pad(sources, shape.rows, shape.source_length)
+            batch["starts"], _ = pad([row["starts"] for row in rows], shape.rows, count)
         return batch
 
     def scores(self, model: BertExt, batch: Batch, key: Array | None = None) -> Array:
@@ -147,12 +131,12 @@ class BertExtTask(SentenceTask):
 
     def _inputs(self, documents: Sequence[Document]) -> list[Features]:
         if self.system.model.frozen:
-            own = [{"vectors": v.ravel()} for v in frozen_vectors(self.encoder, documents)]
+            own = [{"vectors": v.ravel()} for v in self.vectors(documents)]
         else:
             own = [self._tokens(document) for document in documents]
         return [
-            {"pieces": piece_counts(d), "source_length": [d.length], "target_length": [0], **more}
-            for d, more in zip(documents, own, strict=True)
+            {"pieces": document.piece_counts, **document.lengths, **more}
+            for document, more in zip(documents, own, strict=True)
         ]
 
     def _tokens(self, document: Document) -> Features:

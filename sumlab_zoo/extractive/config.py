@@ -16,15 +16,12 @@ class SentenceSystem(Trainable):
     """Reads the sentences that start within `training.source_length` tokens."""
 
     ceilings: ClassVar[Mapping[str, int]] = {"max_sentences": 2**16}
+    parts: ClassVar[tuple[str, ...]] = ("encoder",)
 
     max_sentences: int = 64  # The most sentences that are read.
 
     def validate(self) -> None:
         self.require_at_least(1, "max_sentences")
-
-    @property
-    def parts(self) -> tuple[str, ...]:
-        return ("encoder",)
 
     @abc.abstractmethod
     def cost_over(self, encoder: EncoderSize, source_length: int, target_length: int) -> Cost:

@@ -4,6 +4,7 @@ import abc
 import functools
 import itertools
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -33,6 +34,15 @@ class Document(NamedTuple):
     length: int  # Tokens of all its sentences, seen or not, with two special ones for each.
     truncated: bool
 
+    @property
+    def piece_counts(self) -> np.ndarray:
+        return np.array([len(ids) for ids in self.pieces], np.float32)
+
+    @property
+    def lengths(self) -> Features:
+        """The token counts that batches are planned by, for features that may hold no tokens."""
+        return {"source_length": [self.length], "target_length": [0]}
+
 
 Read = tuple[Example, Document]  # The document has one sentence or more.
 
@@ -40,9 +50,11 @@ Read = tuple[Example, Document]  # The document has one sentence or more.
 class SentenceTask(Task):
     """Training and choosing share `collate` and `scores`. Only `labelled` reads references."""
 
-    def __init__(self, system: SentenceSystem, encoder: Encoder) -> None:
+    def __init__(self, system: SentenceSystem, encoder: Path) -> None:
         self.system = system
-        self.encoder = encoder
+        self.encoder = Encoder(encoder)
+        if system.tuned_parts:  # Then the encoder reads each document in one piece.
+            self.encoder.check_length("training.source_length", system.training.source_length)
 
     @abc.abstractmethod
     def labelled(self, examples: Sequence[Read]) -> Sequence[Features | None]:
@@ -57,8 +69,35 @@ class SentenceTask(Task):
         """The indices of each summary's sentences."""
 
     def read(self, text: str) -> Document:
-        limits = self.system.training.source_length, self.system.max_sentences
-        return read_document(text, self.encoder, *limits)
+        """A sentence is seen if its [CLS], its first piece and a [SEP] fit within the limit."""
+        sentences, limit = split_sentences(text), self.system.training.source_length
+        pieces = self.encoder.encode_words(sentences)
+        *starts, length = itertools.accumulate((len(ids) + 2 for ids in pieces), initial=0)
+        seen = min(sum(start + 3 <= limit for start in starts), self.system.max_sentences)
+        truncated = seen < len(sentences) or length > limit
+        return Document(sentences[:seen], pieces[:seen], length, truncated)
+
+    def vectors(self, documents: Sequence[Document]) -> list[np.ndarray]:
+        """An array [sentences, D] for each document. Every sentence is encoded alone."""
+        vectors_ND = self.encoder.sentence_vectors([ids for d in documents for ids in d.pieces])
+        return np.split(vectors_ND, np.cumsum([len(d.pieces) for d in documents], dtype=int))[:-1]
+
+    @staticmethod
+    def stack(rows: Sequence[Features], shape: Shape, **sizes: tuple[int, ...]) -> Batch:
+        """The token counts that the trainer logs, and each named feature as an array [B, *size].
+
+        Features are stored flat. They are filled with zeros along the first axis of their size.
+        """
+        batch = {}
+        for name, limit in (("source", shape.source_length), ("target", shape.target_length)):
+            counts = [min(length_of(row, name), limit) for row in rows]
+            batch[f"{name}_length"] = np.array(counts + [0] * (shape.rows - len(rows)), np.int32)
+        for name, size in sizes.items():
+            batch[name] = np.zeros((shape.rows, *size), np.float32)
+            for index, row in enumerate(rows):
+                values = np.reshape(row.get(name, ()), (-1, *size[1:]))
+                batch[name][index, : len(values)] = values
+        return batch
 
     def feature_settings(self) -> dict[str, Any]:
         return {"limits": [self.system.training.source_length, self.system.max_sentences]}
@@ -106,44 +145,6 @@ class SentenceTask(Task):
     @functools.cached_property
     def _jitted_scores(self) -> Any:
         return jax.jit(self.scores)
-
-
-def read_document(text: str, encoder: Encoder, max_tokens: int, max_sentences: int) -> Document:
-    """A sentence is seen if its [CLS], its first piece and a [SEP] fit within `max_tokens`."""
-    sentences = split_sentences(text)
-    pieces = encoder.encode_words(sentences)
-    *starts, length = itertools.accumulate((len(ids) + 2 for ids in pieces), initial=0)
-    seen = min(sum(start + 3 <= max_tokens for start in starts), max_sentences)
-    truncated = seen < len(sentences) or length > max_tokens
-    return Document(sentences[:seen], pieces[:seen], length, truncated)
-
-
-def frozen_vectors(encoder: Encoder, documents: Sequence[Document]) -> list[np.ndarray]:
-    """An array [sentences, D] for each document. Every sentence is encoded alone."""
-    vectors_ND = encoder.sentence_vectors([ids for found in documents for ids in found.pieces])
-    return np.split(vectors_ND, np.cumsum([len(d.pieces) for d in documents], dtype=int))[:-1]
-
-
-def piece_counts(document: Document) -> np.ndarray:
-    return np.array([len(ids) for ids in document.pieces], np.float32)
-
-
-def stack(rows: Sequence[Features], name: str, shape: tuple[int, ...]) -> np.ndarray:
-    """A flat feature as an array of `shape`, filled with zeros along the first two axes."""
-    stacked = np.zeros(shape, np.float32)
-    for row, features in zip(stacked, rows, strict=False):
-        values = np.reshape(features.get(name, ()), (-1, *shape[2:]))
-        row[: len(values)] = values
-    return stacked
-
-
-def lengths(rows: Sequence[Features], shape: Shape) -> Batch:
-    """The token counts that the trainer logs, for a batch that holds no tokens."""
-    batch = {}
-    for name, limit in (("source", shape.source_length), ("target", shape.target_length)):
-        counts = [min(length_of(row, name), limit) for row in rows]
-        batch[f"{name}_length"] = np.array(counts + [0] * (shape.rows - len(rows)), np.int32)
-    return batch
 
 
 def unit(x: Array) -> Array:

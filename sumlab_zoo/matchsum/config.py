@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from sumlab.base.config import UNKEYED, Config
 from sumlab.base.errors import InputError
@@ -53,6 +53,8 @@ class MatcherConfig(Config):
 class MatchSumSystem(SentenceSystem):
     """Of an extractor's candidate summaries, the one most like the document (Zhong et al. 2020)."""
 
+    parts: ClassVar[tuple[str, ...]] = ("encoder", "extractor")
+
     model: MatcherConfig = dataclasses.field(default_factory=MatcherConfig)
     search: SelectionConfig = dataclasses.field(default_factory=SelectionConfig, metadata=UNKEYED)  # type: ignore[assignment]
     candidates: CandidateConfig = dataclasses.field(default_factory=CandidateConfig)
@@ -62,10 +64,6 @@ class MatchSumSystem(SentenceSystem):
     def validate(self) -> None:
         super().validate()
         self.require_at_least(0, "gold_margin", "rank_margin")
-
-    @property
-    def parts(self) -> tuple[str, ...]:
-        return ("encoder", "extractor")
 
     @property
     def tuned_parts(self) -> tuple[str, ...]:
@@ -82,10 +80,9 @@ class MatchSumSystem(SentenceSystem):
         return Cost(document.parameters, document.flops + texts * text.flops, kept)
 
     def task(self, tokenizer: Tokenizer, **parts: Path) -> "Task":
-        from sumlab_zoo.encoder.encoder import Encoder
-        from sumlab_zoo.matchsum.task import MatchSumTask
+        from sumlab_zoo.matchsum.task import BertTask, PoolingTask
 
-        return MatchSumTask(self, Encoder(parts["encoder"]), parts["extractor"])
+        return (PoolingTask if self.model.frozen else BertTask)(self, **parts)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

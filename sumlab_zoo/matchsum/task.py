@@ -1,13 +1,14 @@
 """MatchSum's networks and task: an extractor's ranking, its candidates, and the best match.
 
 Both networks are Siamese: one function gives the vector of a document, a candidate or a reference.
-Each makes its own features, and returns [B, D] for the documents and [B, K + 1, D] for the
-candidates followed by the reference. When summarizing there is no reference, and that last vector
-is unused.
+Each returns [B, D] for the documents and [B, K + 1, D] for the candidates followed by the
+reference. When summarizing there is no reference, and that last vector is unused.
 """
 
+import abc
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,24 +20,14 @@ from flax import nnx
 from jax import Array
 
 from sumlab.base.errors import InputError
+from sumlab.base.example import Example
 from sumlab.nn.batch import Batch, Features, Shape, pad
 from sumlab.nn.layers import length_mask
 from sumlab.systems.models import restore
 from sumlab.training.task import Losses
 from sumlab_zoo.bertext.task import BertExtTask
 from sumlab_zoo.encoder.encoder import Encoder
-from sumlab_zoo.extractive.task import (
-    Document,
-    Read,
-    SentenceTask,
-    cosine,
-    frozen_vectors,
-    lengths,
-    piece_counts,
-    read_document,
-    stack,
-    weighted_sum,
-)
+from sumlab_zoo.extractive.task import Document, Read, SentenceTask, cosine, weighted_sum
 from sumlab_zoo.matchsum.candidates import Candidate, make_candidates, mean_rouge
 from sumlab_zoo.matchsum.config import MatchSumSystem
 
@@ -76,43 +67,6 @@ class SiameseBert(nnx.Module):
     def _vectors(self, ids_NS: Array, length_N: Array, key: Array | None) -> Array:
         return self.encoder(ids_NS, length_N, key, rematerialize=self.rematerialize)[:, 0]
 
-    @staticmethod
-    def features(
-        matches: Sequence[Match], system: MatchSumSystem, encoder: Encoder
-    ) -> list[Features]:
-        def of(match: Match) -> Features:
-            texts = [" ".join(match.sentences[i] for i in found) for found in match.candidates]
-            source, *rest = (
-                encoder.encode(" ".join(text.split()))
-                for text in (match.text, *texts, match.reference)
-            )
-            return {
-                "source": source[: system.training.source_length],
-                "source_length": [len(source) + 2],
-                "target_length": [max(map(len, rest)) + 2],
-                "texts": [id_ for ids in rest for id_ in ids],
-                "text_ends": np.cumsum([len(ids) for ids in rest], dtype=np.int32),
-            }
-
-        return list(map(of, matches))
-
-    @staticmethod
-    def collate(
-        rows: Sequence[Features], shape: Shape, system: MatchSumSystem, encoder: Encoder
-    ) -> Batch:
-        slots, width = system.candidates.count + 1, shape.target_length
-        texts: list[list[int]] = []
-        for row in rows:
-            parts = np.split(np.asarray(row["texts"], np.int32), row["text_ends"][:-1])
-            *candidates, reference = (encoder.frame(ids.tolist(), width) for ids in parts)
-            texts += [*candidates, *[[]] * (slots - len(parts)), reference]
-        sources = [encoder.frame(row["source"], shape.source_length) for row in rows]
-        batch = lengths(rows, shape)
-        batch["source"], _ = pad(sources, shape.rows, shape.source_length)
-        ids_NT, length_N = pad(texts, shape.rows * slots, width)
-        batch["texts"] = ids_NT.reshape(shape.rows, slots, width)
-        return batch | {"text_lengths": length_N.reshape(shape.rows, slots)}
-
 
 class SiamesePooling(nnx.Module):
     """For a frozen encoder: a text's vector is a learnt mean of its sentences', transformed.
@@ -121,11 +75,11 @@ class SiamesePooling(nnx.Module):
     counts. Here T counts sentences.
     """
 
-    def __init__(self, system: MatchSumSystem, encoder: Encoder, *, rngs: nnx.Rngs) -> None:
-        self.salience_D = nnx.Param(jnp.zeros(encoder.dim))
+    def __init__(self, dim: int) -> None:
+        self.salience_D = nnx.Param(jnp.zeros(dim))
         self.place_decay = nnx.Param(jnp.zeros(()))
         self.length_power = nnx.Param(jnp.ones(()))
-        self.change_DD = nnx.Param(jnp.zeros((encoder.dim, encoder.dim)))
+        self.change_DD = nnx.Param(jnp.zeros((dim, dim)))
         self.length_weights = nnx.Param(jnp.zeros(2))
 
     def __call__(self, batch: Batch, key: Array | None) -> tuple[Array, Array]:
@@ -151,70 +105,25 @@ class SiamesePooling(nnx.Module):
         mean_BD = weighted_sum(jax.nn.softmax(logits_BT, where=pieces_BT > 0), vectors_BTD)
         return mean_BD + _MATRIX_SCALE * mean_BD @ self.change_DD[...]
 
-    @staticmethod
-    def features(
-        matches: Sequence[Match], system: MatchSumSystem, encoder: Encoder
-    ) -> list[Features]:
-        limits = system.training.source_length, system.max_sentences
-        rows: list[Features] = []
-        texts: list[tuple[Features, str, Document]] = []
-        for match in matches:
-            kept = sorted({index for found in match.candidates for index in found})
-            sentences = [match.sentences[index] for index in kept]
-            pool = Document(sentences, encoder.encode_words(sentences), 0, False)
-            document = read_document(match.text, encoder, *limits)
-            reference = read_document(match.reference, encoder, *limits)
-            holds_KT = np.zeros((len(match.candidates), system.candidates.keep), np.float32)
-            for holds_T, found in zip(holds_KT, match.candidates, strict=True):
-                holds_T[: len(kept)] = np.isin(kept, found) * piece_counts(pool)
-            row = {
-                "source_length": [document.length],
-                "target_length": [0],
-                "pieces": piece_counts(document),
-                "reference_pieces": piece_counts(reference),
-                "candidate_pieces": holds_KT.ravel(),
-            }
-            rows.append(row)
-            texts += [(row, "", document), (row, "kept_", pool), (row, "reference_", reference)]
-        vectors = frozen_vectors(encoder, [document for _, _, document in texts])
-        for (row, prefix, _), vectors_TD in zip(texts, vectors, strict=True):
-            row[f"{prefix}vectors"] = vectors_TD.ravel()
-        return rows
-
-    @staticmethod
-    def collate(
-        rows: Sequence[Features], shape: Shape, system: MatchSumSystem, encoder: Encoder
-    ) -> Batch:
-        sentences, keep = system.max_sentences, system.candidates.keep
-        sizes = {
-            "pieces": (sentences,),
-            "vectors": (sentences, encoder.dim),
-            "reference_pieces": (sentences,),
-            "reference_vectors": (sentences, encoder.dim),
-            "candidate_pieces": (system.candidates.count, keep),
-            "kept_vectors": (keep, encoder.dim),
-        }
-        arrays = {name: stack(rows, name, (shape.rows, *size)) for name, size in sizes.items()}
-        return lengths(rows, shape) | arrays
-
 
 class MatchSumTask(SentenceTask):
+    """A subclass for each network makes that network's inputs."""
+
     system: MatchSumSystem
 
-    def __init__(self, system: MatchSumSystem, encoder: Encoder, extractor: Path) -> None:
+    def __init__(self, system: MatchSumSystem, encoder: Path, extractor: Path) -> None:
         super().__init__(system, encoder)
         self._extractor_folder = extractor
-        self._matcher = SiamesePooling if system.model.frozen else SiameseBert
-        if not system.model.frozen:
-            encoder.check_length("training.source_length", system.training.source_length)
-            encoder.check_length("training.target_length", system.training.target_length)
+        if system.tuned_parts:
+            self.encoder.check_length("training.target_length", system.training.target_length)
 
-    def init(self, rngs: nnx.Rngs) -> nnx.Module:
-        return self._matcher(self.system, self.encoder, rngs=rngs)
+    @abc.abstractmethod
+    def _features(self, matches: Sequence[Match]) -> list[Features]:
+        """Each has the number of its `candidates`, besides what the network reads."""
 
-    def read(self, text: str) -> Document:
+    def read_all(self, examples: Sequence[Example]) -> dict[int, Read]:
         """Reads as the extractor does, since candidates are made of the sentences that it sees."""
-        return self._extractor[0].read(text)
+        return self._extractor[0].read_all(examples)
 
     def feature_settings(self) -> dict[str, Any]:
         own = {"frozen": self.system.model.frozen, **dataclasses.asdict(self.system.candidates)}
@@ -231,8 +140,7 @@ class MatchSumTask(SentenceTask):
 
     def collate(self, rows: Sequence[Features], shape: Shape) -> Batch:
         counts_B1, _ = pad([row["candidates"] for row in rows], shape.rows, 1)
-        batch = self._matcher.collate(rows, shape, self.system, self.encoder)
-        return batch | {"candidates": counts_B1[:, 0]}
+        return {"candidates": counts_B1[:, 0]}
 
     def scores(self, model: Any, batch: Batch, key: Array | None = None) -> Array:
         return cosines(model, batch, key)[:, :-1] + model.length_term(batch)
@@ -243,35 +151,25 @@ class MatchSumTask(SentenceTask):
         term_BK = model.length_term(batch)
         losses = margin_losses(cosine_BK[:, :-1], cosine_BK[:, -1], count_B, *margins, term_BK)
         scores_BK = cosine_BK[:, :-1] + term_BK
-        real_BK = jnp.arange(scores_BK.shape[1]) < count_B[:, None]
+        real_BK = length_mask(count_B, scores_BK.shape[1])
         rank_B = 1 + jnp.argmax(jnp.where(real_BK, scores_BK, -jnp.inf), axis=1)
         rank = jnp.sum(rank_B, where=count_B > 0, dtype=jnp.float32)
         return losses | {"chosen_rank": (rank, losses["loss"][1])}
 
     def choose(self, model: Any, examples: Sequence[Read]) -> list[Candidate]:
         matches = self._matches(examples)
+        scores = self.run(model, self._features(matches))
         return [
             match.candidates[int(np.argmax(scores_K[: len(match.candidates)]))]
-            for match, scores_K in zip(
-                matches, self.run(model, self._features(matches)), strict=True
-            )
+            for match, scores_K in zip(matches, scores, strict=True)
         ]
 
     def _matches(self, examples: Sequence[Read]) -> list[Match]:
-        task, extractor = self._extractor
+        (task, extractor), sizes = self._extractor, self.system.candidates
         rankings = task.rankings(extractor, [document for _, document in examples])
         return [
-            Match(
-                example.text, document.sentences, make_candidates(ranking, self.system.candidates)
-            )
+            Match(example.text, document.sentences, make_candidates(ranking, sizes))
             for (example, document), ranking in zip(examples, rankings, strict=True)
-        ]
-
-    def _features(self, matches: Sequence[Match]) -> list[Features]:
-        rows = self._matcher.features(matches, self.system, self.encoder)
-        return [
-            row | {"candidates": [len(match.candidates)]}
-            for row, match in zip(rows, matches, strict=True)
         ]
 
     @functools.cached_property
@@ -280,6 +178,85 @@ class MatchSumTask(SentenceTask):
         if not isinstance(task, BertExtTask):
             raise InputError(f"MatchSum's extractor, {self._extractor_folder}, must be a bertext.")
         return task, model
+
+
+class BertTask(MatchSumTask):
+    def init(self, rngs: nnx.Rngs) -> SiameseBert:
+        return SiameseBert(self.system, self.encoder, rngs=rngs)
+
+    def collate(self, rows: Sequence[Features], shape: Shape) -> Batch:
+        slots, width = self.system.candidates.count + 1, shape.target_length
+        texts: list[list[int]] = []
+        for row in rows:
+            parts = np.split(np.asarray(row["texts"], np.int32), row["text_ends"][:-1])
+            *candidates, reference = (self.encoder.frame(ids.tolist(), width) for ids in parts)
+            texts += [*candidates, *[[]] * (slots - len(parts)), reference]
+        sources = [self.encoder.frame(row["source"], shape.source_length) for row in rows]
+        batch = super().collate(rows, shape) | self.stack(rows, shape)
+        batch["source"], _ = pad(sources, shape.rows, shape.source_length)
+        ids_NT, length_N = pad(texts, shape.rows * slots, width)
+        batch["texts"] = ids_NT.reshape(shape.rows, slots, width)
+        return batch | {"text_lengths": length_N.reshape(shape.rows, slots)}
+
+    def _features(self, matches: Sequence[Match]) -> list[Features]:
+        def of(match: Match) -> Features:
+            texts = [" ".join(match.sentences[i] for i in found) for found in match.candidates]
+            source, *rest = (
+                self.encoder.encode(" ".join(text.split()))
+                for text in (match.text, *texts, match.reference)
+            )
+            return {
+                "source": source[: self.system.training.source_length],
+                "source_length": [len(source) + 2],
+                "target_length": [max(map(len, rest)) + 2],
+                "texts": [id_ for ids in rest for id_ in ids],
+                "text_ends": np.cumsum([len(ids) for ids in rest], dtype=np.int32),
+                "candidates": [len(match.candidates)],
+            }
+
+        return list(map(of, matches))
+
+
+class PoolingTask(MatchSumTask):
+    def init(self, rngs: nnx.Rngs) -> SiamesePooling:
+        return SiamesePooling(self.encoder.dim)
+
+    def collate(self, rows: Sequence[Features], shape: Shape) -> Batch:
+        count, candidates, dim = self.system.max_sentences, self.system.candidates, self.encoder.dim
+        return super().collate(rows, shape) | self.stack(
+            rows,
+            shape,
+            pieces=(count,),
+            vectors=(count, dim),
+            reference_pieces=(count,),
+            reference_vectors=(count, dim),
+            candidate_pieces=(candidates.count, candidates.keep),
+            kept_vectors=(candidates.keep, dim),
+        )
+
+    def _features(self, matches: Sequence[Match]) -> list[Features]:
+        rows: list[Features] = []
+        texts: list[Document] = []  # Three for each row. The encoder reads them all together.
+        for match in matches:
+            kept = sorted({index for found in match.candidates for index in found})
+            sentences = [match.sentences[index] for index in kept]
+            pool = Document(sentences, self.encoder.encode_words(sentences), 0, False)
+            document, reference = self.read(match.text), self.read(match.reference)
+            holds_KT = np.zeros((len(match.candidates), self.system.candidates.keep), np.float32)
+            for holds_T, found in zip(holds_KT, match.candidates, strict=True):
+                holds_T[: len(kept)] = np.isin(kept, found) * pool.piece_counts
+            row = document.lengths | {
+                "pieces": document.piece_counts,
+                "reference_pieces": reference.piece_counts,
+                "candidate_pieces": holds_KT.ravel(),
+                "candidates": [len(match.candidates)],
+            }
+            rows.append(row)
+            texts += [document, pool, reference]
+        places = itertools.product(rows, ("vectors", "kept_vectors", "reference_vectors"))
+        for (row, name), vectors_TD in zip(places, self.vectors(texts), strict=True):
+            row[name] = vectors_TD.ravel()
+        return rows
 
 
 def margin_losses(

@@ -63,7 +63,6 @@ class StrassSystem(SentenceSystem):
         return Cost(dim * dim + dim, 2 * (dim * dim + 3 * vectors), 2 * vectors)
 
     def task(self, tokenizer: Tokenizer, **parts: Path) -> "Task":
-        from sumlab_zoo.encoder.encoder import Encoder
         from sumlab_zoo.strass.task import StrassTask
 
-        return StrassTask(self, Encoder(parts["encoder"]))
+        return StrassTask(self, parts["encoder"])

@@ -14,17 +14,7 @@ from jax import Array
 from sumlab.nn.batch import Batch, Features, Shape
 from sumlab.text.rouge_tokens import unicode_tokens
 from sumlab.training.task import Losses
-from sumlab_zoo.extractive.task import (
-    Document,
-    Read,
-    SentenceTask,
-    cosine,
-    frozen_vectors,
-    lengths,
-    stack,
-    unit,
-    weighted_sum,
-)
+from sumlab_zoo.extractive.task import Document, Read, SentenceTask, cosine, unit, weighted_sum
 from sumlab_zoo.strass.config import Anchor, StrassSystem
 
 _LEAST_VARIANCE = 1e-10  # Equal sentences, or a lone one, all score 1.
@@ -49,21 +39,14 @@ class StrassTask(SentenceTask):
 
     def labelled(self, examples: Sequence[Read]) -> list[Features]:
         references = [self.read(example.reference) for example, _ in examples]
-        vectors = frozen_vectors(self.encoder, references)
-        return [
-            row | {"reference": _words(reference) @ vectors_TD}
-            for row, reference, vectors_TD in zip(
-                self._inputs(examples), references, vectors, strict=True
-            )
-        ]
+        vectors, rows = self.vectors(references), self._inputs(examples)
+        for row, reference, vectors_TD in zip(rows, references, vectors, strict=True):
+            row["reference"] = _words(reference) @ vectors_TD
+        return rows
 
     def collate(self, rows: Sequence[Features], shape: Shape) -> Batch:
-        size, dim = (shape.rows, self.system.max_sentences), self.encoder.dim
-        return lengths(rows, shape) | {
-            "words": stack(rows, "words", size),
-            "vectors": stack(rows, "vectors", (*size, dim)),
-            "reference": stack(rows, "reference", (shape.rows, dim)),
-        }
+        count, dim = self.system.max_sentences, self.encoder.dim
+        return self.stack(rows, shape, words=(count,), vectors=(count, dim), reference=(dim,))
 
     def scores(self, model: Transform, batch: Batch, key: Array | None = None) -> Array:
         return _similarity(model, batch, self.system.search.anchor)
@@ -91,15 +74,8 @@ class StrassTask(SentenceTask):
     def _inputs(self, examples: Sequence[Read]) -> list[Features]:
         documents = [document for _, document in examples]
         return [
-            {
-                "source_length": [document.length],
-                "target_length": [0],
-                "words": _words(document),
-                "vectors": vectors_TD.ravel(),
-            }
-            for document, vectors_TD in zip(
-                documents, frozen_vectors(self.encoder, documents), strict=True
-            )
+            document.lengths | {"words": _words(document), "vectors": vectors_TD.ravel()}
+            for document, vectors_TD in zip(documents, self.vectors(documents), strict=True)
         ]
 
 
@@ -144,14 +120,11 @@ def selection_loss(
     }
 
 
-def _text_vector(vectors_BTD: Array, words_BT: Array) -> Array:
-    """Weighs each sentence by its words, as sent2vec's vector of a text is a mean over words."""
-    return unit(weighted_sum(words_BT, vectors_BTD))
-
-
 def _similarity(model: Transform, batch: Batch, anchor: Anchor) -> Array:
     vectors_BTD, words_BT = batch["vectors"], batch["words"]
-    anchor_BD = batch["reference"] if anchor == "reference" else _text_vector(vectors_BTD, words_BT)
+    # Each sentence weighs by its words, as sent2vec's vector of a text is a mean over words.
+    document_BD = unit(weighted_sum(words_BT, vectors_BTD))
+    anchor_BD = batch["reference"] if anchor == "reference" else document_BD
     anchor_BD = model(anchor_BD) if anchor == "transformed" else anchor_BD
     return normalized_similarity(vectors_BTD, words_BT, anchor_BD)
 
