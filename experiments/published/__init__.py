@@ -25,7 +25,7 @@ _HANDS = {"first": "first-hand", "second": "second-hand", "third": "scored by ot
 _SCORERS = {"perl": "ROUGE-1.5.5 (Perl)", "python": "rouge-score with stemming"}
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True)
 class Published:
     """What one paper reports of one system on one dataset's test split."""
 
@@ -33,10 +33,12 @@ class Published:
     citation: str
     system: str
     rouge: Literal["python", "perl"] | None  # None if the scorer is not known.
-    figures: dict[str, float]  # By our name for what was measured.
-    tables: dict[str, str]  # The table that each figure is in.
-    sources: dict[str, str]  # Where each table was read, and how directly.
-    caveats: list[str]
+    # By our name for what was measured: each figure, and the table that it is in.
+    figures: dict[str, float] = dataclasses.field(default_factory=dict)
+    tables: dict[str, str] = dataclasses.field(default_factory=dict)
+    # Where each table was read, and how directly.
+    sources: dict[str, str] = dataclasses.field(default_factory=dict)
+    caveats: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def has_rouge(self) -> bool:
@@ -76,7 +78,8 @@ def _index() -> dict[str, dict[str, Published]]:
             for table, dataset, system, figures in _lines(paper):
                 datasets = index.setdefault(f"{key}:{system}", {})
                 index.setdefault(system, datasets)
-                entry = datasets.setdefault(dataset, _empty(paper, system))
+                blank = Published(paper["name"], paper["citation"], system, paper.get("rouge"))
+                entry = datasets.setdefault(dataset, blank)
                 entry.figures.update(figures)
                 entry.tables.update(dict.fromkeys(figures, table["name"]))
                 entry.sources[table["name"]] = f"{_HANDS[table['hand']]}, from {table['source']}"
@@ -93,16 +96,3 @@ def _lines(paper: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str, str, di
                 fields = [field.replace("rougeL", "rougeLsum") for field in fields]
             for system, values in systems.items():
                 yield table, dataset, system, dict(zip(fields, values, strict=False))
-
-
-def _empty(paper: dict[str, Any], system: str) -> Published:
-    return Published(
-        paper=paper["name"],
-        citation=paper["citation"],
-        system=system,
-        rouge=paper.get("rouge"),
-        figures={},
-        tables={},
-        sources={},
-        caveats=[],
-    )

@@ -47,11 +47,9 @@ def rescored(result: Score, published: Published | None) -> Score | None:
     config = RougeConfig(
         rouge=published.rouge, split_sentences=result.config.split_sentences, su4=result.config.su4
     )
-    return (
-        None
-        if config == result.config
-        else dataclasses.replace(result, name="score_as_paper", config=config)
-    )
+    if config == result.config:
+        return None
+    return dataclasses.replace(result, name="score_as_paper", config=config)
 
 
 def describe(

@@ -138,11 +138,8 @@ class Translate(Documents):
 @contextlib.contextmanager
 def _open_translator(config: TranslatorConfig) -> Iterator[Translator]:
     """Starts the translator. It returns each document with one sentence a line."""
-    with contextlib.ExitStack() as stack:
-        if config.model == SYNTHETIC:
-            model = lambda texts: [_garble(text, config) for text in texts]  # noqa: E731
-        else:
-            model = stack.enter_context(_worker(config))
+    garbling = contextlib.nullcontext(lambda texts: [_garble(text, config) for text in texts])
+    with garbling if config.model == SYNTHETIC else _worker(config) as model:
 
         def translate(examples: Sequence[Example]) -> list[Example]:
             split = [[split_sentences(text) for text in e.documents] for e in examples]
@@ -150,12 +147,11 @@ def _open_translator(config: TranslatorConfig) -> Iterator[Translator]:
             ordered, found = sorted(unique, key=len), dict[str, str]()
             for batch in chunked(ordered, config.batch_size):
                 found |= zip(batch, model(batch), strict=True)
-            return [
-                dataclasses.replace(
-                    e, documents=tuple("\n".join(map(found.__getitem__, s)) for s in own)
-                )
-                for e, own in zip(examples, split, strict=True)
-            ]
+            translated = []
+            for example, own in zip(examples, split, strict=True):
+                documents = tuple("\n".join(found[sentence] for sentence in text) for text in own)
+                translated.append(dataclasses.replace(example, documents=documents))
+            return translated
 
         yield translate
 
@@ -172,9 +168,8 @@ def identify(config: TranslatorConfig) -> str:
 def _worker(config: TranslatorConfig) -> Iterator[Callable[[list[str]], list[str]]]:
     python = str(user_path(config.python)) if config.python else sys.executable
     folder = user_path(config.name)
-    settings = dataclasses.asdict(config) | {
-        "name": str(folder) if folder.is_dir() else config.name
-    }
+    name = str(folder) if folder.is_dir() else config.name
+    settings = dataclasses.asdict(config) | {"name": name}
     # -P keeps the modules of this folder from shadowing those of other packages.
     command = [python, "-P", str(Path(__file__).with_name("worker.py")), json.dumps(settings)]
     try:

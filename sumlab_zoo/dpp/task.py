@@ -5,7 +5,6 @@ similarity S mixes the cosine of TF-IDF vectors with the scores of a capsule net
 """
 
 import functools
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,18 +35,13 @@ from sumlab_zoo.wrapper import Windowed
 # S becomes (1 - ε) S + ε I, so that no set has probability zero and float32 can factor it.
 JITTER = 1e-3
 
-STOP_WORDS = frozenset(
-    re.findall(
-        r"\S+",
-        """a about after again against all also am an and any are as at be because been before
-        being between both but by can could d did do does during each for from had has have he her
-        here him his how i if in into is it its just ll m may me more most mr much must my n no
-        nor not now of off on only or other our out over re s said say says she should so some such
-        t than that the their them then there these they this those through to too under until up
-        ve very was we were what when where which while who whom whose why will with would you
-        your""",
-    )
-)
+_STOP_LIST = """a about after again against all also am an and any are as at be because been before
+being between both but by can could d did do does during each for from had has have he her here him
+his how i if in into is it its just ll m may me more most mr much must my n no nor not now of off on
+only or other our out over re s said say says she should so some such t than that the their them
+then there these they this those through to too under until up ve very was we were what when where
+which while who whom whose why will with would you your"""
+STOP_WORDS = frozenset(_STOP_LIST.split())
 FEATURES = ("constant", "cluster_size", "length", "short", "early", "centrality")
 
 _SHORT = 8  # Words.

@@ -122,21 +122,20 @@ class Inputs:
         words: Path | None = None,
     ) -> None:
         self._system = system
-        self._ids = tokenizer.ids if isinstance(tokenizer, WordTokenizer) else {}
         if isinstance(tokenizer, WordTokenizer):
-            self._version = tokenizer.version
+            self._ids, self._version = tokenizer.ids, tokenizer.version
         else:
-            self._version = tokenization(encoder) if encoder else VERSION
+            self._ids, self._version = {}, tokenization(encoder) if encoder else VERSION
         self._unknown = tokenizer.unknown_id
         self._encoder = Encoder(encoder) if encoder else None
-        self._words = words
+        self._table_VD = read_table(words) if words else None
         self.vocab_size = tokenizer.size
 
     @property
     def frozen_dim(self) -> int | None:
         if self._encoder:
             return self._encoder.dim
-        return self._table_VD.shape[1] if self._words else None
+        return None if self._table_VD is None else self._table_VD.shape[1]
 
     def passage(self, example: Example) -> Passage:
         return Passage(example, self._version)
@@ -162,7 +161,7 @@ class Inputs:
                 batch[name] = np.zeros((size, limit, arrays[0].shape[1]), arrays[0].dtype)
                 for index, array in enumerate(arrays):
                     batch[name][index, : len(array)] = array
-            if self._words:
+            if self._table_VD is not None:
                 batch[f"{side}_vectors"] = self._table_VD[batch[side]]
 
         most = self._system.max_sentences
@@ -203,11 +202,6 @@ class Inputs:
                 sums_SD = np.add.reduceat(vectors_TD, np.cumsum(count_S) - count_S)
                 vectors_SD[[bool(token.word) for token in run]] = sums_SD / count_S[:, None]
             yield vectors_SD
-
-    @functools.cached_property
-    def _table_VD(self) -> np.ndarray:
-        assert self._words is not None
-        return read_table(self._words)
 
 
 def word_matches(passage: Passage) -> tuple[np.ndarray, np.ndarray]:

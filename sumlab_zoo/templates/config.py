@@ -90,6 +90,8 @@ class TemplateSystem(Trainable):
 class RankingSystem(TemplateSystem):
     """Learns which of BM25's hits makes the best template."""
 
+    parts: ClassVar[tuple[str, ...]] = ("library",)
+
     candidates: int = 30  # Hits for each article.
     ranked: int = 30  # Those that one training step scores. Each epoch draws them anew.
 
@@ -97,10 +99,6 @@ class RankingSystem(TemplateSystem):
         super().validate()
         self.require_at_least(0, "candidates")
         self.require_at_least(1, "ranked")
-
-    @property
-    def parts(self) -> tuple[str, ...]:
-        return ("library",)
 
     @property
     def drawn(self) -> int:
@@ -170,12 +168,10 @@ class RerankerSystem(RankingSystem):
 class BiSetSystem(TemplateSystem):
     """A retrieved summary gates what the decoder sees of the article (Wang et al. 2019)."""
 
+    parts: ClassVar[tuple[str, ...]] = ("reranker",)
+
     model: RewriterConfig = dataclasses.field(default_factory=RewriterConfig)
     search: RewriterSearch = dataclasses.field(default_factory=RewriterSearch, metadata=UNKEYED)
-
-    @property
-    def parts(self) -> tuple[str, ...]:
-        return ("reranker",)
 
     def cost(self, vocab_size: int, source_length: int, target_length: int) -> Cost:
         dim = self.model.hidden_dim

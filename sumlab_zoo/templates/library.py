@@ -39,13 +39,10 @@ class LibraryConfig(Config):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LibraryStage(Reading):
     kind: ClassVar[str] = "library"
+    learns: ClassVar[bool] = True
 
     name: str = "library"
     config: LibraryConfig = dataclasses.field(default_factory=LibraryConfig)
-
-    @property
-    def learns(self) -> bool:
-        return True
 
     def fingerprints(self, workspace: Workspace) -> dict[str, str]:
         dataset = self.source(workspace)
