@@ -16,6 +16,7 @@ from pegasus_gsg.cache import Blocks, Cache, split, with_own_entries
 from pegasus_gsg.config import TransformerConfig
 from pegasus_gsg.layers import ALL_POSITIONS, DecoderLayer, EncoderLayer, Norm
 from pegasus_gsg.positions import OwnPositions, position_encoding
+from pegasus_gsg.watching import cross_attention
 from sumlab.nn.attention import KeyValues, MultiHeadAttention
 from sumlab.nn.batch import Batch
 from sumlab.nn.layers import Dropout, length_mask
@@ -153,8 +154,17 @@ class Transformer(nnx.Module):
     def step(
         self, memory: Memory, state: Cache, token_BN: Array, position: Array
     ) -> tuple[Array, Cache]:
+        logits_BNV, state = self.step_logits(memory, state, token_BN, position)
+        return jax.nn.log_softmax(logits_BNV), state
+
+    def step_logits(
+        self, memory: Memory, state: Cache, token_BN: Array, position: Array
+    ) -> tuple[Array, Cache]:
         x_BND, state = self._advance(memory, state, token_BN, position)
-        return jax.nn.log_softmax(self.output_layer.of_few(x_BND)), state
+        return self.output_layer.of_few(x_BND), state
+
+    def attention_along(self, batch: Batch, target_BT: Array) -> tuple[Array, Array | None]:
+        return cross_attention(self, batch, target_BT), None
 
     def _start(
         self, encoded_BSD: Array, length_B: Array, hypotheses: int, max_length: int

@@ -16,7 +16,6 @@ import numpy as np
 from pegasus_gsg.hugging_face import architecture, vocabulary
 from pegasus_gsg.hugging_face.files import CONFIG, Files, hub_files, read_tensors, weight_files
 from pegasus_gsg.hugging_face.generation import KNOWN, as_ids, import_search
-from pegasus_gsg.hugging_face.generation import STOPPING as STOPPING
 from pegasus_gsg.system import PegasusSystem
 from sumlab.base.errors import InputError
 from sumlab.decoding.config import SearchConfig

@@ -9,12 +9,12 @@ from typing import Any
 import safetensors.numpy
 
 from pegasus_gsg.hugging_face import architecture, tensors, vocabulary
-from pegasus_gsg.hugging_face.checkpoint import GENERATION, STOPPING
+from pegasus_gsg.hugging_face.checkpoint import GENERATION
 from pegasus_gsg.hugging_face.files import CONFIG, SAFETENSORS
+from pegasus_gsg.hugging_face.generation import export_search
 from pegasus_gsg.system import PegasusSystem
 from sumlab.base.errors import InputError
 from sumlab.base.files import PARTIAL, atomic_write, make_parents, write_json
-from sumlab.decoding.config import SearchConfig, StoppingName
 from sumlab.systems.models import open_model, with_search
 from sumlab.systems.system import name_of, system_names
 from sumlab.text.tokenizer import Subwords
@@ -52,7 +52,7 @@ def export(model: Path, output: Path, settings: Mapping[str, Any] | None = None)
         "eos_token_id": tokenizer.end_id,
         "decoder_start_token_id": system.model.start_id,
     }
-    search, search_departures = _export_search(system.search, tokenizer)
+    search, search_departures = export_search(system.search, tokenizer)
     departures += search_departures
     records = vocabulary.export_tokenizer(tokenizer, source_length) | {
         GENERATION: ids | search,
@@ -68,33 +68,6 @@ def export(model: Path, output: Path, settings: Mapping[str, Any] | None = None)
             "transformers cannot follow every setting, so its summaries may differ: %s.",
             "; ".join(departures),
         )
-
-
-def _export_search(search: SearchConfig, tokenizer: Subwords) -> tuple[dict[str, Any], list[str]]:
-    """The settings, and where `transformers` will depart from the search."""
-    early = {name: value for value, name in STOPPING.items()}
-    nearest: dict[StoppingName, bool | str] = {"bound": "never", "first_finished": True}
-    settings: dict[str, Any] = {  # Its lengths count the start token.
-        "num_beams": search.beam_size,
-        "min_length": search.min_length and search.min_length + 1,
-        "max_length": search.max_length + 1,
-        "no_repeat_ngram_size": search.no_repeat_ngram,
-        "forced_bos_token_id": search.first_token,
-        "forced_eos_token_id": tokenizer.end_id if search.force_end else None,
-        "suppress_tokens": [tokenizer.unknown_id] if search.ban_unknown else None,
-    }
-    if search.beam_size > 1:  # Else `transformers` objects to them.
-        settings["length_penalty"] = search.alpha
-        settings["early_stopping"] = (early | nearest)[search.stopping]
-    departures = []
-    if search.length_penalty != "power" and search.alpha:
-        departures.append(f"search.length_penalty={search.length_penalty} becomes power")
-    if search.stopping in nearest:
-        becomes = STOPPING[nearest[search.stopping]]
-        departures.append(f"search.stopping={search.stopping} becomes {becomes}")
-    if not search.keep_source_end:
-        departures.append("search.keep_source_end=false becomes true")
-    return {key: value for key, value in settings.items() if value is not None}, departures
 
 
 def _write(output: Path, arrays: dict[str, Any], records: dict[str, Any]) -> None:

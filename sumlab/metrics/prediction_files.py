@@ -290,6 +290,8 @@ def _prediction_column(row: Row, column: str | None, where: str) -> str:
         found = [column] if column in paths else [p for p in paths if _plain(p) == _plain(column)]
     else:
         found = [name for name in paths if _PREDICTIONS.fullmatch(_plain(name.split(".")[0]))]
+        if "summary" in row and isinstance(row.get("candidates"), list):  # From --candidates.
+            found = [name for name in found if name != "candidates"]
         found = found or [name for name in row if _plain(name) == "summary"]
     if len(found) == 1:
         return found[0]

@@ -283,6 +283,7 @@ def settings_of(result: Score) -> Settings:
             settings[stage.model.name] |= _by_path(
                 keyed_values(stage.model.config.search), "search."
             )
+            settings[stage.model.name].pop("search.seed", None)
     return settings
 
 

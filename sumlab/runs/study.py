@@ -30,6 +30,7 @@ from sumlab.systems.system import Baseline, find_named
 # Settings of how long, on how much and by which optimizer a system learns. They leave it the same
 # system, so they go into the table's notes and not into its labels.
 _EFFORT = ("training.", "vocab.max_examples", "vocab.flexible", "seed")
+_SAMPLING_SEED = "search.seed"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -201,6 +202,8 @@ def _result(cell: Cell, settings: Mapping[str, Any], seed: int, setup: Setup) ->
     replaced = tuple(f".{path}" for path in cell.derived)
     kept = {path: value for path, value in settings.items() if not path.endswith(replaced)}
     result = configure(cell.result, {**cell.swept, **kept, **cell.derived, SEED: seed})
+    if _samples(result) and not any(p.endswith(_SAMPLING_SEED) for p in (*cell.swept, *kept)):
+        result = configure(result, {_SAMPLING_SEED: seed})
     known = paths_of(result)
     for path in {**cell.swept, **cell.derived}:
         if path in known:
@@ -224,6 +227,12 @@ def _result(cell: Cell, settings: Mapping[str, Any], seed: int, setup: Setup) ->
             "Drop that setting, or narrow it to another stage."
         )
     return result
+
+
+def _samples(result: Score) -> bool:
+    """Other searches keep their seed, so that it changes no key."""
+    model = result.predictions.model
+    return not isinstance(model, Baseline) and getattr(model.config.search, "sampling", False)
 
 
 def _reusable(cell: Cell, settings: Mapping[str, Any], seed: int, setup: Setup) -> Score | None:

@@ -150,7 +150,10 @@ def restore(folder: Path) -> tuple["Task", Any]:
 
 def _summarizer(stored: StoredModel, system: Trainable) -> Summarizer:
     task, model = _restore(stored, system)
-    return task.summarizer(model)
+    summarizer = task.summarizer(model)
+    # It is read again on request, since a summarizer may hold its weights in another form.
+    summarizer.open_module = lambda: _restore(stored, system)[1]
+    return summarizer
 
 
 def _restore(stored: StoredModel, system: Trainable) -> tuple["Task", Any]:

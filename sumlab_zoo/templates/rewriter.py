@@ -14,6 +14,7 @@ from flax import nnx
 from jax import Array
 
 from pgen_jax.mixture import likelihood
+from pgen_jax.task import summary_words
 from sumlab.base.example import Example
 from sumlab.decoding.beam_summarizer import BeamSummarizer
 from sumlab.decoding.summarizer import Summarizer
@@ -122,6 +123,17 @@ class Rewriter(nnx.Module):
         state = self._advance(memory, state, self._embed(token_BN), [1] * self.config.layers)
         return jax.nn.log_softmax(self.output_layer(state.feed_BND)), state
 
+    def attention_along(self, batch: Batch, target_BT: Array) -> tuple[Array, None]:
+        """The article's positions come first, and any of the template's follow."""
+        memory, state = self.start(batch, 1, target_BT.shape[1])
+        input_BT = jnp.roll(target_BT, 1, axis=1).at[:, 0].set(WordTokenizer.start_id)
+
+        def step(state: State, embedded_B1D: Array) -> tuple[State, Array]:
+            state = self._advance(memory, state, embedded_B1D, [1] * self.config.layers)
+            return state, self._attend(memory, state.layers[-1][1])[:, 0]
+
+        return jax.lax.scan(step, state, self._embed(input_BT.T[..., None]))[1].swapaxes(0, 1), None
+
     @property
     def output_layer(self) -> OutputLayer:
         if self.output_kernel is None:
@@ -150,11 +162,13 @@ class Rewriter(nnx.Module):
         for index, (cell, before) in enumerate(zip(self.decoder, state.layers, strict=True)):
             layers.append(cell(before, x_BND * keep[index - 1] if index else x_BND))
             x_BND = layers[-1][1]
-        logits_BNS = self._tempered((x_BND @ memory.keys_BSD.swapaxes(1, 2)).astype(jnp.float32))
-        weight_BNS = jax.nn.softmax(jnp.where(memory.mask_BS[:, None], logits_BNS, LOG_ZERO))
-        context_BND = weight_BNS.astype(x_BND.dtype) @ memory.values_BSD
+        context_BND = self._attend(memory, x_BND).astype(x_BND.dtype) @ memory.values_BSD
         output_BND = jnp.tanh(self.combine(jnp.concatenate([context_BND, x_BND], -1)))
         return State(layers, output_BND * keep[-1])
+
+    def _attend(self, memory: Memory, x_BND: Array) -> Array:
+        logits_BNS = self._tempered((x_BND @ memory.keys_BSD.swapaxes(1, 2)).astype(jnp.float32))
+        return jax.nn.softmax(jnp.where(memory.mask_BS[:, None], logits_BNS, LOG_ZERO))
 
 
 class Re3Sum(Rewriter):
@@ -310,6 +324,7 @@ def _summarizer(
         trained_source_length=system.training.source_length,
         encode=lambda example: task.encode(task.tokenizer.split(example.text)),
         render=render,
+        encode_summary=lambda example, text: task.encode(summary_words(text, task.tokenizer)),
         inputs=inputs,
     )
     return Wrapper(inner, prepare, search.batch_size)

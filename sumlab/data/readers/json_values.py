@@ -219,7 +219,7 @@ def _read_object(cursor: Cursor, outline: dict[str, Any], options: ReadOptions) 
         key: outline[key] for key in outline if columns.role_of(key, options) and key not in lists
     }
     if _is_row(own, options):
-        if tables:
+        if tables and tables != ["candidates"]:  # `summarize` writes those in a row.
             _log.warning("%s is read as one row, and not as the rows in `%s`.", path, tables[0])
         return _sequence(cursor)
     if not tables and not has_text(own):

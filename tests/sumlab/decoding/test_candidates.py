@@ -16,6 +16,7 @@ from sumlab.decoding.grid import Grid, Phrases
 from sumlab.decoding.search import beam_search
 from sumlab.nn.batch import Shape
 from sumlab.nn.weights import Blueprint, weights_of
+from sumlab.systems.models import read_weights
 from tests.pegasus_gsg import tiny as pegasus
 from tests.pgen_jax import tiny as pointer
 from tests.sumlab.decoding import oracles
@@ -178,3 +179,9 @@ def test_a_wrapped_system_writes_candidates_that_python_scores_alike(cli, tmp_pa
 def test_mistakes_are_named(use, message):
     with pytest.raises(sumlab.InputError, match=message):
         use()
+
+
+@pytest.mark.parametrize("name", ["pegasus_finetune", "unified"])
+def test_the_module_has_the_stored_weights(name):
+    weights = jax.device_get(weights_of(sumlab.load(STORED / name).module))
+    np.testing.assert_equal(weights, read_weights(STORED / name))

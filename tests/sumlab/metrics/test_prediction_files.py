@@ -72,6 +72,10 @@ def test_our_own_rows_keep_their_fields(table):
     ("row", "column"),
     [
         ({"summary": "P", "reference": "R"}, None),
+        (
+            {"summary": "P", "candidates": [{"summary": "Q", "log_prob": -1}], "reference": "R"},
+            None,
+        ),
         ({"summary": "R", "HYPOTHESIS": "P"}, None),
         ({"Generated Summary": "P", "Gold Summary": "R"}, None),
         ({"output": "P", "reference": "other", "references": ["R"]}, None),
