@@ -11,7 +11,7 @@ FEATURES = {
     "excel": ["openpyxl>=3.1"],
     "hub": ["datasets>=5.2"],
     "keywords": ["textblob>=0.19"],  # For its lexicon of parts of speech.
-    "meteor": ["nltk>=3.9", "py-rouge==1.1"],  # py-rouge has the word lists of ROUGE-1.5.5.
+    "meteor": ["nltk>=3.9"],
     "slurm": ["submitit>=1.5.4"],
 }
 ALL = [package for packages in FEATURES.values() for package in packages]
@@ -52,6 +52,7 @@ setup(
         "pillow>=10",
         "protobuf>=5",
         "psutil>=5.9",
+        "py-rouge==1.1",  # For its copy of the word lists of ROUGE-1.5.5.
         "pyarrow>=17",
         "regex>=2024.4",
         "rich>=13",

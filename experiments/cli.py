@@ -144,8 +144,22 @@ def _running(name: str, values: flags.FlagValues) -> contextlib.AbstractContextM
     flags.FLAGS.mark_as_parsed()  # Grain and Orbax read absl's global flags.
     for file in getattr(values, "code", ()):
         plugins.allow(file)
+    for file in _python_files(values):
+        plugins.allow(file)
     together = name in _ON_EVERY_HOST and not getattr(values, "dry_run", False)
     return _among_hosts() if together else contextlib.nullcontext()
+
+
+def _python_files(values: flags.FlagValues) -> Iterator[str]:
+    """Those that the flags name as code. A stored model that needs one of them may run it."""
+    for name in filter(
+        values.__contains__, ("study", "recipe", "model", "strategy", "set", "grid")
+    ):
+        for text in more_itertools.always_iterable(values[name].value):
+            value = str(text).partition("=")[2] or str(text)
+            for spec in filter(plugins.is_own, value.split(",") if name == "grid" else [value]):
+                if os.path.isfile(user_path(plugins.split_own(spec)[0])):  # noqa: PTH113
+                    yield spec
 
 
 @contextlib.contextmanager

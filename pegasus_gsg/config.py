@@ -95,12 +95,13 @@ class TransformerConfig(Config):
     activation_dropout: float | None = None  # In feed-forward blocks. By default, `dropout`.
     # PEGASUS draws one mask for all positions, and in attention one for all rows and heads.
     share_dropout_masks: bool = True
-    # With these three, a small model learns to copy. The first two cannot be exported.
-    rotary: bool = False  # In place of sinusoids, self-attention turns its queries and keys.
+    # In place of sinusoids, self-attention turns its queries and keys. With this, `shifted_heads`
+    # and `init`, a small model learns to copy. The first two cannot be exported.
+    rotary: bool = False
     shifted_heads: int = 0  # Heads of each cross-attention that take the key one position back.
     init: Literal["glorot", "copying"] = "glorot"  # "copying" starts from weights that nearly copy.
-    # The rest are where T5 differs.
-    norm_kind: Literal["layer", "rms"] = "layer"  # "rms" neither centres nor adds a bias.
+    # "rms", as in T5, neither centres nor adds a bias.
+    norm_kind: Literal["layer", "rms"] = "layer"
     # In place of sinusoids, self-attention gets a trained bias for so many ranges of distance.
     relative_buckets: int | None = None
     relative_max_distance: int = 128  # All distances from here on share the last bucket.

@@ -26,11 +26,11 @@ class CoverageConfig(Config):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PointerGeneratorConfig(Config):
-    pointer: bool = True
-    coverage: CoverageConfig | None = None
-    embedding_dim: int = 128
-    hidden_dim: int = 256
-    attention_dim: int = 512
+    pointer: bool = True  # Whether the model can copy words of the source.
+    coverage: CoverageConfig | None = None  # Whether attention knows its own history.
+    embedding_dim: int = 128  # The width of word vectors.
+    hidden_dim: int = 256  # The width of the decoder, and of each direction of the encoder.
+    attention_dim: int = 512  # The width of the attention's hidden layer.
     tied_output: bool = False  # Use the embedding as the output layer.
     # "paper" starts several layers near zero, which suits Adagrad at 0.15; "scaled" suits Adam.
     initialization: Literal["paper", "scaled"] = "paper"

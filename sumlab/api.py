@@ -94,7 +94,7 @@ def examples(
         raise unknown("argument", name, vars(ReadOptions()))
     with tempfile.TemporaryDirectory() as folder:
         options: Any = columns
-        named = data_dir and os.fspath(data_dir)
+        named = os.fspath(data_dir) if data_dir else None
         dataset = open_dataset(_spec(data, folder), named, ReadOptions(**options))
         return list(dataset.sample(dataset.choose_split(split, "test"), limit))
 

@@ -27,7 +27,7 @@ class SentencePicker(Baseline, Summarizer):
 
     max_candidates: ClassVar[int | None] = None  # Later sentences are not considered.
 
-    sentences: int | None = 3
+    sentences: int | None = 3  # The most sentences to take.
     max_words: int | None = None  # The last sentence taken is cut to fit, as DUC cuts summaries.
 
     def validate(self) -> None:
@@ -87,7 +87,7 @@ class Lead(SentencePicker):
 class RandomSentences(SentencePicker):
     """Three sentences drawn at random, the same for the same seed and text."""
 
-    seed: int = 0
+    seed: int = 0  # Seeds the choice.
 
     def rank(self, sentences: Sequence[str], example: Example) -> Sequence[int]:
         generator = random.Random(f"{self.seed}\n{example.text}".encode(errors="surrogatepass"))

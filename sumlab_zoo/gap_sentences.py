@@ -15,7 +15,7 @@ class GapSentences(Baseline, Summarizer):
     """The sentences that PEGASUS's pretraining would mask, by the settings under `gaps`."""
 
     gaps: GapConfig = dataclasses.field(default_factory=GapConfig)
-    seed: int = 0
+    seed: int = 0  # Seeds a strategy that draws at random.
 
     def validate(self) -> None:
         self.require_at_least(0, "seed")

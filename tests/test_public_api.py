@@ -12,8 +12,9 @@ from sumlab.runs.study import Setup, plan
 from sumlab.systems.system import find_system, system_names
 
 PUBLIC = {
-    "sumlab": "Baseline BeamSummarizer Candidate Cell Config Cost Example InputError "
-    "Replay SearchConfig Setup StepDecoder Summarizer Summary Task Trainable evaluate load score",
+    "sumlab": "Baseline BeamSummarizer Candidate Cell Comparison Config Cost Example InputError "
+    "Replay Results SearchConfig Setup StepDecoder Summarizer Summary Task Trainable compare "
+    "configure evaluate examples load run score train",
     "pgen_jax": "CoverageConfig PointerGenerator PointerGeneratorConfig",
     "pegasus_gsg": "BASE GapConfig GapRule LARGE PositionEncoding Stack Transformer "
     "TransformerConfig make_gaps select_gaps",

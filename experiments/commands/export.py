@@ -4,6 +4,7 @@ from absl import flags
 
 from sumlab.systems.models import model_path
 
+from ..cli import launch
 from . import shared_flags
 
 
@@ -21,3 +22,7 @@ def run(values: flags.FlagValues) -> None:
     output = shared_flags.required_path(values, "output")
     export(model, output, shared_flags.read_settings(values))
     print(output)
+
+
+if __name__ == "__main__":
+    launch(__spec__)

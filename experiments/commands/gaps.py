@@ -15,6 +15,7 @@ from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.data.jsonl import write_rows
 
+from ..cli import launch
 from . import shared_flags
 
 # Documents are split a block at a time, and then scored. That is faster than alternating, since
@@ -119,3 +120,7 @@ def _row(name: str, gaps: Gaps, config: GapConfig) -> dict[str, Any]:
         "target": gaps.target,
     }
     return row | {"visible": gaps.visible} if config.visible else row
+
+
+if __name__ == "__main__":
+    launch(__spec__)

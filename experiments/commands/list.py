@@ -14,6 +14,7 @@ from sumlab.data.prepared import MANIFEST
 from sumlab.data.sources import named_datasets, open_dataset
 from sumlab.systems.system import find_system, system_names
 
+from ..cli import launch
 from ..recipes import RECIPES
 from ..studies import STUDIES, title
 from . import shared_flags
@@ -56,3 +57,7 @@ def _opens(path: Path) -> bool:
                 open_dataset(str(path), options=options)
                 return True
     return False
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -20,6 +20,7 @@ from sumlab.systems.models import open_model
 from sumlab.text.tokenizer import Tokenizer
 from sumlab.text.vocab import build_tokenizer
 
+from ..cli import launch
 from ..recipes import SCALES, pegasus
 from . import shared_flags
 
@@ -143,3 +144,7 @@ def _held_out(spec: str, data_dir: str | None) -> Iterator[str]:
     for split in [split for split in dataset.splits if split != "train"] or dataset.splits:
         for example in dataset.examples(split):
             yield from (*example.documents, *example.references)
+
+
+if __name__ == "__main__":
+    launch(__spec__)

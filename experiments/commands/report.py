@@ -17,6 +17,7 @@ from sumlab.report.choice import Choice
 from sumlab.runs import records
 from sumlab.runs.results import gather
 
+from ..cli import launch
 from . import shared_flags
 
 logger = logging.getLogger("sumlab.report")
@@ -144,3 +145,7 @@ def _usable_plan(folder: Path) -> records.Record | None:
 def _lacks_stages(results: records.Record, stages: Path) -> bool:
     names = (name for row in results["rows"] for name in row.get("stages", {}).values())
     return not all((stages / name).is_dir() for name in names)
+
+
+if __name__ == "__main__":
+    launch(__spec__)

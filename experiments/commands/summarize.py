@@ -18,7 +18,7 @@ from sumlab.data.fields import read_text
 from sumlab.data.jsonl import write_rows
 from sumlab.decoding.resume import write_summaries
 from sumlab.decoding.summarizer import MOST_CANDIDATES, Summarizer
-from sumlab.runs.stage import digest
+from sumlab.runs.stage import code_behind, digest
 from sumlab.runtime import hosts
 from sumlab.runtime.progress import track
 from sumlab.systems.models import load, model_path, open_model
@@ -30,6 +30,7 @@ from sumlab_zoo.cross_lingual.translation import (
     identify,
 )
 
+from ..cli import launch
 from . import shared_flags
 
 _TRANSLATE = "translate."
@@ -112,10 +113,11 @@ def _is_stream(path: Path) -> bool:
 
 def _identify_model(model: str, settings: Mapping[str, str]) -> list[Any]:
     if (named := find_named(model)) and not (user_path(model) / "model.json").exists():
-        return [model, named[0].version, settings]
+        return [model, named[0].version, code_behind(named[0]()), settings]
     stored = open_model(model_path(model))
     system = stored.system()
-    return [to_dict(system), system.version, stored.fingerprint(), settings]
+    code = code_behind(system, trained=True)
+    return [to_dict(system), system.version, code, stored.fingerprint(), settings]
 
 
 def _identify(dataset: Dataset, split: str, limit: int | None) -> list[Any]:
@@ -125,3 +127,7 @@ def _identify(dataset: Dataset, split: str, limit: int | None) -> list[Any]:
     for example in dataset.sample(split, limit):
         drawn.update(ascii(example).encode())
     return [drawn.hexdigest()]
+
+
+if __name__ == "__main__":
+    launch(__spec__)

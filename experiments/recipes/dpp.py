@@ -12,6 +12,7 @@ from sumlab.text.vocab import VocabConfig
 from sumlab_zoo.dpp.config import CapsuleSystem, DppSystem, DppTrain
 from sumlab_zoo.word_vectors import WordVectors, WordVectorsConfig
 
+from ..cli import launch
 from . import rules
 from .scales import by_scale
 
@@ -107,3 +108,7 @@ def _capsule(scale: str, data: str) -> Train:
         return DppTrain(name="capsule", config=sizes.capsule, data=data, words=words)
     vocab = rules.sized_vocab(sizes.vocab, scale, data, _TUNED_ON)
     return DppTrain(name="capsule", config=sizes.capsule, data=data, vocab=vocab)
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -19,6 +19,7 @@ from sumlab_zoo.extractive.config import SentenceTrain
 from sumlab_zoo.matchsum.config import CandidateConfig, MatchSumSystem, MatchSumTrain
 from sumlab_zoo.strass.config import StrassSystem
 
+from ..cli import launch
 from . import rules
 from .scales import by_scale
 
@@ -201,3 +202,7 @@ def _start(system: Trainable, scale: str, data: str, init: Path | None) -> dict[
             rate = SCALES["paper"].bertext.training.optimizer.learning_rate
             system = override(system, {"training.optimizer.learning_rate": rate})
     return {"config": system, "init": init}
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -23,6 +23,7 @@ from sumlab.systems.system import Trainable
 from sumlab.text.vocab import VocabConfig
 from sumlab_zoo.pegasus_pointer.config import PegasusPointerSystem
 
+from ..cli import launch
 from . import rules
 from .scales import by_scale
 
@@ -251,3 +252,7 @@ def _flops(stage: Train, profile: Profile) -> float:
 def _system(stage: Train) -> PegasusSystem:
     assert isinstance(stage.config, PegasusSystem)
     return stage.config
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -9,6 +9,7 @@ from sumlab.runs.train import Train, sized_like
 from sumlab.runs.vocab import Vocab
 from sumlab.text.vocab import VocabConfig
 
+from ..cli import launch
 from . import rules
 from .scales import by_scale
 
@@ -107,3 +108,7 @@ def _stage(
     words = None if init else vocab(scale, data)
     rule = rules.where_untuned(rules.lengths, scale, data, TUNED_ON)
     return Train(name=name, config=config, data=data, vocab=words, init=init, rule=rule)
+
+
+if __name__ == "__main__":
+    launch(__spec__)

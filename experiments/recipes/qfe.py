@@ -11,6 +11,7 @@ from sumlab.text.vocab import VocabConfig
 from sumlab_zoo.qfe.config import QfeSystem, QfeTrain
 from sumlab_zoo.word_vectors import WordVectors, WordVectorsConfig
 
+from ..cli import launch
 from . import rules
 from .extractive import encoder_stage
 from .scales import by_scale
@@ -95,3 +96,7 @@ def _passage_length(stage: Train, profile: Profile) -> dict[str, int]:
     """Room for the longest passage and the titles that are added, as evidence may be anywhere."""
     needed = rules.rounded(1.5 * profile.source.quantile(1), 64)
     return {"training.source_length": min(stage.config.training.source_length, needed)}
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -22,6 +22,7 @@ from sumlab_zoo.templates.config import (
 )
 from sumlab_zoo.templates.library import LibraryConfig, LibraryStage
 
+from ..cli import launch
 from . import pointer_generator, rules
 from .scales import by_scale
 
@@ -153,3 +154,7 @@ def _stage(
         return TemplateTrain(name=name, config=system, data=data, init=init, rule=rule)
     vocab = rules.sized_vocab(SCALES[scale].vocab, scale, data, _TUNED_ON)
     return TemplateTrain(name=name, config=system, data=data, vocab=vocab, rule=rule, **parts)
+
+
+if __name__ == "__main__":
+    launch(__spec__)

@@ -12,6 +12,7 @@ from sumlab_zoo.unified.config import (
     UnifiedSystem,
 )
 
+from ..cli import launch
 from . import pointer_generator, rules
 
 # By each training's name: the half that it changes, and how the resulting model summarizes.
@@ -97,3 +98,7 @@ def _stage(
     vocab = None if init else pointer_generator.vocab(scale, data)
     rule = rules.where_untuned(rules.lengths, scale, data, pointer_generator.TUNED_ON)
     return Train(name=name, config=config, data=data, vocab=vocab, init=init, rule=rule)
+
+
+if __name__ == "__main__":
+    launch(__spec__)

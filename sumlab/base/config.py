@@ -374,6 +374,6 @@ def _read_slots(kind: type) -> dict[str, Slot]:
     return {f.name: f.metadata["own"] for f in dataclasses.fields(kind) if "own" in f.metadata}
 
 
-# Planning asks thousands of times. As a decorator, mypy would take a dataclass for unhashable.
+# Cached, since planning asks thousands of times. With a decorator, mypy would reject the callers.
 _field_types: Callable[[type], dict[str, tuple[Any, bool]]] = functools.cache(_read_field_types)
 _slots: Callable[[type], dict[str, Slot]] = functools.cache(_read_slots)

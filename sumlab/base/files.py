@@ -20,7 +20,7 @@ _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 
 # Temporary files begin with this. The dot hides them, so no dataset takes them for its own.
 PARTIAL = ".partial-"
-# Their names go on with the machine and the process that is writing them.
+# After that prefix, a name tells which machine and which process is writing the file.
 _OURS = f"{PARTIAL}{hashlib.sha256(platform.node().encode()).hexdigest()[:6]}_"
 
 

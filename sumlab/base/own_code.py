@@ -43,7 +43,7 @@ def code_of(definition: Any) -> Code | None:
     extending = (kind for kind in lineage if kind is definition or _extends_sumlab(kind))
     homes = {kind.__module__.partition(".")[0] for kind in extending}
     modules = {kind.__module__ for kind in lineage}
-    # Keys leave out defaults, and these may come from a loop or the environment.
+    # A class's values may come from a loop or the environment, which its source does not show.
     values = _hash([_captured(kind, modules) for kind in lineage])
     variant = values if "<locals>" in definition.__qualname__ else ""
     name = f"{definition.__module__}:{definition.__qualname__}"

@@ -45,7 +45,8 @@ class SearchConfig(Config):
     keep_source_end: bool = False
     # The type of weights and activations. Log-probabilities and scores stay float32.
     precision: Literal["float32", "bfloat16"] = "float32"
-    batch_size: int = dataclasses.field(default=16, metadata=UNKEYED)  # Over all devices.
+    # Examples that are decoded together, over all devices.
+    batch_size: int = dataclasses.field(default=16, metadata=UNKEYED)
     # Whether each device has a copy of the weights, or a share of them.
     layout: LayoutKind = dataclasses.field(default="data_parallel", metadata=UNKEYED)
 

@@ -27,11 +27,13 @@ _SEVERAL_SENTENCES = 0.05
 class RougeConfig(Config):
     """How to compute ROUGE. `score` describes the fields."""
 
+    # "python" equals rouge-score, and "perl" ROUGE-1.5.5.
     rouge: Literal["python", "perl"] = "python"
-    tokenizer: Literal["auto", "ascii", "unicode"] = "auto"
+    tokenizer: Literal["auto", "ascii", "unicode"] = "auto"  # "auto" is "ascii" for English only.
+    # Find all sentences anew, or none. By default, unmarked ones.
     split_sentences: bool | None = None
-    max_words: int | None = None
-    su4: bool = False
+    max_words: int | None = None  # Score only the first so many words of each text.
+    su4: bool = False  # Whether to add ROUGE-SU4.
 
     def validate(self) -> None:
         self.require_at_least(1, "max_words")

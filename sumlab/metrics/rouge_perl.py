@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sumlab.base.errors import InputError, needing_extra
+from sumlab.base.errors import InputError
 from sumlab.metrics.rouge_counting import Tokenizer, f1, first_rows, ratios
 
 _STEP_2 = {
@@ -72,8 +72,7 @@ def irregular_forms() -> dict[str, str]:
 
     Its package is called `rouge`, as are others, so it is never imported and its list is checked.
     """
-    with needing_extra("meteor", "--rouge=perl"):
-        path = Path(str(importlib.metadata.distribution("py-rouge").locate_file(_LIST_PATH)))
+    path = Path(str(importlib.metadata.distribution("py-rouge").locate_file(_LIST_PATH)))
     content = path.read_bytes() if path.is_file() else b""
     if hashlib.sha256(content).hexdigest() != _LIST_SHA256:
         raise InputError(

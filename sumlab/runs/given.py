@@ -9,7 +9,7 @@ from sumlab.base.own_code import Code
 from sumlab.decoding.config import SearchConfig
 from sumlab.runs.stage import Stage, code_behind
 from sumlab.runs.workspace import Workspace
-from sumlab.systems.models import CONFIG, open_model, save_model
+from sumlab.systems.models import CONFIG, copy_parts, open_model, part_folders, save_model
 from sumlab.systems.system import Trainable
 
 
@@ -44,4 +44,6 @@ class Given(Stage):
 
     def run(self, folder: Path, workspace: Workspace) -> None:
         stored = open_model(self.init)
-        save_model(folder, stored.system(), *stored.read())
+        system = stored.system()
+        copy_parts(part_folders(self.init, system.parts), folder, system.tuned_parts)
+        save_model(folder, system, *stored.read())

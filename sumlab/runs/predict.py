@@ -16,14 +16,16 @@ from sumlab.data.dataset import Dataset, check_unseen, draw
 from sumlab.decoding.resume import write_summaries
 from sumlab.decoding.summarizer import Summarizer, Summary
 from sumlab.metrics.prediction_files import read_predictions
+from sumlab.metrics.rouge import RougeConfig
 from sumlab.runs.documents import Reading
 from sumlab.runs.given import Given
-from sumlab.runs.stage import SEED, Values, digest
+from sumlab.runs.stage import SEED, Values, code_behind, digest
 from sumlab.runs.train import Train
 from sumlab.runs.workspace import Workspace
 from sumlab.runtime import hosts, memo
 from sumlab.systems.models import open_summarizer
 from sumlab.systems.system import Baseline, Trainable, check_search, name_of
+from sumlab.text.keywords import keywords
 
 PREDICTIONS = "predictions.jsonl"
 SPEED = "speed.json"
@@ -31,11 +33,11 @@ SPEED = "speed.json"
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PredictConfig(Config):
-    split: Literal["train", "validation", "test"] = "test"
-    # So many examples, drawn at random and the same for every system. Of the two, the lower holds.
+    split: Literal["train", "validation", "test"] = "test"  # The split to summarize and score.
+    # Score so many examples, drawn at random and the same for every system.
     limit: int | None = None
-    sample: int | None = None
-    sample_seed: int = 0
+    sample: int | None = None  # The same as `limit`. If both are given, the lower holds.
+    sample_seed: int = 0  # Seeds that draw.
     timed: bool = False  # Record the speed, without the vectors that earlier stages left in memory.
 
     def validate(self) -> None:
@@ -89,25 +91,39 @@ class Predict(Reading):
         if not isinstance(self.model, Baseline):
             return {"search": values(self.model.config.search), **values(self.config)}
         system = f"{_name(self.model)}@{self.model.version}"
-        return {"system": system, **values(self.model), **values(self.config)}
+        # A user's baseline may have a field such as `limit`, which must not hide behind ours.
+        taken, whole = {"system", *keyed_values(self.config)}, keyed_values(self.model)
+        own = {name: value for name, value in values(self.model).items() if name not in taken}
+        own |= {f"baseline.{name}": value for name, value in whole.items() if name in taken}
+        return {"system": system, **own, **values(self.config)}
 
     def paths(self) -> list[str]:
-        """A baseline's settings count only in a section: a bare name may be the scorer's too."""
         own = flatten(self.model) if isinstance(self.model, Baseline) else {}
-        return [*super().paths(), *(path for path in own if "." in path)]
+        return [*super().paths(), *filter(self._reaches_baseline, own)]
+
+    def _reaches_baseline(self, path: str) -> bool:
+        """A bare name reaches only a user's own baseline, and only if no other stage here has it.
+
+        The labels of ours, such as lead-3, stand for those settings.
+        """
+        if "." in path or not code_behind(self.model):
+            return "." in path
+        return path not in flatten(self.config) | flatten(RougeConfig())
 
     def with_settings(self, settings: Mapping[str, Any]) -> Self:
         stage = super().with_settings(settings)
         if not isinstance(self.model, Baseline):
             return stage
-        changes = {path: value for path, value in settings.items() if "." in path}
+        changes = {path: value for path, value in settings.items() if self._reaches_baseline(path)}
         if SEED in settings:
             changes["seed"] = settings[SEED]
         return dataclasses.replace(stage, model=override_known(self.model, changes))
 
     def check_memory(self) -> None:
         if not isinstance(self.model, Baseline):
-            check_search(_system(self.model))
+            check_search(system := _system(self.model))
+            if getattr(system.search, "keywords", 0):
+                keywords("")  # It needs an extra, which is better missed now than after training.
 
     def fingerprints(self, workspace: Workspace) -> dict[str, str]:
         dataset = workspace.dataset(self.data)

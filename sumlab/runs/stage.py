@@ -16,6 +16,7 @@ from sumlab.base.config import (
     keyed_values,
     members,
     override_known,
+    to_dict,
     unusual_values,
     within,
 )
@@ -85,7 +86,7 @@ class Stage(abc.ABC):
         """Refuses a config that does not suit the parents', once all settings are applied."""
 
     def check_memory(self) -> None:
-        """Refuses sizes that this machine cannot hold."""
+        """Refuses what this machine cannot run, such as sizes that it cannot hold."""
         if isinstance(self.config, Trainable):
             system.check_training(self.config)
 
@@ -163,9 +164,12 @@ def is_recorded_in(stage: Stage, record: dict[str, Any], kept: Mapping[str, str]
     )
     whole = stage.settings()
     stored = _filled(record["settings"], record["config"], whole)
-    return (
-        ours == theirs and _holds(stored, stage.settings(unusual_values)) and _holds(whole, stored)
-    )
+    # A stored field no longer counts if it has left the key, or if a kept edit has removed it.
+    edited = any(code.digest in kept for code in own)
+    stored = _without(stored, whole, stored if edited else to_dict(stage.config))
+    # Whatever the record leaves out must be at its implied value, and all that it has must agree.
+    implied = _holds(stored, stage.settings(unusual_values))
+    return ours == theirs and implied and _holds(whole, stored)
 
 
 def _filled(settings: Any, config: Any, wanted: Any) -> Any:
@@ -179,6 +183,17 @@ def _filled(settings: Any, config: Any, wanted: Any) -> Any:
         else:
             filled.setdefault(name, config[name])
     return filled
+
+
+def _without(stored: Any, wanted: Any, spare: Any) -> Any:
+    """The stored settings, less those that are among the `spare` ones and are not wanted."""
+    if not all(isinstance(values, dict) for values in (stored, wanted, spare)):
+        return stored
+    return {
+        name: _without(value, wanted.get(name), spare.get(name))
+        for name, value in stored.items()
+        if name in wanted or name not in spare
+    }
 
 
 def _holds(larger: Any, smaller: Any) -> bool:

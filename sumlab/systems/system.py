@@ -60,7 +60,8 @@ class SelectionConfig(Config):
     precision: ClassVar[str] = "float32"
     layout: ClassVar[LayoutKind] = "data_parallel"
 
-    batch_size: int = dataclasses.field(default=16, metadata=UNKEYED)  # Over all devices.
+    # Examples that are read together, over all devices.
+    batch_size: int = dataclasses.field(default=16, metadata=UNKEYED)
 
     def validate(self) -> None:
         self.require_at_least(1, "batch_size")

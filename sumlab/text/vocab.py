@@ -30,11 +30,11 @@ _TOKENIZERS: dict[str, type[Tokenizer]] = {
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class VocabConfig(Config):
-    kind: Literal["word", "unigram", "bpe"] = "word"
+    kind: Literal["word", "unigram", "bpe"] = "word"  # Whole words, or a SentencePiece algorithm.
     size: int = 50_000  # Words: at most this many ids. Subwords: pieces, plus 103 reserved ids.
     # Subwords: fewer if the text cannot fill `size`, and more if its characters alone need more.
     flexible: bool = False
-    lowercase: bool = True
+    lowercase: bool = True  # Whether text is lowercased.
     max_examples: int | None = None  # Learn from a fixed sample of this many.
     # Take the words from a `vocab` file of See et al. instead. Keys hold its content, not its path.
     file: str | None = dataclasses.field(default=None, metadata=UNKEYED)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from sumlab.base.config import UNKEYED, Config, LayoutKind, refuse_float16
 
-# steps.py has a table for each of these.
+# Each name here has an entry in a table of steps.py, which builds it.
 OptimizerKind = Literal["adam", "adagrad", "adafactor", "muon"]
 Decay = Literal["constant", "linear", "inverse_sqrt"]
 
@@ -17,11 +17,11 @@ _PHASE = re.compile(r"([1-9]\d*)/([1-9]\d*):(\d+)(%?)")
 class OptimizerConfig(Config):
     # "muon" trains the layers' matrices, and leaves embeddings and vectors to Adam.
     kind: OptimizerKind = "adam"
-    learning_rate: float = 1e-3  # The peak.
-    warmup_steps: int = 0
+    learning_rate: float = 1e-3  # The peak of the schedule.
+    warmup_steps: int = 0  # Steps over which the rate rises from zero.
     # "linear" falls to zero at the last step. "inverse_sqrt" is flat for `hold_steps` first.
     decay: Decay = "constant"
-    hold_steps: int = 10_000
+    hold_steps: int = 10_000  # Steps at the peak before "inverse_sqrt" decays.
     clip_norm: float | None = None  # A limit on the norm of the whole gradient.
 
     def validate(self) -> None:
@@ -42,32 +42,34 @@ class Phase(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainingConfig(Config):
-    steps: int = 1000
+    steps: int = 1000  # The number of updates.
     batch_size: int = 16  # Examples in one update, over all devices and microbatches.
     # Parts of a batch that take turns and add up their gradients. Each draws its own dropout.
     microbatches: int = 1
-    source_length: int = 400
-    target_length: int = 100  # The end token included.
+    source_length: int = 400  # Source tokens that are read.
+    target_length: int = 100  # Target tokens that are learnt, the end token included.
     # Shorter limits to start with, as SOURCE/TARGET:STEPS joined by "+". STEPS may be a share:
     # "100/50:30%+200/80:5000". The remaining steps use the two limits above.
     schedule: str = ""
-    # Batches are padded to one of this many widths; each pair of widths compiles once.
+    # Sources are padded to one of so many widths. Each pair of widths compiles once.
     source_buckets: int = 1
-    target_buckets: int = 1
+    target_buckets: int = 1  # Targets are padded to one of so many widths.
     optimizer: OptimizerConfig = dataclasses.field(default_factory=OptimizerConfig)
     # The type of activations and products. Weights, the optimizer, softmax and loss stay float32.
     precision: Literal["float32", "bfloat16"] = "float32"
     # Recompute each layer's activations for the backward pass, in place of storing them.
     rematerialize: bool = dataclasses.field(default=False, metadata=UNKEYED)
+    # Whether each device has a copy of the weights, or a share of them.
     layout: LayoutKind = dataclasses.field(default="data_parallel", metadata=UNKEYED)
-    seed: int = 0
-    max_examples: int | None = None  # Train on so many only.
-    validate_every: int = 1000  # Each validation also saves a checkpoint.
+    seed: int = 0  # Seeds the first weights, the order of batches and dropout.
+    max_examples: int | None = None  # Train on only so many examples.
+    validate_every: int = 1000  # Steps between validations. Each also saves a checkpoint.
     # The time after which a checkpoint is saved without waiting for a validation.
     checkpoint_seconds: float = dataclasses.field(default=600.0, metadata=UNKEYED)
-    validation_examples: int = 1000
+    validation_examples: int = 1000  # The most examples that a validation reads.
     # Validation examples to decode at each validation, to watch for repetition.
     sample_examples: int = dataclasses.field(default=0, metadata=UNKEYED)
+    # Steps between lines of the log.
     log_every: int = dataclasses.field(default=50, metadata=UNKEYED)
     # One device's peak, against which utilisation is logged. Common devices are known.
     peak_tflops: float | None = dataclasses.field(default=None, metadata=UNKEYED)

@@ -21,11 +21,11 @@ class BertExtConfig(Config):
 
     # Leave the encoder as it is, and have it read each sentence alone, once, into the cache.
     frozen: bool = False
-    layers: int = 2
+    layers: int = 2  # Layers of the Transformer over sentences.
     dim: int = 768  # Sentence vectors are projected if the encoder has another width.
-    feedforward_dim: int = 2048
-    heads: int = 8
-    dropout: float = 0.1
+    feedforward_dim: int = 2048  # The inner width of its feed-forward blocks.
+    heads: int = 8  # Its attention heads.
+    dropout: float = 0.1  # The share of activations that training drops.
 
     def validate(self) -> None:
         self.require_at_least(0, "layers")
@@ -45,7 +45,7 @@ class BertExtConfig(Config):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class BertExtSearch(SelectionConfig):
-    sentences: int = 3
+    sentences: int = 3  # The most sentences to take.
     # Pass over a sentence that shares a run of this many words with one taken before. 0 is off.
     no_repeat_ngram: int = 3
 

@@ -48,18 +48,19 @@ _STAGE_WINDOW = 64  # Examples whose sentences are sorted by length together, an
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TranslatorConfig(Config):
-    source: str = "de"  # Languages, as the model names them.
-    target: str = "en"
+    source: str = "de"  # The documents' language, as the model names it.
+    target: str = "en"  # The language to translate into.
     # A Hugging Face name or folder, where {source} and {target} stand for the languages.
     # "synthetic" translates nothing, and drops and swaps words at random.
     model: str = "Helsinki-NLP/opus-mt-{source}-{target}"
     prefix: str | None = None  # Before each sentence. A T5 gets its instruction by default.
-    beam_size: int = 1
+    beam_size: int = 1  # The translator's beam.
     no_repeat_ngram: int = 8  # So many tokens in a row come only once in a sentence. 0 allows any.
     column: str | None = None  # Of the data, with ready translations. Then no model runs.
     # An interpreter that has PyTorch and transformers. By default, sumlab's own.
     python: str | None = dataclasses.field(default=None, metadata=UNKEYED)
-    batch_size: int = dataclasses.field(default=32, metadata=UNKEYED)  # Sentences.
+    # Sentences that are translated together.
+    batch_size: int = dataclasses.field(default=32, metadata=UNKEYED)
 
     def validate(self) -> None:
         self.require_at_least(1, "beam_size", "batch_size")
@@ -207,7 +208,8 @@ def _refusal(failure: dict[str, Any], config: TranslatorConfig, python: str) -> 
     if failure["import"]:
         return InputError(
             f"Translating needs PyTorch and transformers, and {python} says: {cause}.\n"
-            "Install the extra `translate`, or give another venv's --set=translate.python=PATH."
+            "In sumlab's folder, run pip install '.[translate]', or give another venv's "
+            "--translate.python=PATH."
         )
     return InputError(
         f"The translator {config.name} cannot be loaded: {cause}.\n"

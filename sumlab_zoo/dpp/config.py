@@ -23,14 +23,14 @@ class CapsuleConfig(Config):
 
     words: int = 42  # Of a sentence. With a start and an end mark, these are its positions.
     glove: bool = False  # Frozen vectors from the `words` stage, in place of learned ones.
-    embedding_dim: int = 300
+    embedding_dim: int = 300  # The width of word vectors.
     filters: int = 100  # For each of the five widths.
-    capsules: int = 12
-    capsule_dim: int = 30
-    routings: int = 3
-    hidden_dim: int = 100
-    decoder_dim: int = 256
-    dropout: float = 0.2
+    capsules: int = 12  # The number of high-level capsules.
+    capsule_dim: int = 30  # The width of a capsule.
+    routings: int = 3  # Rounds of dynamic routing.
+    hidden_dim: int = 100  # The width of the classifier's hidden layer.
+    decoder_dim: int = 256  # The width of the LSTM that rebuilds the sentences.
+    dropout: float = 0.2  # The share of activations that training drops.
 
     def validate(self) -> None:
         self.require_at_least(1, "words", "embedding_dim", "filters", "capsules", "capsule_dim")
@@ -47,7 +47,7 @@ class CapsuleSystem(Trainable):
 
     model: CapsuleConfig = dataclasses.field(default_factory=CapsuleConfig)
     search: SelectionConfig = dataclasses.field(default_factory=SelectionConfig, metadata=UNKEYED)  # type: ignore[assignment]
-    reconstruction_weight: float = 5e-5
+    reconstruction_weight: float = 5e-5  # The weight of the loss for rebuilding the sentences.
 
     @property
     def parts(self) -> tuple[str, ...]:

@@ -17,9 +17,9 @@ from sumlab.text.vocab import VocabConfig
 class EncoderConfig(Config):
     name: str | None = None  # A Hugging Face name or folder. With none, the weights are random.
     layers: int | None = None  # Keep only the first so many. A random encoder has one by default.
-    # These size a random encoder, whose vocabulary is learnt from the training data.
+    # The width of a random encoder, whose vocabulary is learnt from the training data.
     dim: int = 32
-    heads: int = 2
+    heads: int = 2  # The attention heads of a random encoder.
     vocab: VocabConfig = dataclasses.field(default_factory=VocabConfig)
 
     def validate(self) -> None:

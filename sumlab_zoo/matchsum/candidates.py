@@ -87,9 +87,10 @@ class LevelOracle(SentencePicker):
 
     oracle = True
 
+    # Whether the best sentences are taken, or the best candidate as a whole.
     level: Literal["sentence", "summary"] = "summary"
     candidates: CandidateConfig = dataclasses.field(default_factory=CandidateConfig)
-    sentences: int | None = None
+    sentences: int | None = None  # The most sentences to take.
 
     def rank(self, sentences: Sequence[str], example: Example) -> Sequence[int]:
         ranked = rank_candidates(sentences, example.references, self.candidates)

@@ -23,9 +23,9 @@ _MOST_CANDIDATES = 10_000
 class CandidateConfig(Config):
     """Every subset of `fewest` to `most` of the `keep` best sentences is a candidate."""
 
-    keep: int = 5
-    fewest: int = 2
-    most: int = 3
+    keep: int = 5  # The extractor's best sentences, from which candidates are made.
+    fewest: int = 2  # The fewest sentences in a candidate.
+    most: int = 3  # The most sentences in a candidate.
 
     def validate(self) -> None:
         self.require_at_least(1, "fewest")

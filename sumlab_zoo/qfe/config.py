@@ -23,14 +23,14 @@ class QfeConfig(Config):
     extractor: Literal["recurrent", "independent"] = "recurrent"
     # A word's vector is learned, or frozen: from the stage `words`, or from the stage `encoder`.
     vectors: Literal["learned", "words", "encoder"] = "learned"
-    embedding_dim: int = 300  # Of learned vectors.
+    embedding_dim: int = 300  # The width of learned word vectors.
     character_filters: int = 100  # 0 leaves the spelling unread.
     # Also tell the reader which words the question and the titles share with the text. It would
     # learn that from all of HotpotQA, but not from a few hundred questions.
     word_matches: bool = False
-    dim: int = 150  # Of each direction of a GRU.
+    dim: int = 150  # The width of each direction of a GRU.
     glimpse: bool = True  # Whether the recurrent extractor attends to the question.
-    dropout: float = 0.2
+    dropout: float = 0.2  # The share of activations that training drops.
 
     def validate(self) -> None:
         self.require_at_least(1, "embedding_dim", "dim")
@@ -42,8 +42,8 @@ class QfeConfig(Config):
 class QfeSearchConfig(SelectionConfig):
     ceilings: ClassVar[Mapping[str, int]] = {"max_evidence": 2**16}
 
-    beam_size: int = 5  # Of the recurrent extractor.
-    max_evidence: int = 12  # Sentences.
+    beam_size: int = 5  # The beam of the recurrent extractor.
+    max_evidence: int = 12  # The most sentences of evidence.
     threshold: float = 0.3  # The probability above which the independent one takes a sentence.
     answer_length: int = 16  # The most tokens of a span.
 
@@ -66,10 +66,10 @@ class QfeSystem(Trainable):
 
     model: QfeConfig = dataclasses.field(default_factory=QfeConfig)
     search: QfeSearchConfig = dataclasses.field(default_factory=QfeSearchConfig, metadata=UNKEYED)  # type: ignore[assignment]
-    query_length: int = 80  # Tokens.
-    max_sentences: int = 100  # Later ones are never evidence.
+    query_length: int = 80  # Tokens of the question that are read.
+    max_sentences: int = 100  # The most sentences that can be evidence.
     evidence_weight: float = 1.0  # λ, against the answer's loss.
-    coverage_weight: float = 1.0  # Within the recurrent extractor's loss.
+    coverage_weight: float = 1.0  # The weight of coverage in the recurrent extractor's loss.
 
     @property
     def parts(self) -> tuple[str, ...]:

@@ -26,10 +26,10 @@ Choice = Literal["reranked", "first", "random", "oracle"]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RewriterConfig(Config):
-    embedding_dim: int = 500
+    embedding_dim: int = 500  # The width of word vectors.
     hidden_dim: int = 500  # The encoder's two directions have half each.
-    layers: int = 2
-    dropout: float = 0.3
+    layers: int = 2  # Layers of the encoder, and of the decoder.
+    dropout: float = 0.3  # The share of activations that training drops.
     tied_output: bool = False  # Use the embedding as the output layer.
     # Embeddings times √embedding_dim; attention's and BiSET's dot products over √hidden_dim.
     scaled: bool = False
@@ -46,10 +46,10 @@ class RewriterConfig(Config):
 class RerankerConfig(Config):
     ceilings: ClassVar[Mapping[str, int]] = {"blocks": 256}
 
-    dim: int = 300
-    blocks: int = 4
+    dim: int = 300  # The width of word vectors and convolutions.
+    blocks: int = 4  # Convolutional blocks.
     matches: int = 10  # The article's best-matched words, which alone decide the score.
-    dropout: float = 0.1
+    dropout: float = 0.1  # The share of activations that training drops.
 
     def validate(self) -> None:
         self.require_at_least(1, "dim", "blocks", "matches")
@@ -58,7 +58,7 @@ class RerankerConfig(Config):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RewriterSearch(SearchConfig):
-    template: Choice = "reranked"
+    template: Choice = "reranked"  # Which of the retrieved summaries guides the model.
 
     @property
     def oracle(self) -> bool:
@@ -72,7 +72,7 @@ class RewriterSearch(SearchConfig):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RerankerSearch(SelectionConfig):
-    template: Choice = "reranked"
+    template: Choice = "reranked"  # Which of the retrieved summaries is given.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -80,7 +80,7 @@ class TemplateSystem(Trainable):
     vocab_kinds: ClassVar[tuple[str, ...]] = ("word",)
     may_change: ClassVar[tuple[str, ...]] = ("dropout",)
 
-    template_length: int = 15
+    template_length: int = 15  # Tokens of a template that are read.
 
     def validate(self) -> None:
         self.require_at_least(1, "template_length")

@@ -25,8 +25,8 @@ _INDEX = ("data", "indices", "indptr")  # bm25s's matrix of each term's weight i
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LibraryConfig(Config):
-    k1: float = 1.2  # Both as in Lucene.
-    b: float = 0.75
+    k1: float = 1.2  # BM25's saturation of word counts, as in Lucene.
+    b: float = 0.75  # BM25's correction for length, as in Lucene.
     words: int = 100  # Of each article and each query. Searching for more is slow.
     max_examples: int | None = None  # Index a seeded sample of so many only.
 

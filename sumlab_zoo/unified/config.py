@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ExtractorConfig(Config):
-    embedding_dim: int = 128
+    embedding_dim: int = 128  # The width of word vectors.
     hidden_dim: int = 200  # Of each direction.
     sentences: int = 50  # Neither half of the model reads more than this.
     words: int = 50  # The extractor reads so many of each sentence. The abstracter reads all.
@@ -70,8 +70,8 @@ class UnifiedSystem(PointerGeneratorSystem):
     )
     # A model always holds both halves. "abstracter" trains that half on the labelled sentences.
     trains: Literal["extractor", "abstracter", "both"] = "both"
-    extractor_weight: float = 5.0  # These three apply when both are trained.
-    inconsistency_weight: float = 1.0
+    extractor_weight: float = 5.0  # The weight of the extractor's loss, if both are trained.
+    inconsistency_weight: float = 1.0  # The weight of the inconsistency loss, likewise.
     top_words: int = 3  # K, the most attended words that the inconsistency loss looks at.
 
     def validate(self) -> None:

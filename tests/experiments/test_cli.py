@@ -189,3 +189,29 @@ def test_a_users_recipe_is_planned_and_checked(cli, tmp_path):
     own = cli(*flags, f"--recipe={tmp_path}/mine.py:wide").out
     assert own == cli(*flags, "--recipe=pointer", "--model.hidden_dim=24").out
     assert "returned NoneType" in cli(*flags, f"--recipe={tmp_path}/mine.py:empty", check=False).err
+
+
+@pytest.mark.slow
+def test_a_ready_model_brings_its_parts(cli, run, news, tmp_path):
+    model = PACKAGE.parent / "tests/stored/v1/biset"
+    run(f"--model={model}")
+    stage = rows(tmp_path)[-1]["stages"]["predict"]
+    written = (tmp_path / "w/stages" / stage / "predictions.jsonl").read_text().splitlines()
+    expected = cli("summarize", f"--model={model}", f"--data={news}", "--split=validation").rows
+    assert [json.loads(line)["summary"] for line in written] == [r["summary"] for r in expected]
+
+
+def test_a_users_baseline_is_a_row_with_its_own_settings(run, tmp_path):
+    (tmp_path / "first.py").write_text(
+        "import dataclasses, sumlab\n\n"
+        "@dataclasses.dataclass(frozen=True, kw_only=True)\n"
+        "class First(sumlab.Baseline, sumlab.Summarizer):\n"
+        "    words: int = 1\n"
+        "    def summarizer(self):\n        return self\n"
+        "    def generate(self, examples):\n"
+        "        for e in examples:\n"
+        "            yield sumlab.Summary(id=e.id, text=' '.join(['a'] * self.words))\n"
+    )
+    run(f"--model=first={tmp_path}/first.py:First", "--grid=words=2,5")
+    lengths = {row["system"]: row["mean_words"] for row in rows(tmp_path)[1:]}
+    assert lengths == {"first, words=2": 2, "first, words=5": 5}

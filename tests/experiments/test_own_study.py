@@ -7,11 +7,10 @@ from pathlib import Path
 import pytest
 
 from experiments.recipes import RECIPES
-from experiments.studies import STUDIES, find_study
-from sumlab.base.errors import InputError
+from experiments.studies import STUDIES
 from sumlab.base.formats import read_record
 from sumlab.runs.stage import paths_of
-from sumlab.runs.study import Setup, evaluate, plan
+from sumlab.runs.study import Setup, evaluate
 
 ROOT = Path(__file__).parents[2]
 BASELINES = """
@@ -82,9 +81,9 @@ LEAD = "sumlab.Cell(system='lead', result=sumlab.evaluate('lead{}', 'news'), swe
     ("spec", "code", "message"),
     [
         ("absent.py", "", "There is no file absent.py"),
-        ("mine.py", "", "FUNCTION, with one of: opening, chance"),
-        ("mine.py:openin", "", "has no function openin"),
-        ("new.py", "", "Write one that takes a Setup"),
+        ("mine.py", "", "NAME, with one of: opening, chance"),
+        ("mine.py:openin", "", "has no study openin"),
+        ("new.py", "", "has no study new. Write one"),
         ("new.py", "def new(:", r"SyntaxError: .* line 2"),
         ("new.py", "def new(setup):\n  yield 1 / 0", "new.py, line 3: ZeroDivisionError"),
         ("new.py", "def new(setup): yield 1", "must yield sumlab.Cell, not int"),
@@ -96,10 +95,10 @@ LEAD = "sumlab.Cell(system='lead', result=sumlab.evaluate('lead{}', 'news'), swe
         ("new.py", f"def new(_): return {LEAD.format(1, {})}, {LEAD.format(2, {})}", "two rows"),
     ],
 )
-def test_a_mistake_in_the_file_is_named(spec, code, message):
+def test_a_mistake_in_the_file_is_named(cli, spec, code, message):
     Path("new.py").write_text(f"import sumlab\n{code}\n")
-    with pytest.raises(InputError, match=message):
-        plan(find_study(spec)[1], Setup(scale="test"))
+    outcome = cli("run", f"--study={spec}", "--scale=test", "--dry_run", check=False)
+    assert (outcome.status, bool(re.search(message, outcome.err))) == (2, True)
 
 
 @pytest.mark.parametrize(

@@ -185,10 +185,10 @@ def test_a_study_carries_its_warnings_and_true_captions_into_every_table(cli):
     assert f"lead on data: {warning}" in results["notes"]
     assert warning in (folder / "table.csv").read_text()
     for name, table in {
-        "table.tex": "\\caption",
+        "table*.tex": "\\caption",
         "table.md": "| System",
         "report.html": "<table",
     }.items():
-        text = (folder / name).read_text()
+        text = "".join(p.read_text() for p in folder.glob(name) if "departures" not in p.name)
         assert text.count(warning) == text.count(table) > 1
         assert "all rows, a seeded sample of 5 examples" in text

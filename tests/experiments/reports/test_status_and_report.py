@@ -100,9 +100,11 @@ def test_a_job_is_queued_until_it_has_a_log_and_a_redone_parent_undoes_a_child(
     assert status()[1]["state"] == "planned"
 
 
-def test_stages_of_a_replaced_plan_are_listed_apart(run, status):
+def test_stages_of_a_replaced_plan_are_listed_apart(run, status, workdir):
     run(*ONE_CELL, study="truncation")
     run(*ONE_CELL, "--set=search.beam_size=1", study="truncation")
+    assert [stage["study"] for stage in status()] == ["truncation"] * 4 + ["truncation.1"] * 4
+    shutil.rmtree(workdir / "truncation.1")
     assert [stage["study"] for stage in status()] == ["truncation"] * 4 + [None] * 2
     assert len(status("--study=truncation")) == 4
 
@@ -146,7 +148,7 @@ def test_report_rebuilds_the_same_files_without_the_data(run, report, news, work
     folder = workdir / "pointer_generator"
     expected = {path: path.read_bytes() for path in folder.iterdir()}
     shutil.rmtree(data)
-    for path in set(expected) - {folder / "plan.json"}:
+    for path in set(expected) - {folder / "plan.json", folder / "run.flags"}:
         path.unlink()
     assert report().out == printed
     assert {path: path.read_bytes() for path in folder.iterdir()} == expected

@@ -59,11 +59,9 @@ def test_an_empty_reference_among_others_is_not_pooled():
     assert score(["a b"], [["a b", " "]], rouge="perl")["rouge1"] == 100
 
 
-@pytest.mark.parametrize("fault", ["uninstalled", "deleted", "overwritten"])
+@pytest.mark.parametrize("fault", ["deleted", "overwritten"])
 def test_a_damaged_word_list_is_refused(monkeypatch, tmp_path, fault):
     def distribution(name):
-        if fault == "uninstalled":
-            raise importlib.metadata.PackageNotFoundError(name)
         return importlib.metadata.PathDistribution(tmp_path / "py_rouge-1.1.dist-info")
 
     if fault == "overwritten":
@@ -71,7 +69,7 @@ def test_a_damaged_word_list_is_refused(monkeypatch, tmp_path, fault):
         (tmp_path / "rouge" / "wordnet_key_value.txt").write_text("geese|goose\n")
     monkeypatch.setattr(importlib.metadata, "distribution", distribution)
     rouge_perl.irregular_forms.cache_clear()
-    cure = r"\[meteor\]" if fault == "uninstalled" else r"reinstall --no-deps py-rouge==1\.1"
+    cure = r"reinstall --no-deps py-rouge==1\.1"
     with pytest.raises(InputError, match=cure):
         score(["a"], ["a"], rouge="perl")
 

@@ -212,3 +212,22 @@ def test_a_vocabulary_that_took_clauses_for_words_is_not_reused(tmp_path):
     path.write_text(json.dumps({"document": "猫在睡觉，狗在叫。", "summary": "猫。"}))
     vocab = Vocab(config=VocabConfig(), data=str(path))
     assert vocab.fingerprints(Workspace(tmp_path)).keys() == {"train", "tokens"}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Limited(Lead):
+    limit: int = 3
+    system: str = "a"
+
+
+@pytest.mark.parametrize("field", [{"limit": 30}, {"system": "b"}])
+def test_a_baselines_field_is_keyed_though_the_stage_has_one_of_its_name(news, tmp_path, field):
+    one, other = (evaluate(Limited(**own), str(news)).predictions for own in ({}, field))
+    assert Workspace(tmp_path).complete(one) != Workspace(tmp_path).folder(other)
+
+
+def test_a_stage_is_found_after_one_of_its_fields_has_left_the_key(training, tmp_path, monkeypatch):
+    stage = training(PointerGeneratorSystem(), {"training.steps": 8})
+    field = stage.config.training.__dataclass_fields__["steps"]
+    monkeypatch.setattr(field, "metadata", {"keyed": False})
+    assert Workspace(tmp_path).folder(stage).name == list(RELEASED)[1]

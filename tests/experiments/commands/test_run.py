@@ -15,7 +15,15 @@ from sumlab.training.trainer import Trainer
 from sumlab_zoo.baselines import Lead
 from sumlab_zoo.oracle import Oracle
 
-FILES = ["plan.json", "report.html", "results.json", "table.csv", "table.md", "table.tex"]
+FILES = [
+    "plan.json",
+    "report.html",
+    "results.json",
+    "run.flags",
+    "table.csv",
+    "table.md",
+    "table.tex",
+]
 POINTER_SYSTEMS = ["lead-3", "seq2seq", "pointer", "pointer + coverage"]
 SCORE_FIELDS = ["rouge1", "rouge2", "rougeL", "rougeLsum", "count", "signature"]
 
@@ -52,7 +60,7 @@ def test_compare_prints_its_table_and_writes_its_files(compared, shared_workdir)
     assert "validation:" not in outcome.out
 
     folder = shared_workdir / "compare"
-    assert sorted(path.name for path in folder.iterdir()) == FILES
+    assert sorted(p.name for p in folder.iterdir() if not p.match("table-*.tex")) == FILES
     table = csv.DictReader((folder / "table.csv").read_text().splitlines())
     assert [row["system"] for row in table] == systems
 
