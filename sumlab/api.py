@@ -220,7 +220,7 @@ def _path_of(model: Any) -> Any:
     """A loaded model stands for its folder."""
     if not isinstance(model, Summarizer):
         return model
-    if model.path is None:
+    if not hasattr(model, "path"):
         raise InputError("This summarizer was not loaded from a folder. Give its name instead.")
     return model.path
 

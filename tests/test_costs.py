@@ -103,7 +103,7 @@ def test_parameters_equal_the_models_over_an_encoder(recipe, settings):
 
 
 def system_task(system, encoder):
-    with mock.patch("sumlab_zoo.encoder.encoder.Encoder", return_value=encoder):
+    with mock.patch("sumlab_zoo.extractive.task.Encoder", return_value=encoder):
         return system.task(None, encoder=None, extractor=None)
 
 

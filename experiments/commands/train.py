@@ -84,10 +84,10 @@ def execute(
         print(*describe_plan([stage]), sep="\n")
         return None
     review_edits([stage], workspace, keep=values.keep_results)
-    flag_file = workspace.root / "flags" / f"{workspace.folder(stage).name}.flags"
-    hosts.from_leader(lambda: launch_flags.write_flag_file(flag_file, "train", values, scale))
     model = trained_model(stage, workspace)
     show(str(model))  # First, so that nothing which follows can lose it.
+    flag_file = workspace.root / "flags" / f"{model.name}.flags"
+    hosts.from_leader(lambda: launch_flags.write_flag_file(flag_file, "train", values, scale))
     if values.preview != 0:
         _show_preview(stage, workspace, values.preview, model)
     return model
@@ -107,7 +107,7 @@ def _read_stage(values: flags.FlagValues, data: str) -> tuple[Train, str]:
     scale = shared_flags.read_scale(values, data, corpus)
     stage = recipe(scale, data, init)
     if corpus:
-        stage = _pretrained_on(corpus, stage, recipe, scale)
+        stage = _pretrained_on(corpus, stage, values.recipe, scale)
     stage = configure(stage, settings)
     check_stages([stage], settings)
     return stage, scale
@@ -148,11 +148,11 @@ def _warn_if_too_small(stage: Train, workspace: Workspace, values: flags.FlagVal
     )
 
 
-def _pretrained_on(corpus: str, stage: Train, recipe: Callable[..., Train], scale: str) -> Train:
+def _pretrained_on(corpus: str, stage: Train, recipe: str, scale: str) -> Train:
     """The stage with the pretraining that its recipe would give to `corpus`."""
-    pretrainings = (s for s in lineage(recipe(scale, corpus)) if s.name == "pretrain")
+    pretrainings = (s for s in lineage(find_recipe(recipe)(scale, corpus)) if s.name == "pretrain")
     if not isinstance(pretrained := next(pretrainings, None), Train):
-        raise InputError("This recipe pretrains nothing. Drop --corpus.")
+        raise InputError(f"The recipe {recipe} pretrains nothing. Drop --corpus.")
     # A prepared corpus has its vocabulary already.
     if pretrained.vocab and corpus != stage.data and not (user_path(corpus) / MANIFEST).is_file():
         vocab = dataclasses.replace(pretrained.vocab, also=stage.data)

@@ -3,10 +3,12 @@
 The first line of a study function's docstring is its table's title.
 """
 
+import collections
 import functools
 import importlib
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from typing import Any
 
 from sumlab.base import plugins
 from sumlab.base.errors import InputError, unknown
@@ -20,25 +22,17 @@ _NAMES = (
 )
 
 
-class _Studies(Mapping[str, Study]):
+class _Studies(collections.UserDict[str, Any]):
     """Each is the function that is named like its module.
 
     A module is imported only when it is asked for, so that `python -m` can run it.
     """
 
     def __getitem__(self, name: str) -> Study:
-        if name not in _NAMES:
-            raise KeyError(name)
-        return getattr(importlib.import_module(f"{__name__}.{name}"), name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(_NAMES)
-
-    def __len__(self) -> int:
-        return len(_NAMES)
+        return self.data[name] or getattr(importlib.import_module(f"{__name__}.{name}"), name)
 
 
-STUDIES = _Studies()
+STUDIES = _Studies(dict.fromkeys(_NAMES))
 
 
 def find_study(given: str | Study) -> tuple[str, Study]:

@@ -8,7 +8,6 @@ import logging
 import math
 import numbers
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, overload, runtime_checkable
 
 import numpy as np
@@ -93,7 +92,7 @@ class Summarizer(abc.ABC):
     # An oracle is shown the references, and every summary of its says so.
     oracle: bool = False
     seen: Container[Example] = ()  # Its training examples, whose summaries are marked `trained_on`.
-    path: Path | None = None  # The folder or the Hugging Face name that `load` opened.
+    path: Any  # `load` sets it to the folder or the Hugging Face name, unless this is a baseline.
     open_module: Callable[[], Any] | None = None  # Gives `module`, when that is first asked for.
 
     @abc.abstractmethod

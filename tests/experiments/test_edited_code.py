@@ -124,6 +124,13 @@ def test_kept_results_stay_kept_until_the_next_edit(run):
     assert run()[0]["rouge1"] != first["rouge1"]
 
 
+def test_kept_results_outlive_the_removal_of_an_unused_field(run):
+    edit("mine.py", "None = 1\n", "None = 1\n    unused: int = 0\n")
+    first, *_ = run()
+    edit("mine.py", "    unused: int = 0\n", "")
+    assert run("--keep_results")[0]["stages"] == first["stages"]
+
+
 def test_a_launch_that_was_stopped_can_still_keep_and_its_jobs_agree(run, cli, monkeypatch):
     first, *_ = run()
     edit("helper.py", "= 0", "= 0 + 0")
