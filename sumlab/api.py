@@ -5,10 +5,12 @@ Wherever data is asked for, it is what --data takes, or a list of dicts such as
 the command's other flags, as in `document_column="story"`.
 """
 
+import glob
 import hashlib
 import html
 import json
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -16,7 +18,8 @@ from typing import Any
 
 import more_itertools
 
-from sumlab.base import plugins
+from sumlab.base import plugins, slots
+from sumlab.base.config import Config, keyed_values
 from sumlab.base.errors import InputError, unknown
 from sumlab.base.example import Example
 from sumlab.base.files import user_path
@@ -41,7 +44,16 @@ class Results(dict[str, Any]):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(records.read_results(folder / records.RESULTS))
-        self.folder = folder  # It also holds the tables' files, report.html and the plots.
+        self._folder = folder
+
+    @property
+    def folder(self) -> Path:
+        """Where the tables' files, report.html and the plots are, even if they were moved aside."""
+        moved = self._folder.parent.glob(f"{glob.escape(self._folder.name)}.*/{records.RESULTS}")
+        for path in filter(Path.exists, [self._folder / records.RESULTS, *sorted(moved)]):
+            if records.read_results(path)["rows"] == self.rows:
+                return path.parent
+        raise InputError(f"{self._folder} no longer holds these results. Run the study again.")
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -144,9 +156,9 @@ def run(
     several = isinstance(data, list | tuple) and data and all(map(_is_file, data))
     datasets: Any = data if several else [data] * (data is not None)
     if isinstance(models, Mapping):
-        rows = [f"{label}={_path_of(model)}" for label, model in models.items()]
+        rows = [f"{label}={_row_of(model)}" for label, model in models.items()]
     else:
-        rows = [str(_path_of(model)) for model in ([models] if _is_file(models) else models)]
+        rows = list(map(_row_of, more_itertools.always_iterable(models)))
     swept = [f"{path}={_listed(values)}" for path, values in (grid or {}).items()]
     flags |= {"study": study, "scale": scale, "workdir": workdir, "name": name, "grid": swept}
     flags |= {"data": [_spec(one, workdir) for one in datasets], "corpus": _spec(corpus, workdir)}
@@ -183,29 +195,83 @@ def compare(
             'Give the systems by name, as in {"ours": summaries, "theirs": "out.txt"}.'
         )
     with tempfile.TemporaryDirectory() as folder:
+        flags["data"] = _spec(data, folder)
+        files: dict[Any, Any] = {**systems, None: references}
+        lists = {name: list(x) for name, x in files.items() if not (x is None or _is_file(x))}
+        ids = _ids_of_lists(lists, flags, alone=not any(map(_is_file, files.values())))
+        for number, (name, texts) in enumerate(lists.items()):
+            rows = [_summary_row(text, are_references=name is None) for text in texts]
+            rows = [{"id": key, **row} for key, row in zip(ids, rows, strict=True)] if ids else rows
+            files[name] = Path(folder, f"{number}.jsonl")
+            write_rows(Path(folder, f"{number}.jsonl"), rows)
+        flags["references"] = files.pop(None)
+        flags["predictions"] = [f"{name}={file}" for name, file in files.items()]
+        return Comparison(_call("compare", flags))
 
-        def file(texts: Any, number: int, name: str, column: str) -> str:
-            if _is_file(texts):
-                return os.fspath(texts)
-            path = Path(folder, str(number), f"{name}.jsonl")
-            _dumps(rows := [{column: text} for text in texts])
-            write_rows(path, rows)
-            return str(path)
 
-        flags["predictions"] = [
-            f"{name}={file(texts, number, 'summaries', 'summary')}"
-            for number, (name, texts) in enumerate(systems.items())
+def _ids_of_lists(
+    lists: Mapping[Any, list[Any]], flags: Mapping[str, Any], *, alone: bool
+) -> list[str]:
+    """Those of the data, or else positions. Beside files alone, lists are matched in order."""
+    if flags["data"] and lists:
+        reading = ("split", "limit", "data_dir", *vars(ReadOptions()))
+        ids = [
+            e.id for e in examples(flags["data"], **{k: flags[k] for k in reading if k in flags})
         ]
-        if references is not None:
-            groups: Any = references
-            if not _is_file(references):
-                groups = [[one] if isinstance(one, str) else list(one) for one in groups]
-            flags["references"] = file(groups, -1, "references", "references")
-        return Comparison(_call("compare", flags | {"data": _spec(data, folder)}))
+    else:
+        ids = [str(position) for position in range(max(map(len, lists.values()), default=0))]
+    for name, texts in lists.items():
+        if len(texts) != len(ids):
+            raise InputError(
+                f"{name or 'references'} has {len(texts):,} texts, and there are {len(ids):,} "
+                "examples. Give one for each, in order."
+            )
+    return ids if alone or flags["data"] else []
+
+
+def _summary_row(text: Any, *, are_references: bool) -> dict[str, Any]:
+    texts = list(more_itertools.always_iterable(text)) if are_references else [text]
+    if not (texts and all(isinstance(one, str) for one in texts)):
+        raise InputError(f"A summary or a reference is {text!r:.60}. Give strings.")
+    return {"references": texts} if are_references else {"summary": text}
 
 
 def _call(command: str, flags: Mapping[str, Any], settings: Mapping[str, Any] | None = None) -> Any:
-    return plugins.load("commands", "call")(command, flags, settings or {})
+    try:
+        if not isinstance(settings or {}, Mapping):
+            raise InputError('Give settings as a dict, such as {"training.steps": 500}.')
+        texts = {path: _text(value) for path, value in (settings or {}).items()}
+        if plugins.offered and flags.get("launcher", "local") != "local":
+            raise InputError("A job cannot be given an object. Give your code as FILE.py:NAME.")
+        return plugins.load("commands", "call")(command, flags, texts)
+    finally:
+        plugins.offered.clear()
+
+
+def _text(value: Any) -> str:
+    """A value as a flag would give it. The user's function, class or instance gets a name."""
+    if not (callable(value) or isinstance(value, Config)):
+        return str(value)
+    spec = slots.short_spec(value)
+    if isinstance(value, Config) and (own := keyed_values(value)):
+        spec += re.sub("[:/,]", "_", f"({' '.join(f'{k}={v}' for k, v in own.items())})")
+    while plugins.offered.setdefault(spec, value) != value:  # Lambdas share a name.
+        spec += "'"
+    return spec
+
+
+def _row_of(model: Any) -> str:
+    if getattr(model, "settings", None):
+        raise InputError(
+            "A row decodes with its model's stored settings, and this one was loaded with others. "
+            "Give those as the run's `settings` or `grid`."
+        )
+    if not (_is_file(model := _path_of(model)) or callable(model)):
+        raise InputError(
+            f"A model is a {type(model).__name__}. Give a loaded model, a path, a name or a "
+            "function. For lists of summaries, use `compare`."
+        )
+    return _text(model)
 
 
 def _is_file(value: object) -> bool:
@@ -213,7 +279,7 @@ def _is_file(value: object) -> bool:
 
 
 def _listed(values: Any) -> str:
-    return ",".join(map(str, more_itertools.always_iterable(values)))
+    return ",".join(map(_text, more_itertools.always_iterable(values)))
 
 
 def _path_of(model: Any) -> Any:

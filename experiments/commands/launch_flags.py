@@ -1,6 +1,5 @@
 """The flags of `sumlab run` that say where its stages run, and the flags that repeat a command."""
 
-import inspect
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -70,6 +69,8 @@ def write_flag_file(path: Path, command: str, values: flags.FlagValues, scale: s
         f"# sumlab flags, format_version {FORMAT_VERSION}. Paths start from {str(Path.cwd())!r}.",
         f"# There, `sumlab {command} --flagfile=THIS_FILE` repeats the run.",
     ]
+    for name in (name for name in values if callable(values[name].value)):
+        lines.append(f"# The {name} was a Python function. Add --{name}=FILE.py:NAME for it.")
     for argument in arguments:
         argument = "--delimiter=tab" if argument == "--delimiter=\t" else argument
         # A flag file's lines are stripped, and a line break would start another flag.
@@ -83,15 +84,12 @@ def _given(values: flags.FlagValues, but: Sequence[str]) -> list[str]:
     arguments = []
     for name in values:
         flag = values[name]
-        if not flag.present or name in but:
+        if not flag.present or name in but or callable(flag.value):
             continue
         if isinstance(flag, flags.MultiFlag):
             arguments += [f"--{name}={item}" for item in flag.value or ()]
         elif isinstance(flag.value, list):
             arguments.append(f"--{name}={','.join(flag.value)}")
-        elif callable(flag.value):  # A study or a recipe, from the Python API.
-            function = getattr(flag.value, "func", flag.value)
-            arguments.append(f"--{name}={inspect.getfile(function)}:{function.__name__}")
         else:
             arguments.append(f"--{name}={flag.value}")
     return arguments

@@ -13,6 +13,7 @@ from sumlab.base.config import keyed_values, override, to_dict
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.base.files import user_path
+from sumlab.base.own_code import code_of
 from sumlab.data.dataset import Dataset
 from sumlab.data.fields import read_text
 from sumlab.data.jsonl import write_rows
@@ -113,7 +114,7 @@ def _is_stream(path: Path) -> bool:
 
 def _identify_model(model: str, settings: Mapping[str, str]) -> list[Any]:
     if (named := find_named(model)) and not (user_path(model) / "model.json").exists():
-        return [model, named[0].version, code_behind(named[0]()), settings]
+        return [model, named[0].version, code_of(named[0]), settings]
     stored = open_model(model_path(model))
     system = stored.system()
     code = code_behind(system, trained=True)

@@ -20,7 +20,7 @@ from sumlab.runs.edits import KEEP_HELP, review_edits
 from sumlab.runs.estimates import describe_plan
 from sumlab.runs.held_out import hold_out_for_training
 from sumlab.runs.sizing import Sizer, announce
-from sumlab.runs.stage import check_stages, configure, lineage
+from sumlab.runs.stage import SEED, check_stages, configure, lineage
 from sumlab.runs.train import Train, trained_model
 from sumlab.runs.workspace import Workspace
 from sumlab.runtime import hosts
@@ -103,7 +103,8 @@ def _read_stage(values: flags.FlagValues, data: str) -> tuple[Train, str]:
             "--init takes the place of pretraining, so --corpus has no use. Drop one, or first "
             "pretrain that model further with --recipe=pegasus_pretrain --data=CORPUS."
         )
-    settings = shared_flags.read_settings(values)
+    given = shared_flags.read_settings(values)
+    settings = {SEED if path == "seed" else path: value for path, value in given.items()}
     scale = shared_flags.read_scale(values, data, corpus)
     stage = recipe(scale, data, init)
     if corpus:

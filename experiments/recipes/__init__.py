@@ -1,10 +1,9 @@
 """Recipes: named configs, sized by a scale. Each returns the last stage of its training."""
 
-import inspect
 from collections.abc import Callable
 from pathlib import Path
 
-from sumlab.base import plugins
+from sumlab.base import plugins, slots
 from sumlab.base.errors import InputError, unknown
 from sumlab.runs.train import Train
 
@@ -41,7 +40,7 @@ def find_recipe(given: str | Callable[..., Train]) -> Callable[..., Train]:
             raise unknown("recipe", given, RECIPES)
         return RECIPES[given]
     recipe = plugins.load_own(given, "recipe")[1] if isinstance(given, str) else given
-    file = given if isinstance(given, str) else inspect.getfile(getattr(given, "func", given))
+    file = given if isinstance(given, str) else slots.spec_of(getattr(given, "func", given))
 
     def checked(scale: str, data: str, init: Path | None = None) -> Train:
         with plugins.as_users_code(file):

@@ -6,11 +6,10 @@ The first line of a study function's docstring is its table's title.
 import collections
 import functools
 import importlib
-import inspect
 from collections.abc import Iterator
 from typing import Any
 
-from sumlab.base import plugins
+from sumlab.base import plugins, slots
 from sumlab.base.errors import InputError, unknown
 from sumlab.runs.study import Cell, Setup, Study
 
@@ -47,7 +46,7 @@ def find_study(given: str | Study) -> tuple[str, Study]:
             f"{given} is no study. Give a function that takes a Setup and yields Cells."
         )
     name = name or getattr(study, "__name__", "study")
-    file = given if isinstance(given, str) else inspect.getfile(getattr(study, "func", study))
+    file = given if isinstance(given, str) else slots.spec_of(getattr(study, "func", study))
 
     @functools.wraps(study)
     def checked(setup: Setup) -> Iterator[Cell]:

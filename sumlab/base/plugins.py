@@ -28,6 +28,8 @@ from sumlab.base.own_code import files_behind, is_sumlabs
 _OWN = re.compile(r"(.+\.py)(?::([^:/]*))?", re.DOTALL)
 _MODULE_PREFIX = "sumlab_study_"  # A module's name is part of the keys of stored stages.
 
+# Objects that the Python API is passing to a command, under names of the form FILE.py:NAME.
+offered: dict[str, Any] = {}
 _allowed: dict[Path, None] = {}  # The files that the user has named, the latest last.
 # Each file that has run, with what it and the files that it imports held at that time.
 _loaded: dict[Path, tuple[ModuleType, dict[Path, bytes | None]]] = {}
@@ -84,6 +86,8 @@ def load_own(spec: str, what: str) -> tuple[str, Any]:
     With no NAME, it is the file's only public class or function, or the one named like the file.
     """
     file, name = split_own(spec)
+    if spec in offered:
+        return name, offered[spec]
     if not os.path.isfile(user_path(file)):  # noqa: PTH113
         raise InputError(f"There is no file {file}. Check the path of the {what}.")
     path = allow(file)
@@ -108,6 +112,9 @@ def load_own(spec: str, what: str) -> tuple[str, Any]:
 
 def run_file(path: Path) -> ModuleType:
     """Runs a file that `allow` has returned: once, and again after each edit."""
+    script = sys.modules["__main__"]
+    if Path(getattr(script, "__file__", None) or "").resolve() == path:
+        return script  # It is running already, and would name itself again.
     stale = [other for other in _loaded if other.parent == path.parent and _has_changed(other)]
     for other in stale:
         del _loaded[other]
@@ -125,8 +132,22 @@ def run_file(path: Path) -> ModuleType:
     source = path.read_bytes()
     with as_users_code(path):
         exec(compile(source, path, "exec"), vars(module))
-    _loaded[path] = module, {file: _content(file) for file in files_behind(name)} | {path: source}
+    files = {file: _content(file) for file in files_behind(name)}
+    _check_neighbours(path, files)
+    _loaded[path] = module, files | {path: source}
     return module
+
+
+def _check_neighbours(path: Path, files: Mapping[Path, bytes | None]) -> None:
+    """Python has one module of each name, so a helper of another folder may stand in for ours."""
+    for folder in {other.parent for other in _loaded} - {path.parent}:
+        for file in (f for f in files if f.is_relative_to(folder)):
+            twin = path.parent / file.relative_to(folder)
+            if twin.is_file() and twin not in files and _content(twin) != files[file]:
+                raise InputError(
+                    f"{path} would import {file} in place of {twin}, since Python holds one "
+                    "module of each name. Rename one of them."
+                )
 
 
 def pack() -> dict[Path, dict[Path, bytes | None]]:

@@ -92,7 +92,9 @@ class Summarizer(abc.ABC):
     # An oracle is shown the references, and every summary of its says so.
     oracle: bool = False
     seen: Container[Example] = ()  # Its training examples, whose summaries are marked `trained_on`.
-    path: Any  # `load` sets it to the folder or the Hugging Face name, unless this is a baseline.
+    # What `load` was given, unless this is a baseline.
+    path: Any
+    settings: Mapping[str, Any]
     open_module: Callable[[], Any] | None = None  # Gives `module`, when that is first asked for.
 
     @abc.abstractmethod

@@ -35,7 +35,8 @@ class Column:
         if (values := self.values(rows)) is None:
             return MISSING
         shown = [statistics.fmean(values)]
-        if self.is_score and len(values) > 1:
+        # Seeds that share all their stages are one run, which has no spread to show.
+        if self.is_score and len({str(row.get("stages") or id(row)) for row in rows}) > 1:
             shown.append(statistics.stdev(values))
         return "±".join(format(value, self.form).replace("e+", "e") for value in shown)
 

@@ -1,6 +1,7 @@
 """The stage that takes in a model from elsewhere, so that it can be scored as it is."""
 
 import dataclasses
+import shutil
 from pathlib import Path
 from typing import ClassVar
 
@@ -11,6 +12,7 @@ from sumlab.runs.stage import Stage, code_behind
 from sumlab.runs.workspace import Workspace
 from sumlab.systems.models import CONFIG, copy_parts, open_model, part_folders, save_model
 from sumlab.systems.system import Trainable
+from sumlab.training.seen import SEEN
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -47,3 +49,5 @@ class Given(Stage):
         system = stored.system()
         copy_parts(part_folders(self.init, system.parts), folder, system.tuned_parts)
         save_model(folder, system, *stored.read())
+        if (self.init / SEEN).is_file():  # So that the copy too is never scored on those rows.
+            shutil.copy(self.init / SEEN, folder)

@@ -15,6 +15,7 @@ from sumlab.data.derived import MEMBER, members
 from sumlab.data.seeded_split import PREFIX, SeededSplit, can_split
 from sumlab.runs.at_hand import with_data_at_hand, with_enough_examples, with_models_at_hand
 from sumlab.runs.documents import Reading
+from sumlab.runs.given import Given
 from sumlab.runs.leaks import HeldOut, guarded
 from sumlab.runs.score import Score
 from sumlab.runs.stage import StageT, lineage
@@ -159,6 +160,10 @@ def _learners(result: Score) -> list[Reading]:
 def _learnt_copies(result: Score, workspace: Workspace) -> Iterator[str]:
     """The data that the model learns from and that has the same rows as the scored data."""
     *earlier, _ = lineage(result.predictions)
+    if isinstance(model := result.predictions.model, Given):  # It learns nothing here.
+        seen, dataset = Seen(model.init), workspace.source(result.data)
+        rows = dataset.examples(dataset.splits[0], _SEARCHED_ROWS)
+        earlier = earlier if seen.digests.size and any(row in seen for row in rows) else []
     for spec in dict.fromkeys(stage.data for stage in earlier):
         for part in [spec] if spec == result.data else members(spec):
             if _same_rows(workspace.source(part), workspace.source(result.data)):

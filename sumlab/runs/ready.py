@@ -106,10 +106,11 @@ def _outputs(cells: Iterable[Cell]) -> list[Outputs]:
 
 
 def _labelled(text: str) -> tuple[str, str]:
-    """A path may hold an equals sign too, so one that exists is taken whole."""
-    label, equals, model = text.partition("=")
-    if not equals or os.path.exists(user_path(text)):  # noqa: PTH110
-        label, model = "", text
+    """Both sides may hold an equals sign, so the longest path that exists is taken."""
+    cuts = [index for index, character in enumerate(text) if character == "="]
+    readings = [("", text), *((text[:cut], text[cut + 1 :]) for cut in cuts)]
+    existing = (pair for pair in readings if os.path.exists(user_path(pair[1])))  # noqa: PTH110
+    label, model = next(existing, readings[-1])
     if not model.strip():
         raise InputError("--model is empty. Give MODEL or LABEL=MODEL, or drop it.")
     is_here = os.path.exists(user_path(model))  # noqa: PTH110

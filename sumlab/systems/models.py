@@ -93,7 +93,7 @@ def load(
 
     stored = open_model(path := model_path(model))
     summarizer = _summarizer(stored, with_search(resolved(stored.system(), files), settings))
-    summarizer.path, summarizer.seen = path, Seen(path)
+    summarizer.path, summarizer.settings, summarizer.seen = path, settings, Seen(path)
     return summarizer
 
 

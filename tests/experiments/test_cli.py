@@ -215,3 +215,40 @@ def test_a_users_baseline_is_a_row_with_its_own_settings(run, tmp_path):
     run(f"--model=first={tmp_path}/first.py:First", "--grid=words=2,5")
     lengths = {row["system"]: row["mean_words"] for row in rows(tmp_path)[1:]}
     assert lengths == {"first, words=2": 2, "first, words=5": 5}
+
+
+def test_two_folders_cannot_share_a_helper_that_differs(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for folder, sign in (("a", 1), ("b", -1)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "signs.py").write_text(f"SIGN = {sign}\n")
+        (tmp_path / folder / "rule.py").write_text(
+            "import signs\ndef rule(sentences):\n    return [signs.SIGN] * len(sentences)\n"
+        )
+    run(f"--gaps.strategy={tmp_path}/a/rule.py")
+    assert "in place of" in run(f"--gaps.strategy={tmp_path}/b/rule.py", check=False).err
+    del sys.modules["signs"]
+
+
+@pytest.mark.slow
+def test_a_ready_model_changes_no_other_row_and_its_copy_knows_its_rows(
+    run, pointer_model, news, tmp_path, cli
+):
+    flags = [
+        "--study=gap_sentences",
+        "--scale=test",
+        f"--workdir={tmp_path}/w",
+        "--gaps.strategy=lead",
+    ]
+    (tmp_path / "other.jsonl").write_bytes(
+        (news / "test.jsonl").read_bytes() + (news / "validation.jsonl").read_bytes()
+    )
+    cli("run", *flags, f"--data={tmp_path}/other.jsonl")
+    [alone] = rows(tmp_path)
+    beside = cli(
+        "run", *flags, f"--data={tmp_path}/other.jsonl", f"--model={pointer_model}", "--seeds=0,1"
+    )
+    assert rows(tmp_path)[0]["stages"] == alone["stages"]
+    assert "±" not in next(line for line in beside.out.split("\n") if line.startswith("train-"))
+    [copy] = tmp_path.glob("w/stages/given-*")
+    assert (copy / "trained_on.npy").read_bytes() == (pointer_model / "trained_on.npy").read_bytes()

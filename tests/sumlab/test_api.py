@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import pegasus_gsg
 import sumlab
 from sumlab.data import synthetic
 
@@ -91,3 +92,45 @@ def test_compare_gives_the_commands_figures(cli, tmp_path):
 def test_a_mistake_raises_input_error(tmp_path, arguments, message):
     with pytest.raises(sumlab.InputError, match=message):
         sumlab.train("pointer", **{"data": ROWS, "scale": "test", "workdir": tmp_path} | arguments)
+
+
+def last(sentences):
+    return range(len(sentences))
+
+
+def test_own_objects_are_values_of_a_grid_and_rows(tmp_path):
+    grid, models = {"gaps.strategy": [last, "lead"]}, {"k=1": lambda text: text[:40]}
+    rows = sumlab.run(
+        "gap_sentences", scale="test", workdir=tmp_path, data=ROWS, grid=grid, models=models
+    ).rows
+    config = pegasus_gsg.GapConfig(strategy=last)
+    expected = {
+        "test_api.py:last gap sentences": [pegasus_gsg.make_gaps(t, config).target for t in TEXTS],
+        "k=1": [text[:40] for text in TEXTS],
+    }
+    scores = {row["system"]: row["rouge1"] for row in rows}
+    for system, summaries in expected.items():
+        assert scores[system] == pytest.approx(sumlab.score(summaries, REFERENCES)["rouge1"])
+
+
+def test_results_stay_themselves_when_their_table_is_moved_aside(tmp_path):
+    first, second = (
+        sumlab.run(leads, scale="test", workdir=tmp_path, data=ROWS, grid={"count": counts})
+        for counts in ([1, 2], [1, 3])
+    )
+    assert (first.folder.name, second.folder.name) == ("leads.1", "leads")
+    assert sumlab.compare(first).rows[0]["system"] == "<lead 2>"
+    assert "--study=" not in (first.folder / "run.flags").read_text().replace("Add --study=", "")
+
+
+def test_lists_of_summaries_draw_no_warning_and_their_faults_name_the_system():
+    assert sumlab.compare({"a": TEXTS, "b": TEXTS[::-1]}, REFERENCES)["notes"] == []
+    with pytest.raises(sumlab.InputError, match="b has 5 texts, and there are 6"):
+        sumlab.compare({"a": TEXTS, "b": TEXTS[1:]}, REFERENCES)
+
+
+@pytest.mark.slow
+def test_a_model_loaded_with_other_settings_is_no_row(pointer_model, tmp_path):
+    model = sumlab.load(pointer_model, {"search.beam_size": 1})
+    with pytest.raises(sumlab.InputError, match="loaded with others"):
+        sumlab.run(leads, scale="test", workdir=tmp_path, data=ROWS, models=model)
