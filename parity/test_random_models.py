@@ -92,6 +92,8 @@ _STOPPING = itertools.product([True, False, "never"], [-1.0, 0.6])
         *({"early_stopping": early, "length_penalty": alpha} for early, alpha in _STOPPING),
         {"no_repeat_ngram_size": 1, "num_beams": 5},
         {"min_length": 12},
+        {"repetition_penalty": 1.7},
+        {"repetition_penalty": 1.7, "num_beams": 1},
         {"min_length": None, "max_length": None},
         {"min_new_tokens": 6, "max_new_tokens": 9},
     ],
