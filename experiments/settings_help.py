@@ -16,6 +16,7 @@ from typing import Any
 from sumlab.base.config import Config, flatten
 from sumlab.runs.predict import Predict
 from sumlab.runs.stage import Stage, lineage
+from sumlab.runs.train import Train
 from sumlab.systems.system import Baseline
 
 _HEADING = (
@@ -31,7 +32,7 @@ def describe_settings(
     if not results:
         yield "With a study or a recipe chosen, --helpfull also lists its settings."
         return
-    stages: dict[str, dict[str, tuple[Config, dict[str, None]]]] = {}
+    stages: dict[str, dict[str, tuple[Config, str, dict[str, None]]]] = {}
     for stage in (member for result in results for member in lineage(result)):
         is_baseline = isinstance(stage, Predict) and isinstance(stage.model, Baseline)
         paths = stage.paths()
@@ -40,15 +41,18 @@ def describe_settings(
             for path, value in flatten(config).items():
                 if path in paths:
                     settings = stages.setdefault(stage.name, {})
-                    settings.setdefault(path, (config, {}))[1][_spell(value)] = None
+                    # Alone, a name such as `size` would not say whose it is.
+                    flag = path if isinstance(stage, Train) else f"{stage.name}.{path}"
+                    entry = settings.setdefault(flag, (config, path, {}))
+                    entry[2][_spell(value)] = None
     yield _HEADING
     if swept:
         yield "\nThe study sweeps these. --grid=PATH=A,B replaces the values."
         yield from (f"  --grid={path}={','.join(map(_spell, v))}" for path, v in swept.items())
     for name, settings in stages.items():
         yield f"\n{name}:"
-        for path, (config, values) in settings.items():
-            yield f"  --{path}={' | '.join(values)}"
+        for flag, (config, path, values) in settings.items():
+            yield f"  --{flag}={' | '.join(values)}"
             yield from textwrap.wrap(
                 meaning(config, path), 100, initial_indent=" " * 6, subsequent_indent=" " * 6
             )

@@ -2,7 +2,7 @@
 
     sumlab run --study=gap_sentences --scale=cpu --workdir=runs
 
-It trains nothing, and has not been timed.
+It trains nothing, and takes a minute on one core.
 
 At `cpu` scale, on CNN/DailyMail, Lead's sentences reach 33.20 ROUGE-1, Random's 28.03 and
 Ind-Orig's, which are the longest, 26.91. It has not been run at `paper` scale. See

@@ -76,9 +76,11 @@ class Setup:
 
     def sweep(self, path: str, values: Sequence[Any]) -> Sequence[Any]:
         """The study's values for `path`, unless --grid or --set replaces them."""
-        self.swept_paths[path] = values
+        self.swept_paths[path] = values  # It counts as swept even if a given value is refused.
         given = [self.settings[path]] if path in self.settings else self.grid.get(path)
-        return values if given is None else [_parse_like(values, path, text) for text in given]
+        if given is not None:
+            self.swept_paths[path] = [_parse_like(values, path, text) for text in given]
+        return self.swept_paths[path]
 
     def configured(self, stage: StageT) -> StageT:
         """The stage as --set, this point of --grid and the data will make it, swept paths apart."""

@@ -60,6 +60,8 @@ def test_helpfull_lists_settings_with_their_values_and_meanings(cli):
     assert "  --grid=gaps.ratio=0.3,0.45\n" in text
     assert "--gaps.ratio=0.3 | 0.45\n      Share of a document's sentences that" in pretrain
     assert "  --training.steps=9\n" in pretrain
+    assert "  --vocab.kind=unigram\n" in text
+    assert "--grid=gaps.ratio=0.2\n" in cli(*PLAN, "--gaps.ratio=0.2", "--helpfull").out
     assert (
         "--model.hidden_dim=256\n"
         in cli("train", "--recipe=pointer", "--scale=paper", "--helpfull").out
