@@ -21,7 +21,6 @@ from sumlab.data.options import ReadOptions
 from sumlab.data.sources import open_dataset, would_join
 from sumlab.runs.workspace import Workspace
 from sumlab.runtime import hosts
-from sumlab.systems.models import model_path
 
 logger = logging.getLogger("sumlab.flags")
 
@@ -113,6 +112,9 @@ def read_scale(values: flags.FlagValues, *specs: str | None) -> str:
 
 def read_init(values: flags.FlagValues) -> Path | None:
     """An empty --init is most likely an unset variable, and must not mean "from scratch"."""
+    # Imported here, since commands that open no model start sooner without it.
+    from sumlab.systems.models import model_path
+
     return None if values.init is None else model_path(required(values, "init"))
 
 
