@@ -5,7 +5,9 @@
 Each of the 18 trained rows takes up to a quarter of an hour on two cores; the whole study has not
 been timed.
 
-No run on real data is recorded, at any scale. See docs/results/objective.md.
+The recorded run has three of those rows, on CNN/DailyMail, and took 38 minutes on one core.
+Ind-Orig reached 35.7 ROUGE-1, against 31.6 without pretraining and 39.5 for lead-3. The study has
+not been run at `paper` scale. See docs/results/objective.md.
 """
 
 from collections.abc import Iterator
