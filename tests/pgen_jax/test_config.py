@@ -59,6 +59,10 @@ FLAGS = {
 SIZES = {"model.embedding_dim", "model.hidden_dim", "model.attention_dim", "search.batch_size"}
 TESTED_WITH_THE_TRAINER = {"search.layout", "search.precision"}
 TESTED_WITH_THE_SEARCH = {"search.keep_source_end", "search.keywords", "search.keywords_from"}
+TESTED_WITH_THE_SEARCH |= {
+    f"search.{name}"
+    for name in ("sample", "temperature", "top_k", "top_p", "seed", "repetition_penalty")
+}
 
 
 @functools.cache

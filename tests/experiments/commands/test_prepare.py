@@ -311,5 +311,5 @@ def test_a_manifest_that_leaves_out_defaults_still_serves(prepared, tmp_path):
     (folder / "prepared.json").write_text(json.dumps(record))
     np.testing.assert_equal(contents(stored(folder, "train")), contents(stored(prepared, "train")))
     open_dataset(str(folder)).check_vocab(pretrain.vocab.config)
-    with pytest.raises(InputError, match="strategy at ind_orig, and this run has lead"):
-        stored(folder, "train", settings=SETTINGS | {"gaps.strategy": "lead"})
+    with pytest.raises(InputError, match="strategy at ind_orig, and this run has ind_uniq"):
+        stored(folder, "train", settings=SETTINGS | {"gaps.strategy": "ind_uniq"})
