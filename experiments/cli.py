@@ -18,7 +18,7 @@ from absl import flags
 
 from sumlab.base import plugins
 from sumlab.base.errors import InputError, outcome, unknown
-from sumlab.base.files import user_path
+from sumlab.base.files import refuse_url, user_path
 from sumlab.runtime import hosts, interrupts
 
 # Each is a module of commands/, with `define(flags)` and `run(flags)`. Those that the Python API
@@ -142,6 +142,9 @@ def _load(name: str) -> tuple[ModuleType, flags.FlagValues]:
 
 def _running(name: str, values: flags.FlagValues) -> contextlib.AbstractContextManager[None]:
     flags.FLAGS.mark_as_parsed()  # Grain and Orbax read absl's global flags.
+    for flag in filter(values.__contains__, ("workdir", "data_dir", "output")):
+        if (name, flag) != ("prepare", "output"):  # Beam writes to buckets itself.
+            refuse_url(f"--{flag}", values[flag].value)
     for file in getattr(values, "code", ()):
         plugins.allow(file)
     for file in _python_files(values):

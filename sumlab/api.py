@@ -22,7 +22,7 @@ from sumlab.base import plugins, slots
 from sumlab.base.config import Config, keyed_values
 from sumlab.base.errors import InputError, unknown
 from sumlab.base.example import Example
-from sumlab.base.files import user_path
+from sumlab.base.files import refuse_url, user_path
 from sumlab.data.dataset import SPLIT_NAMES
 from sumlab.data.jsonl import write_rows
 from sumlab.data.options import ReadOptions
@@ -305,6 +305,7 @@ def _spec(data: Any, workdir: File) -> Any:
         )
     rows = {split: list(map(_row, members)) for split, members in splits.items()}
     key = hashlib.sha256(_dumps(rows).encode()).hexdigest()[:16]
+    refuse_url("workdir", workdir)
     folder = user_path(workdir) / "data" / key / "rows"
     for split, members in rows.items():
         if not (folder / f"{split}.jsonl").exists():

@@ -24,6 +24,15 @@ PARTIAL = ".partial-"
 _OURS = f"{PARTIAL}{hashlib.sha256(platform.node().encode()).hexdigest()[:6]}_"
 
 
+def refuse_url(flag: str, path: object) -> None:
+    """Taken for a path, gs://bucket/runs would become a local folder called `gs:`."""
+    if re.match(r"[a-z][a-z0-9+]+://", str(path), re.IGNORECASE):
+        raise InputError(
+            f"{flag}={path} is an address, and sumlab needs a path. For a bucket, mount it, as "
+            "with `gcsfuse BUCKET /mnt/bucket`, and give the path under the mount."
+        )
+
+
 def user_path(path: str | os.PathLike[str]) -> Path:
     """Expands a tilde, which the shell leaves alone in --flag=~/path."""
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on ~typo)

@@ -254,3 +254,17 @@ def test_a_ready_model_changes_no_other_row_and_its_copy_knows_its_rows(
     assert "±" not in next(line for line in beside.out.split("\n") if line.startswith("train-"))
     [copy] = tmp_path.glob("w/stages/given-*")
     assert (copy / "trained_on.npy").read_bytes() == (pointer_model / "trained_on.npy").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "run --study=gap_sentences --scale=test --workdir=gs://bucket/runs",
+        "train --recipe=pointer --data=xsum --dry_run --data_dir=s3://bucket/data",
+        "summarize --model=lead3 --data=synthetic --limit=1 --output=gs://bucket/out.jsonl",
+    ],
+)
+def test_an_address_is_never_taken_for_a_folder(cli, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    outcome = cli(*command.split(), check=False)
+    assert (outcome.status, "gcsfuse" in outcome.err, list(tmp_path.iterdir())) == (2, True, [])
