@@ -120,7 +120,7 @@ def execute(values: flags.FlagValues) -> Outcome:
         cells = [dataclasses.replace(cell, result=setup.sized(cell.result)) for cell in cells]
         announce(cell.result for cell in cells)
         stages = [*(cell.result for cell in cells), *_rescored(cells, given)]
-        devices = resources.nodes * max(1, resources.gpus) if resources else 1
+        devices = resources.nodes * max(1, resources.gpus_on_a_node) if resources else 1
         lines = list(describe_plan(stages, devices))
         if values.launcher != "local":
             lines += ["", *slurm.describe_jobs(cells, resources)]

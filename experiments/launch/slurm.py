@@ -83,14 +83,33 @@ class Resources:
             options["partition"] = partition
         if network and self.gpus:
             options["gpus-per-node"] = self.gpus
-        return {**options, **self.extra}
+        extra = {k: v for k, v in self.extra.items() if network or not _asks_for_gpus(k, v)}
+        return {**options, **extra}
+
+    @property
+    def gpus_on_a_node(self) -> int:
+        """From --gpus, or else from the --sbatch option that asks for them."""
+        if self.gpus:
+            return self.gpus
+        if found := re.search(
+            r"\bgpu(?::[^:,]*?)??(?::(\d+))?(?:,|$)", str(self.extra.get("gres"))
+        ):
+            return int(found[1] or 1)
+        for name, shares in (("gpus-per-task", 1), ("gpus", self.nodes)):
+            if (count := str(self.extra.get(name)).rpartition(":")[2]).isdecimal():
+                return int(count) // shares
+        return 0
 
     def environment(self, network: bool) -> dict[str, str | None]:
         if not network or self.nodes == 1:
             return {"SUMLAB_HOSTS": None}
         # Left to itself, JAX would take one GPU for each process.
-        devices = ",".join(map(str, range(self.gpus)))
+        devices = ",".join(map(str, range(self.gpus_on_a_node)))
         return {"SUMLAB_HOSTS": "slurm", **({"JAX_LOCAL_DEVICE_IDS": devices} if devices else {})}
+
+
+def _asks_for_gpus(name: str, value: str | bool) -> bool:
+    return "gpu" in name or (name == "gres" and "gpu" in str(value))
 
 
 def read_extra(items: Sequence[str]) -> dict[str, str | bool]:

@@ -87,6 +87,8 @@ def _train(stage: Train, folder: Path, workspace: Workspace) -> dict[str, Any]:
     logger.info("%s", summary.format(**facts))
     if len(layout.devices) > 1:
         logger.info("%d devices (%s), %s", facts["devices"], facts["device"], config.layout)
+    else:  # So that a fall-back to the CPU is seen.
+        logger.info("1 device (%s)", facts["device"])
     filler = layout.rows(config.batch_size, config.microbatches) - config.batch_size
     if filler and hosts.is_leader():
         logger.warning(
