@@ -11,7 +11,7 @@ FEATURES = {
     "excel": ["openpyxl>=3.1"],
     "hub": ["datasets>=5.2"],
     "keywords": ["textblob>=0.19"],  # For its lexicon of parts of speech.
-    "meteor": ["nltk>=3.9"],
+    "meteor": ["nltk>=3.9.1"],
     "slurm": ["submitit>=1.5.4"],
 }
 ALL = [package for packages in FEATURES.values() for package in packages]
@@ -71,8 +71,8 @@ setup(
         "all": ALL,
         "cuda": ["jax[cuda12]"],
         "tfds-build": ["tensorflow", "beautifulsoup4"],
-        "torch": ["torch>=2.6"],  # Before that, its weights-only loader could run code.
-        "translate": ["sacremoses", "torch>=2.6", "transformers>=4.50"],
+        "torch": ["torch>=2.10"],  # Before that, its weights-only loader could run code.
+        "translate": ["sacremoses", "torch>=2.10", "transformers>=4.50"],
         "tpu": ["jax[tpu]"],
         "dev": [
             *ALL,

@@ -25,6 +25,7 @@ from sumlab.training.config import TrainingConfig
 logger = logging.getLogger("sumlab.hugging_face")
 
 GENERATION = "generation_config.json"
+_FORCE_BOS = "force_bos_token_to_be_generated"  # How older BART configs force their first token.
 _VERSION = 2  # Part of fingerprints. Raise it when the same files come to give another model.
 _USUAL_SOURCE_LENGTH = 512  # T5's in pretraining, for a checkpoint that states no limit.
 _NO_LIMIT = 10**6  # `transformers` writes 1e30 for a tokenizer that has none.
@@ -48,11 +49,13 @@ class Checkpoint:
         stored = files.json(CONFIG)
         self._config = architecture.complete(stored, files.name)
         # Checkpoints from before generation_config.json keep its settings in config.json.
-        older = {key: value for key, value in stored.items() if key in KNOWN}
+        older = {key: value for key, value in stored.items() if key in {*KNOWN, _FORCE_BOS}}
         settings = files.json(GENERATION) if files.has(GENERATION) else older
         with self._naming_errors():
             for_summaries, self._prefix = _summarization_settings(stored)
         settings |= for_summaries
+        if settings.pop(_FORCE_BOS, False):
+            settings["forced_bos_token_id"] = (self._config | settings).get("bos_token_id")
         self._settings = {key: value for key, value in settings.items() if value is not None}
         ids = self._config | self._settings
         self._start_id = ids["decoder_start_token_id"]

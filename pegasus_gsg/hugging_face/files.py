@@ -141,8 +141,8 @@ def _read_safetensors(path: Path) -> Iterator[tuple[str, np.ndarray]]:
 def _read_pytorch(files: Files, name: str) -> Iterator[tuple[str, np.ndarray]]:
     with needing_extra("torch", f"Reading {name}"):
         import torch
-    if torch.__version__ < "2.6":  # It compares as a version.
-        raise InputError(f"Before version 2.6, PyTorch cannot read {name} safely. Upgrade torch.")
+    if torch.__version__ < "2.10":  # It compares as a version.
+        raise InputError(f"Before version 2.10, PyTorch cannot read {name} safely. Upgrade torch.")
     path = files.path(name)
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)

@@ -97,7 +97,8 @@ def import_weights(
         raise InputError(f"It lacks {first}{more}. Give a complete checkpoint.")
     for stack, (key, table) in stored_tables.items():
         expected = _position_table(stack, model, weights, len(table))
-        tolerance = max(1e-4, 2 * float(jnp.finfo(table.dtype).eps)) * max(1, abs(expected).max())
+        # Many a float32 table has once passed through float16, which is off by up to 2.4e-4.
+        tolerance = max(5e-4, 2 * float(jnp.finfo(table.dtype).eps)) * max(1, abs(expected).max())
         if table.shape != expected.shape or abs(np.float32(table) - expected).max() > tolerance:
             raise InputError(f"{key} is not the table of sinusoids that sumlab would use for it.")
     return weights

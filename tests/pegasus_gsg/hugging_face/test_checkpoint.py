@@ -155,3 +155,20 @@ def test_the_fingerprint_follows_content_and_not_place(bart, tmp_path):
     tensors = bart.take_tensors()
     bart.put_tensors(tensors | {SHARED: -tensors[SHARED]})
     assert open_model(bart.folder).fingerprint() != before
+
+
+def test_a_position_table_that_has_passed_through_float16_is_taken(pegasus):
+    expected, tensors = weights(pegasus), pegasus.take_tensors()
+    table = sinusoids(40, open_model(pegasus.folder).system().model)
+    rounded = np.float32(np.float16(table))
+    assert abs(rounded - table).max() > 2e-4
+    pegasus.put_tensors(tensors | {POSITIONS: rounded})
+    np.testing.assert_equal(weights(pegasus), expected)
+
+
+def test_an_older_configs_way_to_force_the_first_token_is_followed(bart):
+    (bart.folder / "generation_config.json").unlink()
+    bart.update("config.json", forced_bos_token_id=None, bos_token_id=0)
+    assert open_model(bart.folder).system().search.first_token is None
+    bart.update("config.json", force_bos_token_to_be_generated=True)
+    assert open_model(bart.folder).system().search.first_token == 0
