@@ -33,7 +33,6 @@ setup(
         "backports.zstd>=1; python_version < '3.14'",
         "bm25s>=0.3",
         "boltons>=24",
-        "charset-normalizer>=3.3",
         "filelock>=3.13",
         "flax>=0.12.8",
         "google-crc32c>=1.6",

@@ -166,7 +166,7 @@ def _decode(
     A byte-order mark outranks `encoding`. With neither, the text is UTF-16 if its zero bytes say
     so, and otherwise UTF-8 or Windows-1252, as its first line that is not ASCII decides.
     """
-    head = file.peek(4096)[:4096]
+    head = file.peek(64)[:64]
     marked = next((codec for mark, codec in _MARKS.items() if head.startswith(mark)), None)
     known = marked or encoding or _unmarked_utf16(head)
     try:
@@ -197,18 +197,14 @@ def _decode(
 
 
 def _unmarked_utf16(head: bytes) -> str | None:
-    """The byte order of a text that begins with the many zero bytes that UTF-16 has."""
-    start = head[:64]
-    if start.count(0) <= len(start) // 8 or bytes(4) in start:  # A run of zeros is damage.
-        return None
-    import charset_normalizer
+    """In UTF-16, every other byte of ASCII is zero, and which ones tells the byte order.
 
-    sample = head[: (head.rindex(0) | 1) + 1]  # Ending here cuts no character in two.
-    # At the default threshold, short texts with accents are rejected as noise.
-    found = charset_normalizer.from_bytes(
-        sample, cp_isolation=["utf_16_le", "utf_16_be"], threshold=10
-    ).best()
-    return found.encoding if found else None
+    charset-normalizer guesses from the letters instead, and gets some short texts wrong.
+    """
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if max(even, odd) > max(len(head) // 8, 4 * min(even, odd)):
+        return "utf-16-le" if odd > even else "utf-16-be"
+    return None
 
 
 def _utf8_or_western(piece: str, settled: str | None, where: str) -> tuple[str, str]:

@@ -89,3 +89,8 @@ def test_failed_downloads_are_named(file):
         streams.read_text(file(b"\n<!-- x --><!DOCTYPE html>\n<html>", "a.txt.gz"))
     with pytest.raises(InputError, match="Git LFS pointer"):
         streams.refuse_web_page(file(b"version https://git-lfs.github.com/spec/v1\n"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_short_text_in_unmarked_utf16_keeps_its_byte_order(file, encoding):
+    assert streams.read_text(file("UNK".encode(encoding))) == "UNK"
