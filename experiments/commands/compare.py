@@ -1,7 +1,6 @@
 """`sumlab compare` tests the differences between systems, from their files or from a study."""
 
 import json
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from absl import flags
 
 from sumlab.base.errors import InputError
-from sumlab.base.files import user_path
+from sumlab.base.files import split_label, user_path
 from sumlab.data import layout
 from sumlab.metrics import reading
 from sumlab.metrics.comparison import Group, compare
@@ -111,11 +110,7 @@ def _name_files(specs: Sequence[str], columns: Sequence[str]) -> dict[str, tuple
 
 
 def _split_name(spec: str) -> tuple[str, Path]:
-    """Both sides may hold an equals sign, as in lr=0.1=runs/lr=0.1/out.txt."""
-    cuts = [index for index, character in enumerate(spec) if character == "="]
-    readings = [("", spec), *((spec[:cut], spec[cut + 1 :]) for cut in cuts)]
-    existing = (pair for pair in readings if os.path.exists(user_path(pair[1])) and pair[1])  # noqa: PTH110
-    name, path = next(existing, readings[bool(cuts)])
+    name, path = split_label(spec)
     if not path:
         raise InputError(f"--predictions={spec} names no file. Write FILE or NAME=FILE.")
     return name, user_path(path)

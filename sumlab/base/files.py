@@ -33,6 +33,18 @@ def refuse_url(flag: str, path: object) -> None:
         )
 
 
+def split_label(text: str) -> tuple[str, str]:
+    """The two sides of LABEL=PATH. The label is empty if there is none.
+
+    Both may hold an equals sign, as in lr=0.1=runs/lr=0.1/out.txt, so the longest path that exists
+    is taken. If none does, the label ends at the last sign.
+    """
+    cuts = [index for index, character in enumerate(text) if character == "="]
+    readings = [("", text), *((text[:cut], text[cut + 1 :]) for cut in cuts)]
+    existing = (pair for pair in readings if pair[1] and os.path.exists(user_path(pair[1])))  # noqa: PTH110
+    return next(existing, readings[-1])
+
+
 def user_path(path: str | os.PathLike[str]) -> Path:
     """Expands a tilde, which the shell leaves alone in --flag=~/path."""
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on ~typo)

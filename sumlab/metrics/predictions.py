@@ -5,9 +5,9 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from importlib import metadata
 from typing import Generic, Self, TypeVar
 
+from sumlab.base import plugins
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example, Fact
 from sumlab.data.dataset import draw
@@ -52,8 +52,8 @@ class SystemFigure:
 @functools.cache
 def system_figures() -> dict[str, SystemFigure]:
     """The figures of all installed packages, by `row_field`."""
-    entries = sorted(metadata.entry_points(group="sumlab.figures"), key=lambda entry: entry.name)
-    return {figure.row_field: figure for figure in (entry.load() for entry in entries)}
+    figures = (plugins.load("figures", name) for name in plugins.names("figures"))
+    return {figure.row_field: figure for figure in figures}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sumlab.base.errors import InputError
 from sumlab.base.example import digest_document
-from sumlab.base.files import user_path
+from sumlab.base.files import split_label, user_path
 from sumlab.data.dataset import training_split
 from sumlab.data.jsonl import write_rows
 from sumlab.data.questions import answer_fields
@@ -106,11 +106,7 @@ def _outputs(cells: Iterable[Cell]) -> list[Outputs]:
 
 
 def _labelled(text: str) -> tuple[str, str]:
-    """Both sides may hold an equals sign, so the longest path that exists is taken."""
-    cuts = [index for index, character in enumerate(text) if character == "="]
-    readings = [("", text), *((text[:cut], text[cut + 1 :]) for cut in cuts)]
-    existing = (pair for pair in readings if os.path.exists(user_path(pair[1])))  # noqa: PTH110
-    label, model = next(existing, readings[-1])
+    label, model = split_label(text)
     if not model.strip():
         raise InputError("--model is empty. Give MODEL or LABEL=MODEL, or drop it.")
     is_here = os.path.exists(user_path(model))  # noqa: PTH110

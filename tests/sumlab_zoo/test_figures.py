@@ -4,6 +4,7 @@ from importlib import metadata
 
 import pytest
 
+from sumlab.base import plugins
 from sumlab.base.example import Example
 from sumlab.data.jsonl import write_rows
 from sumlab.decoding.summarizer import Summary
@@ -19,8 +20,7 @@ DEPTH = SystemFigure(row_field="depth", result_field="mean_depth", title="Depth"
 @pytest.fixture
 def another_package(monkeypatch):
     entry = metadata.EntryPoint("depth", f"{__name__}:DEPTH", "sumlab.figures")
-    entries = [entry, *metadata.entry_points(group=entry.group)]
-    monkeypatch.setattr(metadata, "entry_points", lambda group: entries)
+    monkeypatch.setitem(plugins.entries("figures"), entry.name, entry)
     system_figures.cache_clear()
     yield
     system_figures.cache_clear()
