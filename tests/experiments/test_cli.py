@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import shutil
 import sys
 from pathlib import Path
 
@@ -268,3 +269,22 @@ def test_an_address_is_never_taken_for_a_folder(cli, tmp_path, monkeypatch, comm
     monkeypatch.chdir(tmp_path)
     outcome = cli(*command.split(), check=False)
     assert (outcome.status, "gcsfuse" in outcome.err, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_a_table_of_the_same_flags_and_other_data_is_moved_aside(cli, news, tmp_path):
+    data = shutil.copytree(news, tmp_path / "news")
+    command = ["run", "--study=gap_sentences", "--scale=test", f"--data={data}"]
+    command += [f"--workdir={tmp_path}/w", "--gaps.strategy=lead"]
+    cli(*command)
+    first = rows(tmp_path)
+    lines = (data / "validation.jsonl").read_text().splitlines(keepends=True)
+    (data / "validation.jsonl").write_text("".join(lines[1:]))
+    cli(*command)
+    assert rows(tmp_path, "gap_sentences.1") == first != rows(tmp_path)
+
+
+def test_summaries_of_other_documents_with_the_same_ids_are_refused(cli, run, news, tmp_path):
+    written = cli("summarize", "--model=lead1", f"--data={news}", "--split=validation").rows
+    written[0]["id"], written[1]["id"] = written[1]["id"], written[0]["id"]
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, written)))
+    assert "other documents' summaries" in run(f"--model={tmp_path}/a.jsonl", check=False).err

@@ -20,7 +20,8 @@ DEPTH = SystemFigure(row_field="depth", result_field="mean_depth", title="Depth"
 @pytest.fixture
 def another_package(monkeypatch):
     entry = metadata.EntryPoint("depth", f"{__name__}:DEPTH", "sumlab.figures")
-    monkeypatch.setitem(plugins.entries("figures"), entry.name, entry)
+    entries = {entry.name: entry, **plugins.entries("figures")}
+    monkeypatch.setattr(plugins, "entries", lambda group: entries)
     system_figures.cache_clear()
     yield
     system_figures.cache_clear()
