@@ -12,6 +12,7 @@ FEATURES = {
     "hub": ["datasets>=5.2"],
     "keywords": ["textblob>=0.19"],  # For its lexicon of parts of speech.
     "meteor": ["nltk>=3.9.1"],
+    "serve": ["gradio>=6.34"],
     "slurm": ["submitit>=1.5.4"],
 }
 ALL = [package for packages in FEATURES.values() for package in packages]
@@ -93,6 +94,10 @@ setup(
         ],
         "sumlab.figures": ["inconsistency = sumlab_zoo.figures:INCONSISTENCY"],
         "sumlab.importers": ["hugging_face = pegasus_gsg.hugging_face.checkpoint:find"],
+        "sumlab.metrics": [
+            "bertscore = sumlab_zoo.metrics.bertscore:BertScore",
+            "faithfulness = sumlab_zoo.metrics.faithfulness:Faithfulness",
+        ],
         "sumlab.systems": [
             "bertext = sumlab_zoo.bertext.config:BertExtSystem",
             "biset = sumlab_zoo.templates.config:BiSetSystem",

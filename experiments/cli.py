@@ -36,10 +36,12 @@ COMMANDS = {
     "prepare": "Split, score and tokenize a large corpus for pretraining, with Apache Beam.",
     "data": "Audit a dataset, or convert it to JSON Lines.",
     "export": "Write a model as a Hugging Face folder.",
+    "serve": "Try models on a text of your own, in a browser.",
+    "check_device": "Check and time the models on this machine's accelerator.",
 }
 _ON_EVERY_HOST = {"run", "train", "summarize"}
 _WITH_STAGES = {"run", "train"}  # These also have `planned(flags)`, for --helpfull.
-_OPENING_MODELS = {"run", "train", "summarize", "report", "prepare", "export"}
+_OPENING_MODELS = {"run", "train", "summarize", "report", "prepare", "export", "serve"}
 _COMMAND_FOR = {
     "recipes": "sumlab train --recipe=NAME --data=DATA --workdir=DIR",
     "launch": "sumlab run --study=NAME --launcher=slurm --workdir=DIR",
@@ -105,7 +107,7 @@ def call(name: str, given: Mapping[str, Any], settings: Mapping[str, Any]) -> An
 def _dispatch(argv: list[str]) -> None:
     if not argv or argv[0] in {*_HELP, *_FULL_HELP, "help"}:
         print("Usage: sumlab COMMAND [--flag=value]...\n")
-        print(*(f"  {name:<10} {purpose}" for name, purpose in COMMANDS.items()), sep="\n")
+        print(*(f"  {name:<13} {purpose}" for name, purpose in COMMANDS.items()), sep="\n")
         print("\n`sumlab COMMAND --help` lists a command's flags.")
         return
     name = argv[0]

@@ -102,7 +102,7 @@ class PegasusTask(Task):
     def loss(self, model: Transformer, batch: Batch, key: Array | None) -> Losses:
         """With both objectives, `loss` is the mean over target and masked tokens together."""
         losses: Losses = {}
-        length_B, again = batch["source_length"], self._system.training.rematerialize
+        length_B, again = batch["source_length"], self._system.training.choice.rematerialize
         encoded_BSD = model.encode(batch["source"], length_B, key, rematerialize=again)
         if not self._encoder_only:
             x_BTD = model.force(encoded_BSD, length_B, batch["target"], key, rematerialize=again)

@@ -52,7 +52,7 @@ class PointerGeneratorTask(Task):
 
     def loss(self, model: PointerGenerator, batch: Batch, key: Array | None) -> Losses:
         inputs = batch["source"], batch["source_length"], batch["target"]
-        forced = model(*inputs, rematerialize=self._system.training.rematerialize)
+        forced = model(*inputs, rematerialize=self._system.training.choice.rematerialize)
         return target_losses(self._system, forced, batch["target_length"])
 
     def summarizer(self, model: PointerGenerator) -> Summarizer:

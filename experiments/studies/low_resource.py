@@ -85,7 +85,7 @@ def _within(count: int, tuned: Train) -> dict[str, int]:
     config = tuned.config.training
     limits = {
         "validation_examples": min(count, config.validation_examples),
-        "batch_size": max(min(count, config.batch_size), config.microbatches),
+        "batch_size": max(min(count, config.batch_size), config.choice.microbatches),
     }
     return {f"finetune.training.{name}": value for name, value in limits.items()}
 

@@ -96,18 +96,19 @@ def _training(stage: Train, ids: int) -> Estimate | None:
         flops += passes * cost.flops * config.batch_size * (phase.stop - phase.start)
 
     assert cost is not None  # That of the last phase, which has the longest examples.
-    weights, width = 4 * cost.parameters, _BYTES[config.precision]
-    rows = math.ceil(config.batch_size / config.microbatches)
+    weights, width = 4 * cost.parameters, _BYTES[config.choice.precision]
+    rows = math.ceil(config.batch_size / config.choice.microbatches)
     parts = {
         "weights": weights + (width * cost.parameters if width < 4 else 0),  # And a narrow copy.
-        "gradients": weights * (2 if config.microbatches > 1 else 1),  # And their running sum.
+        "gradients": weights
+        * (2 if config.choice.microbatches > 1 else 1),  # And their running sum.
         "optimizer": weights * _OPTIMIZER_STATE[config.optimizer.kind],
         "activations": width * cost.activations * rows,
     }
     parts = {name: part for name, part in parts.items() if part}
     frozen = stage.frozen_cost() or Cost(0, 0, 0)
     flops += frozen.flops * (config.max_examples or config.steps * config.batch_size)
-    sharded = config.layout == "fully_sharded"
+    sharded = config.choice.layout == "fully_sharded"
     return Estimate(cost.parameters, parts, flops, sharded, frozen_parameters=frozen.parameters)
 
 

@@ -86,15 +86,15 @@ def _train(stage: Train, folder: Path, workspace: Workspace) -> dict[str, Any]:
     )
     logger.info("%s", summary.format(**facts))
     if len(layout.devices) > 1:
-        logger.info("%d devices (%s), %s", facts["devices"], facts["device"], config.layout)
+        logger.info("%d devices (%s), %s", facts["devices"], facts["device"], config.choice.layout)
     else:  # So that a fall-back to the CPU is seen.
         logger.info("1 device (%s)", facts["device"])
-    filler = layout.rows(config.batch_size, config.microbatches) - config.batch_size
+    filler = layout.rows(config.batch_size, config.choice.microbatches) - config.batch_size
     if filler and hosts.is_leader():
         logger.warning(
             "Each batch of %d gets %d empty rows, which cost time and change no result. Make "
             "training.batch_size a multiple of %d (devices times microbatches) to avoid them.",
-            *(config.batch_size, filler, layout.rows(1, config.microbatches)),
+            *(config.batch_size, filler, layout.rows(1, config.choice.microbatches)),
         )
 
     if stage.init is None:

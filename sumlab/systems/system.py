@@ -149,9 +149,9 @@ def check_training(system: Trainable, vocab_size: int = 0) -> None:
     config = system.training
     if cost := system.cost(vocab_size, config.source_length, config.target_length):
         _check(2 * 4 * cost.parameters, "The model and its gradients need", "Lower its sizes.")
-        rows = config.batch_size / config.microbatches
+        rows = config.batch_size / config.choice.microbatches
         _check(
-            _CERTAIN * _BYTES[config.precision] * cost.activations * rows,
+            _CERTAIN * _BYTES[config.choice.precision] * cost.activations * rows,
             "A batch of training needs",
             "Raise training.microbatches, or lower training.batch_size or the length limits.",
         )

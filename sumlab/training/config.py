@@ -40,12 +40,22 @@ class Phase(NamedTuple):
     target_length: int
 
 
+class Choice(NamedTuple):
+    """The settings that fit a training to its devices. See `TrainingConfig` for their meanings."""
+
+    precision: Literal["float32", "bfloat16"]
+    layout: LayoutKind
+    microbatches: int
+    rematerialize: bool
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainingConfig(Config):
     steps: int = 1000  # The number of updates.
     batch_size: int = 16  # Examples in one update, over all devices and microbatches.
     # Parts of a batch that take turns and add up their gradients. Each draws its own dropout.
-    microbatches: int = 1
+    # By default, the fewest that fit the devices.
+    microbatches: int | None = dataclasses.field(default=None, metadata={"formerly": 1})
     source_length: int = 400  # Source tokens that are read.
     target_length: int = 100  # Target tokens that are learnt, the end token included.
     # Shorter limits to start with, as SOURCE/TARGET:STEPS joined by "+". STEPS may be a share:
@@ -56,11 +66,19 @@ class TrainingConfig(Config):
     target_buckets: int = 1  # Targets are padded to one of so many widths.
     optimizer: OptimizerConfig = dataclasses.field(default_factory=OptimizerConfig)
     # The type of activations and products. Weights, the optimizer, softmax and loss stay float32.
-    precision: Literal["float32", "bfloat16"] = "float32"
+    # "auto" is bfloat16 on a device that multiplies in it.
+    precision: Literal["auto", "float32", "bfloat16"] = dataclasses.field(
+        default="auto", metadata={"formerly": "float32"}
+    )
     # Recompute each layer's activations for the backward pass, in place of storing them.
-    rematerialize: bool = dataclasses.field(default=False, metadata=UNKEYED)
-    # Whether each device has a copy of the weights, or a share of them.
-    layout: LayoutKind = dataclasses.field(default="data_parallel", metadata=UNKEYED)
+    # By default, only if the step cannot fit otherwise.
+    rematerialize: bool | None = dataclasses.field(default=None, metadata=UNKEYED)
+    # Whether each device has a copy of the weights, or a share of them. "auto" copies small ones.
+    layout: Literal["auto", "data_parallel", "fully_sharded"] = dataclasses.field(
+        default="auto", metadata=UNKEYED
+    )
+    # The memory that a step may take on each device. By default, nine tenths of what JAX has there.
+    memory_gb: float | None = dataclasses.field(default=None, metadata=UNKEYED)
     seed: int = 0  # Seeds the first weights, the order of batches and dropout.
     max_examples: int | None = None  # Train on only so many examples.
     validate_every: int = 1000  # Steps between validations. Each also saves a checkpoint.
@@ -88,12 +106,23 @@ class TrainingConfig(Config):
         self.require_at_least(1, "source_buckets", "target_buckets", "max_examples")
         self.require_at_least(1, "validate_every", "validation_examples", "log_every")
         self.require(
-            1 <= self.microbatches <= self.batch_size,
+            1 <= self.choice.microbatches <= self.batch_size,
             "microbatches",
             f"lie between 1 and batch_size ({self.batch_size})",
         )
         self.require(self.peak_tflops is None or self.peak_tflops > 0, "peak_tflops", "be positive")
+        self.require(self.memory_gb is None or self.memory_gb > 0, "memory_gb", "be positive")
         self.phases()
+
+    @property
+    def choice(self) -> Choice:
+        """What is set, with the plainest value wherever the choice is still open."""
+        return Choice(
+            precision="float32" if self.precision == "auto" else self.precision,
+            layout="data_parallel" if self.layout == "auto" else self.layout,
+            microbatches=1 if self.microbatches is None else self.microbatches,
+            rematerialize=bool(self.rematerialize),
+        )
 
     def phases(self) -> tuple[Phase, ...]:
         """The schedule, then the full limits. No phase exceeds those."""

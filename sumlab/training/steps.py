@@ -49,8 +49,8 @@ class Steps:
     """A batch must have `rows` rows, or another multiple of the devices and microbatches."""
 
     def __init__(self, task: Task, blueprint: Blueprint, config: TrainingConfig) -> None:
-        self.layout = Layout(config.layout)
-        self.rows = self.layout.rows(config.batch_size, config.microbatches)
+        self.layout = Layout(config.choice.layout)
+        self.rows = self.layout.rows(config.batch_size, config.choice.microbatches)
         self._task = task
         self._blueprint = blueprint
         self._config = config
@@ -82,7 +82,7 @@ class Steps:
 
     def gradients(self, weights: Weights, batch: Batch, key: Array) -> tuple[Weights, Losses]:
         """The gradients of the whole batch's mean loss, however it is cut into microbatches."""
-        parts = self._config.microbatches
+        parts = self._config.choice.microbatches
 
         def objective(weights: Weights, batch: Batch, key: Array) -> tuple[Array, Losses]:
             losses = self._losses(weights, batch, key)
@@ -127,13 +127,13 @@ class Steps:
         return jax.lax.platform_dependent(state, cpu=branch, default=select), losses
 
     def _validate(self, weights: Weights, batch: Batch) -> Losses:
-        if self._config.microbatches == 1:
+        if self._config.choice.microbatches == 1:
             return self._losses(weights, batch, None)
-        parts = _split(batch, self._config.microbatches)
+        parts = _split(batch, self._config.choice.microbatches)
         return jax.tree.map(jnp.sum, jax.lax.map(lambda x: self._losses(weights, x, None), parts))
 
     def _losses(self, weights: Weights, batch: Batch, key: Array | None) -> Losses:
-        weights = cast(weights, self._config.precision)
+        weights = cast(weights, self._config.choice.precision)
         return self._task.loss(self._blueprint.build(weights), batch, key)
 
 

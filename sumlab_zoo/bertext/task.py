@@ -109,7 +109,7 @@ class BertExtTask(SentenceTask):
         return batch
 
     def scores(self, model: BertExt, batch: Batch, key: Array | None = None) -> Array:
-        return model(batch, key, self.system.training.rematerialize)
+        return model(batch, key, self.system.training.choice.rematerialize)
 
     def loss(self, model: BertExt, batch: Batch, key: Array | None) -> Losses:
         return extraction_loss(self.scores(model, batch, key), batch["labels"], batch["sentences"])

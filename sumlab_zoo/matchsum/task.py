@@ -48,7 +48,7 @@ class SiameseBert(nnx.Module):
     """The paper's network, where a text's vector is the last layer at its first token."""
 
     def __init__(self, system: MatchSumSystem, encoder: Encoder, *, rngs: nnx.Rngs) -> None:
-        self.rematerialize = system.training.rematerialize
+        self.rematerialize = system.training.choice.rematerialize
         self.encoder = encoder.module(rngs)
 
     def __call__(self, batch: Batch, key: Array | None) -> tuple[Array, Array]:

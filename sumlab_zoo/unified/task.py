@@ -83,7 +83,7 @@ class UnifiedTask(PointerGeneratorTask):
         log_prior_BS = log_prior(logit_BN, batch["sentence"])
         abstracter = guided(model.abstracter, log_prior_BS)
         inputs = batch["source"], batch["source_length"], batch["target"]
-        forced = abstracter(*inputs, rematerialize=system.training.rematerialize)
+        forced = abstracter(*inputs, rematerialize=system.training.choice.rematerialize)
         losses = target_losses(system, forced, batch["target_length"])
         each_BT = inconsistency_loss(forced.log_attention_BTS, log_prior_BS, system.top_words)
         clash = _sum_of_means(each_BT, length_mask(batch["target_length"], each_BT.shape[1]))
