@@ -11,6 +11,11 @@ Table = Mapping[str, tuple[Any, ...]]
 ScaleT = TypeVar("ScaleT")
 
 
+def sizes(scale: str) -> str:
+    """The column that a scale reads. `gpu` is `paper` but for PEGASUS's shape and steps."""
+    return "paper" if scale == "gpu" else scale
+
+
 def by_scale(record: type[ScaleT], **tables: Table) -> dict[str, ScaleT]:
     """A `record` for each scale, whose fields come from the tables of the same names.
 
@@ -18,7 +23,8 @@ def by_scale(record: type[ScaleT], **tables: Table) -> dict[str, ScaleT]:
     gets the column itself, as a dictionary of settings. A cell with `...` sets nothing.
     """
     fields = [_columns(tables[name], kind) for name, kind in record.__annotations__.items()]
-    return {scale: record(*values) for scale, *values in zip(COLUMNS, *fields, strict=True)}
+    scales = {scale: record(*values) for scale, *values in zip(COLUMNS, *fields, strict=True)}
+    return scales | {"gpu": scales[sizes("gpu")]}
 
 
 def _columns(table: Table, kind: Any) -> Iterator[Any]:

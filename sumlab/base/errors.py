@@ -18,6 +18,10 @@ class TrainingError(RuntimeError):
     """Training cannot go on, as when an update is not finite. All hosts raise it together."""
 
 
+class OutOfMemoryError(RuntimeError):
+    """A device or the host had too little memory. Its text names the cure."""
+
+
 class Terminated(KeyboardInterrupt):
     """SIGTERM, which unwinds as Ctrl-C does."""
 
@@ -33,7 +37,7 @@ def outcome(error: BaseException) -> tuple[int, str] | None:
             f"Cannot write {error.filename or 'a file'}: {error.strerror}. "
             "Make room or allow writing there, and run the command again."
         )
-    if isinstance(error, InputError | TrainingError | OSError):
+    if isinstance(error, InputError | TrainingError | OutOfMemoryError | OSError):
         return 2 if isinstance(error, InputError) else 1, str(error)
     return None
 
@@ -48,6 +52,27 @@ def needing_extra(extra: str, purpose: str) -> Iterator[None]:
             f"{purpose} needs the package {error.name}. "
             f"In sumlab's folder, run: pip install '.[{extra}]'"
         ) from error
+
+
+def lacks_memory(error: BaseException) -> bool:
+    """XLA raises one type for all its faults, and tells this one by its status."""
+    return isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError | ValueError)
+        and not isinstance(error, InputError)
+        and str(error).startswith("RESOURCE_EXHAUSTED")
+    )
+
+
+@contextlib.contextmanager
+def curing_memory(work: str, cure: str) -> Iterator[None]:
+    """Goes round work that may run out of memory."""
+    try:
+        yield
+    except Exception as error:
+        if not lacks_memory(error):
+            raise
+        cause = str(error).removeprefix("RESOURCE_EXHAUSTED: ").partition("\n")[0][:200]
+        raise OutOfMemoryError(f"{work} ran out of memory. {cause}".strip() + f"\n{cure}") from None
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

@@ -13,28 +13,12 @@ from tensorboardX.proto import event_pb2, summary_pb2
 from sumlab.base.files import atomic_write, writing
 from sumlab.nn.batch import Batch
 from sumlab.runtime import hosts
+from sumlab.runtime.devices import kind_of
 
 # The FLOPs of one example's forward pass, from its two lengths, if they are known.
 Flops = Callable[[int, int], float | None]
 
 _LENGTHS = ("source_length", "target_length")
-# Dense bfloat16 TFLOP/s of one JAX device, by its `device_kind`.
-_PEAK_TFLOPS = {
-    "NVIDIA A100-SXM4-40GB": 312,
-    "NVIDIA A100-SXM4-80GB": 312,
-    "NVIDIA A100-PCIE-40GB": 312,
-    "NVIDIA A100 80GB PCIe": 312,
-    "NVIDIA H100 80GB HBM3": 989,
-    "NVIDIA H100 NVL": 835,
-    "NVIDIA H100 PCIe": 756,
-    "NVIDIA H200": 989,
-    "TPU v3": 61.5,  # One of a chip's two cores.
-    "TPU v4": 275,
-    "TPU v5 lite": 197,
-    "TPU v5": 459,
-    "TPU v5p": 459,
-    "TPU v6 lite": 918,
-}
 
 
 class Means:
@@ -100,7 +84,8 @@ class Throughput:
 
     def __init__(self, flops: Flops, devices: Sequence[Any], peak_tflops: float | None) -> None:
         self._forward = functools.lru_cache(maxsize=1 << 16)(flops)
-        peak_tflops = peak_tflops or _PEAK_TFLOPS.get(devices[0].device_kind)
+        if not peak_tflops and (kind := kind_of(devices[0].device_kind)):
+            peak_tflops = kind.tflops
         self._peak = peak_tflops and peak_tflops * 1e12 * len(devices)
         self.restart()
 
