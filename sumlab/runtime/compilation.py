@@ -1,4 +1,4 @@
-"""JAX's cache of compiled programs, kept in a workdir for all its stages."""
+"""Compiled programs: their memory, and JAX's cache of them, which a workdir's stages share."""
 
 import contextlib
 import glob
@@ -11,6 +11,13 @@ from typing import Any
 
 _FAULT = re.compile(r"Error (reading|writing) persistent compilation cache entry for '(.*?)'")
 _THRESHOLD = "jax_persistent_cache_min_compile_time_secs"
+
+
+def memory_of(program: Any) -> int:
+    """The bytes that a compiled program needs on one device, its arguments included."""
+    sizes = program.memory_analysis()
+    new_outputs = sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+    return sizes.argument_size_in_bytes + sizes.temp_size_in_bytes + new_outputs
 
 
 @contextlib.contextmanager

@@ -41,6 +41,13 @@ class Layout:
     def place_rows(self, batch: Any) -> Any:
         return jax.tree.map(lambda leaf: _put(leaf, self._by_row), batch)
 
+    def outline(self, weights: Any) -> Any:
+        """What `place` would give, as shapes alone. A program can be compiled from those."""
+        return jax.tree.map(_outline, weights, self.shardings(weights))
+
+    def outline_rows(self, batch: Any) -> Any:
+        return jax.tree.map(lambda leaf: _outline(leaf, self._by_row), batch)
+
     def highest(self, number: int) -> jax.Array:
         """The highest of all hosts' numbers. The call returns before the result is known."""
         return _maximum(self.place_rows(np.full(len(self.devices), number, np.int32)))
@@ -63,6 +70,11 @@ def fetch(tree: Any) -> Any:
         return np.asarray(array)
 
     return jax.tree.map(whole, tree)
+
+
+def _outline(array: Any, sharding: NamedSharding) -> jax.ShapeDtypeStruct:
+    dtype = jax.dtypes.canonicalize_dtype(array.dtype)
+    return jax.ShapeDtypeStruct(array.shape, dtype, sharding=sharding)
 
 
 def _put(array: Any, sharding: NamedSharding) -> jax.Array:

@@ -13,6 +13,7 @@ from jax import Array
 
 from sumlab.nn.batch import Batch
 from sumlab.nn.weights import Blueprint, Weights, cast
+from sumlab.runtime.compilation import memory_of
 from sumlab.runtime.layout import Layout
 from sumlab.training.config import Decay, OptimizerConfig, OptimizerKind, TrainingConfig
 from sumlab.training.task import Losses, Task
@@ -59,6 +60,7 @@ class Steps:
             name: jax.ShapeDtypeStruct(s, "float32") for name, s in blueprint.shapes.items()
         }
         state = TrainState(weights, jax.eval_shape(self._optimizer.init, weights))
+        self._outline = self.layout.outline(state)
         self._shardings = self.layout.shardings(state)
         everywhere = self.layout.replicated
         # The seed is an argument, so that one compiled program serves every seed.
@@ -79,6 +81,20 @@ class Steps:
 
     def validate(self, weights: Weights, batch: Batch) -> Losses:
         return self._jitted_validate(weights, self.layout.place_rows(batch))
+
+    def memory(self, batch: Batch) -> int:
+        """The bytes that `train` needs on one device, by the compiler's own account.
+
+        It allocates no weights, and `train` then reuses the compiled program.
+        """
+        return memory_of(self.lower(batch).compile())
+
+    def lower(self, batch: Batch) -> jax.stages.Lowered:
+        """The program that `train` runs on batches of this shape."""
+        return self.update.lower(self._outline, self.layout.outline_rows(batch), np.uint32(0), 0)
+
+    def lower_validation(self, batch: Batch) -> jax.stages.Lowered:
+        return self._jitted_validate.lower(self._outline.weights, self.layout.outline_rows(batch))
 
     def gradients(self, weights: Weights, batch: Batch, key: Array) -> tuple[Weights, Losses]:
         """The gradients of the whole batch's mean loss, however it is cut into microbatches."""

@@ -84,6 +84,21 @@ def test_the_state_is_updated_in_place(toy_task):
     assert not re.search(r"f32\[100,30\]\S* copy\(", program.as_text())
 
 
+def test_memory_is_known_before_any_weights_and_costs_no_second_compilation(toy_task, caplog):
+    task = toy_task(shape=(100, 30))
+    blueprint = Blueprint(task.init)
+    steps = Steps(task, blueprint, TrainingConfig(batch_size=5))
+    batch, size = layouts.make_batch(task, steps.rows), 4 * 100 * 30
+    with jax.log_compiles():
+        # Weights and Adam's two moments are counted once, though they are also the results.
+        assert 3 * size < steps.memory(batch) < 6 * size
+        assert not [array for array in jax.live_arrays() if array.shape == (100, 30)]
+        state = steps.initial_state(layouts.stored_weights(blueprint))
+        for step in (1, 2):
+            state, _ = steps.train(state, batch, step)
+    assert sum("XLA compilation of jit(_update)" in line for line in caplog.messages) == 1
+
+
 def assert_lowers_in_bfloat16(function, *arguments):
     """Exporting also refuses a program that calls back to the host."""
     # Layers choose their form by the backend, which here must not be the CPU's.
