@@ -4,6 +4,7 @@ It batches the examples by length, runs the search, and restores their order. Fo
 widens the search until enough of its texts differ.
 """
 
+import contextlib
 import copy
 import dataclasses
 import itertools
@@ -38,6 +39,7 @@ logger = logging.getLogger(__name__)
 _WIDENINGS = (2, 8)  # A search whose texts are too few is tried again so many times as wide.
 _WIDEST = 1024
 _SORTED_BATCHES = 16  # Examples are sorted by length within windows of this many batches.
+_FEW_MIN_WIDTH, _FEW_GRIDS = 512, (2, 4, 8, 16)  # In tokens, for `with_few_shapes`.
 _NOT_FOUND = "the search found no summary with all of the row's phrases, so it forced none"
 
 # A number for each row, from its batch and the search's output.
@@ -68,6 +70,8 @@ class BeamSummarizer(Summarizer):
     """
 
     _count = 0  # The candidates for each summary.
+    _min_width = MIN_WIDTH
+    _grid_sizes: tuple[int, ...] = ()  # If there are any, forced tokens are padded to one of them.
 
     def __init__(
         self,
@@ -119,6 +123,32 @@ class BeamSummarizer(Summarizer):
         other = copy.copy(self)
         other._count = count
         return other
+
+    def with_few_shapes(self) -> Self:
+        other = copy.copy(self)
+        other._min_width, other._grid_sizes = _FEW_MIN_WIDTH, _FEW_GRIDS
+        other._request = copy.copy(self._request)
+        other._request.most_tokens = max(_FEW_GRIDS)
+        return other
+
+    def warm_up(self) -> Iterator[None]:
+        """A grid is only compiled, since its search is slow."""
+        rows, blank = self._layout.rows(1), Example(id="", documents=("",))
+        widths = sorted({self._width(length + 1) for length in range(self._limit)})
+        requests = [Request(blank, [self._ids.end] * width, False, {}, {}) for width in widths]
+        for request in requests:
+            self._search([request], rows)
+            yield
+            for summary in ("a", "a\na"):  # Subwords can spell a line break in two ways.
+                with contextlib.suppress(InputError):  # Not every model shows its attention.
+                    self._replayer()([request], [summary], attention=True)
+                yield
+        sizes = () if self._config.sampling else self._grid_sizes
+        for size, request in itertools.product(sizes, requests):
+            filled = [request._replace(forced={"": [self._ids.end] * size})] * rows
+            batch, grid = self._batch(filled), self._grid(filled)
+            beam_search.lower(self._decoder, batch, self._config, self._ids, grid).compile()
+            yield
 
     def replay(
         self, examples: Sequence[Example], summaries: Sequence[str], *, attention: bool
@@ -226,9 +256,19 @@ class BeamSummarizer(Summarizer):
                 found[index] = plain._replace(failed=True)
         return found
 
+    def _width(self, length: int) -> int:
+        return min(self._limit, max(self._min_width, power_of_two(length)))
+
+    def _grid(self, requests: Sequence[Request]) -> Grid | None:
+        if not requests[0].forced:
+            return None
+        size = next((size for size in self._grid_sizes if size >= requests[0].tokens), 0)
+        phrases = Phrases.of([request.phrases for request in requests], size)
+        return Grid(self._layout.place_rows(phrases), self._request.continues_V)
+
     def _batch(self, requests: Sequence[Request]) -> Batch:
         sources = [request.source for request in requests]
-        width = min(self._limit, max(MIN_WIDTH, power_of_two(max(map(len, sources)))))
+        width = self._width(max(map(len, sources)))
         source_BS, length_B = pad(sources, len(sources), width)
         more = self._inputs([r.example for r in requests], width) if self._inputs else {}
         return self._layout.place_rows({"source": source_BS, "source_length": length_B, **more})
@@ -236,10 +276,7 @@ class BeamSummarizer(Summarizer):
     def _search(self, requests: list[Request], rows: int) -> list[Found]:
         # Spare rows repeat a real one, so they finish when it does.
         filled = requests + requests[-1:] * (rows - len(requests))
-        batch, grid = self._batch(filled), None
-        if requests[0].forced:
-            phrases = self._layout.place_rows(Phrases.of([request.phrases for request in filled]))
-            grid = Grid(phrases, self._request.continues_V)
+        batch, grid = self._batch(filled), self._grid(filled)
         if self._config.sampling or self._count:
             best, texts = self._best_of_several(filled, batch, grid)
         else:

@@ -23,19 +23,22 @@ class Phrases(NamedTuple):
     """Each row's phrases, end to end."""
 
     token_BC: Array
-    depth_BC: Array  # The token's place in its phrase, from 1.
+    depth_BC: Array  # The token's place in its phrase, from 1. Padding has 0.
     last_BC: Array  # Where its phrase's last token is.
 
     @classmethod
-    def of(cls, rows: Sequence[Sequence[Sequence[int]]]) -> Self:
-        """Every row must have as many tokens as the others."""
+    def of(cls, rows: Sequence[Sequence[Sequence[int]]], size: int = 0) -> Self:
+        """Every row must have as many tokens as the others, or at most `size`.
+
+        Padding repeats the first token, and counts as met from the start.
+        """
 
         def columns(phrases: Sequence[Sequence[int]]) -> list[tuple[int, int, int]]:
             found: list[tuple[int, int, int]] = []
             for phrase in phrases:
                 last = len(found) + len(phrase) - 1
                 found += [(token, depth, last) for depth, token in enumerate(phrase, 1)]
-            return found
+            return found + [(phrases[0][0], 0, 0)] * (size - len(found))
 
         return cls(*np.array([columns(row) for row in rows], np.int32).transpose(2, 0, 1))
 
@@ -56,7 +59,7 @@ class Grid(NamedTuple):
 
     def start(self, hypotheses: int) -> Progress:
         nothing_BNC = jnp.zeros((len(self.phrases.token_BC), hypotheses, self.levels - 1), bool)
-        return Progress(nothing_BNC, nothing_BNC)
+        return Progress(nothing_BNC, nothing_BNC | (self.phrases.depth_BC[:, None] == 0))
 
     def advance(self, progress: Progress, parent_BN: Array, token_BN: Array) -> Progress:
         """The progress of the hypotheses that add these tokens to these parents."""

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
@@ -48,6 +49,8 @@ class Request(NamedTuple):
 
 class Requester:
     """Makes the request for an example, with the reason for each phrase that cannot be forced."""
+
+    most_tokens: float = math.inf  # Of a row's forced phrases.
 
     def __init__(
         self,
@@ -161,6 +164,8 @@ class Requester:
         room = self._config.max_length - 1 - (self._config.first_token is not None)
         if tuple(ids) not in request.phrases and request.tokens + len(ids) > room:
             return f"search.max_length leaves {room - request.tokens} tokens, and it has {len(ids)}"
+        if tuple(ids) not in request.phrases and request.tokens + len(ids) > self.most_tokens:
+            return f"at most {self.most_tokens} tokens can be required at a time"
         return None
 
     def _in_vocabulary(self, example: Example, phrase: str) -> Sequence[int]:

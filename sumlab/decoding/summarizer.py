@@ -186,6 +186,14 @@ class Summarizer(abc.ABC):
         """The same system, whose summaries have `candidates`. Subclasses that can, override it."""
         raise InputError(_NO_TOKENS.format("candidates"))
 
+    def with_few_shapes(self) -> "Summarizer":
+        """The same system, padded so that single texts need only what `warm_up` compiles."""
+        return self
+
+    def warm_up(self) -> Iterator[None]:
+        """Compiles a program at each step, the most needed first."""
+        return iter(())
+
     def replay(
         self, examples: Sequence[Example], summaries: Sequence[str], *, attention: bool
     ) -> list[Replay]:
