@@ -18,7 +18,7 @@ from urllib.parse import quote
 
 from sumlab.base.errors import InputError
 from sumlab.base.files import atomic_write
-from sumlab.report import cells, tables, text, verdicts
+from sumlab.report import agreement, cells, tables, text, verdicts
 from sumlab.report.plots import plan_charts, write_plots
 from sumlab.runs.records import Record, read_results
 
@@ -36,9 +36,9 @@ _MEASURES = {
     "answer_f1": "answer F1",
 }
 # Of a study's further tables, these hold its main finding. `sumlab report` prints the others.
-_FURTHER_TABLES = ("Inconsistency", "Rank of the best summary")
+_FURTHER_TABLES = ("Inconsistency", "Rank of the best summary", agreement.TITLE)
 # The index explains the columns once, so a page keeps only the details that are its own.
-_OWN_DETAILS = ("Data", "Seeds", "Signature")
+_OWN_DETAILS = ("Data", "Runs", "Signature")
 _PARTIAL = "Only [part of the data](README.md#the-data) was used."
 
 

@@ -14,7 +14,8 @@ from .decoding.summarizer import Candidate as Candidate
 from .decoding.summarizer import Replay as Replay
 from .decoding.summarizer import Summarizer as Summarizer
 from .decoding.summarizer import Summary as Summary
-from .metrics.rouge import score as score
+from .metrics.metric import Metric as Metric
+from .metrics.scoring import score as score
 from .runs.stage import configure as configure
 from .runs.study import Cell as Cell
 from .runs.study import Setup as Setup

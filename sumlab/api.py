@@ -179,17 +179,21 @@ def compare(
     *,
     data: Data | None = None,
     baseline: str | None = None,
+    settings: Mapping[str, Any] | None = None,
     **flags: Any,
 ) -> Comparison:
     """Paired tests between systems, as `sumlab compare` makes them.
 
     `systems` is what `run` returned, or gives each system's summaries by name, as a list or a file.
     Those are scored against `references`, one text or several for each summary, or against `data`.
+    `metrics` are as in `score`, and `settings` are theirs.
     """
     flags["baseline"] = baseline
     if isinstance(systems, Results):
         flags |= {"workdir": systems.folder.parent, "study": systems.folder.name}
-        return Comparison(_call("compare", flags | {"references": references, "data": data}))
+        return Comparison(
+            _call("compare", flags | {"references": references, "data": data}, settings)
+        )
     if not isinstance(systems, Mapping):
         raise InputError(
             'Give the systems by name, as in {"ours": summaries, "theirs": "out.txt"}.'
@@ -206,7 +210,7 @@ def compare(
             write_rows(Path(folder, f"{number}.jsonl"), rows)
         flags["references"] = files.pop(None)
         flags["predictions"] = [f"{name}={file}" for name, file in files.items()]
-        return Comparison(_call("compare", flags))
+        return Comparison(_call("compare", flags, settings))
 
 
 def _ids_of_lists(
@@ -241,6 +245,8 @@ def _call(command: str, flags: Mapping[str, Any], settings: Mapping[str, Any] | 
         if not isinstance(settings or {}, Mapping):
             raise InputError('Give settings as a dict, such as {"training.steps": 500}.')
         texts = {path: _text(value) for path, value in (settings or {}).items()}
+        if not isinstance(metrics := flags.get("metrics"), str | None):
+            flags = {**flags, "metrics": list(map(_text, more_itertools.always_iterable(metrics)))}
         if plugins.offered and flags.get("launcher", "local") != "local":
             raise InputError("A job cannot be given an object. Give your code as FILE.py:NAME.")
         return plugins.load("commands", "call")(command, flags, texts)

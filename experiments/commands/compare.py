@@ -10,7 +10,7 @@ from absl import flags
 from sumlab.base.errors import InputError
 from sumlab.base.files import split_label, user_path
 from sumlab.data import layout
-from sumlab.metrics import reading
+from sumlab.metrics import metric, reading
 from sumlab.metrics.comparison import Group, compare
 from sumlab.report.text import render_comparison
 from sumlab.runs.records import warning_notes
@@ -32,7 +32,10 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string("study", None, text, flag_values=values)
     text = "The system to test the others against. Default: test every pair."
     flags.DEFINE_string("baseline", None, text, flag_values=values)
-    text = "The metrics to test, such as rouge2,rougeLsum. Default: all."
+    text = (
+        "The metrics to test, such as rouge2,rougeLsum. Default: all of ROUGE, or all that a study "
+        f"has. Others are computed: {scoring_flags.METRICS_HELP}"
+    )
     flags.DEFINE_list("metrics", [], text, flag_values=values)
     text = "Random draws for each interval and test."
     flags.DEFINE_integer("resamples", 10_000, text, 100, 1_000_000, flag_values=values)
@@ -47,11 +50,21 @@ def run(values: flags.FlagValues) -> None:
 
 def execute(values: flags.FlagValues) -> dict[str, Any]:
     groups, notes = _read_study(values) if values.workdir or values.study else _score_files(values)
+    metrics = [metric.name_of(spec) for spec in values.metrics]
+    stored = {
+        name for group in groups for runs in group.systems.values() for name in runs[0].scores
+    }
+    for name, spec in zip(metrics, values.metrics, strict=True):
+        if name not in stored and (name in metric.names() or name != spec):
+            raise InputError(
+                f"The study was scored without {name}. Run it again with --metrics={spec}; its "
+                "models and summaries are reused."
+            )
     with reading.collect_warnings() as warnings:
         result = compare(
             groups,
             baseline=values.baseline,
-            metrics=values.metrics,
+            metrics=metrics,
             resamples=values.resamples,
             seed=values.seed,
         )

@@ -18,6 +18,7 @@ from sumlab.data.dataset import SPLIT_NAMES, UNSPLIT, Dataset
 from sumlab.data.options import ReadOptions
 from sumlab.data.sources import open_dataset
 from sumlab.metrics.example_scores import ExampleScores, score_examples
+from sumlab.metrics.metric import choose
 from sumlab.metrics.prediction_files import read_predictions, read_reference_file
 from sumlab.metrics.predictions import (
     Listing,
@@ -38,6 +39,10 @@ References = dict[str, tuple[str, ...]]
 
 PREDICTIONS_HELP = "A table, a file with a summary on each line, or a folder of .txt files."
 COLUMN_HELP = "The column of --predictions to score, such as summary or outputs.bart."
+METRICS_HELP = (
+    "bertscore, faithfulness, absent_names, absent_numbers, corrected_rouge, or your own as "
+    "FILE.py:NAME."
+)
 
 
 def define(values: flags.FlagValues) -> None:
@@ -61,6 +66,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_bool(
         "precision_recall", False, "Add ROUGE's precision and recall.", flag_values=values
     )
+    shared_flags.define_settings(values, "bertscore.model=FacebookAI/roberta-base")
     flags.DEFINE_bool("json", False, "Print one JSON object, unrounded.", flag_values=values)
 
 
@@ -70,6 +76,7 @@ class Inputs:
     def __init__(self, values: flags.FlagValues, files: Sequence[tuple[Path, str | None]]) -> None:
         """`files` has each system's path and column."""
         self._values = values
+        self.metrics = choose(values.metrics, shared_flags.read_settings(values))
         options, limit = shared_flags.read_options(values), values.limit
         if values.data is not None:  # --delimiter and --sheet then describe the data alone.
             options = dataclasses.replace(options, delimiter=None, sheet=None)
@@ -83,7 +90,8 @@ class Inputs:
         if values.data is None:
             source.take(*shared_ids([*sets, *systems]), limit)
         else:
-            source.open(values, [*sets, *systems])
+            optional = len(self.metrics) == len(values.metrics) > 0
+            source.open(values, [*sets, *systems], needs_references=not optional)
         self._source, ids, owner = source, source.ids, source.name
         sets = [listing.aligned(source.every_id, owner, limit) for listing in sets]
         systems = [listing.aligned(source.every_id, owner, limit) for listing in systems]
@@ -123,6 +131,7 @@ class Inputs:
             details=values.precision_recall,
             examples=self.examples(),
             sample_seed=0 if self._source.sampled else None,
+            metrics=self.metrics,
         )
         # A tag only spells a line break. Any other separator changes the sentences or the words.
         markers = set((values.sentence_separator or "").split())
@@ -159,7 +168,10 @@ class _Source:
         self.name, self.every_id, self.ids = name, ids, sample_ids(ids, limit)
         self.sampled = len(self.ids) < len(ids)
 
-    def open(self, values: flags.FlagValues, listings: Sequence[Listing]) -> None:
+    def open(
+        self, values: flags.FlagValues, listings: Sequence[Listing], *, needs_references: bool
+    ) -> None:
+        """Unless it `needs_references`, the data may have none at all."""
         spec, options = shared_flags.required(values, "data"), shared_flags.read_options(values)
         if values.references:
             options = dataclasses.replace(
@@ -183,7 +195,8 @@ class _Source:
         chosen = dataset.sample(split, limit) if limit else itertools.chain(first, examples)
         if any(any(listing.digests) for listing in listings):
             chosen = map(self._note_digest, chosen)
-        self.references = read_references(chosen, required=not values.references)
+        required = needs_references or any(example.references for example in first)
+        self.references = read_references(chosen, required=required and not values.references)
         self.every_id = self.ids = list(self.references)
         self.sampled = bool(limit) and dataset.count_examples(split, limit + 1) > limit
         if self.sampled and any(listing.ids is None for listing in listings):

@@ -17,7 +17,7 @@ _NAMES = (
     *("compare", "pointer_generator", "coverage", "truncation", "pointer_vocab", "pretraining"),
     *("gsr", "objective", "gap_sentences", "pegasus_vocab", "corpus", "low_resource", "downstream"),
     *("extractive", "summary_level_gap", "multi_document", "evidence", "constrained", "unified"),
-    *("templates", "cross_lingual", "pegasus_pointer"),
+    *("templates", "cross_lingual", "pegasus_pointer", "metric_agreement"),
 )
 
 

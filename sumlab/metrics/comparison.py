@@ -127,7 +127,7 @@ def _describe_systems(
         runs = group.systems[name]
         row: Row = {**group.labels, "system": name, "metric": metric}
         row |= {"mean": statistics.fmean(values), "low": low, "high": high}
-        row |= {"count": len(values), "signature": runs[0].signature}
+        row |= {"count": len(values), "signature": runs[0].signature_of(metric)}
         if len(runs) > 1:
             by_seed = [statistics.fmean(run.scores[metric]) for run in runs]
             row |= {"seeds": len(runs), "seed_deviation": statistics.stdev(by_seed)}
@@ -198,7 +198,14 @@ def _check(systems: Systems, metrics: Sequence[str]) -> list[str]:
     for metric in metrics:
         if metric not in shared:
             raise unknown("metric", metric, shared)
-    return list(dict.fromkeys(metrics)) or shared
+    chosen = list(dict.fromkeys(metrics)) or shared
+    for metric, (name, run) in itertools.product(chosen, runs):
+        if (ours := run.signatures.get(metric)) != (theirs := first.signatures.get(metric)):
+            raise InputError(
+                f"{first_name!r} has the signature {theirs}, but {name!r} has {ours}.\n"
+                f"Score them with the same settings, or leave {metric} out of --metrics."
+            )
+    return chosen
 
 
 def _by_id(run: ExampleScores, metric: str) -> np.ndarray:

@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 _collecting: contextvars.ContextVar[tuple[list[str], ...]] = contextvars.ContextVar(
     "warnings", default=()
 )
+_silent = contextvars.ContextVar("silent", default=False)
 
 # The sentence marks of PEGASUS, PreSumm, OpenNMT, See et al. and ProphetNet, and the special tokens
 # that a decoder may leave in.
@@ -66,6 +67,8 @@ _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 
 
 def warn(message: str) -> None:
+    if _silent.get():
+        return
     logger.warning("%s", message)
     for collected in _collecting.get():
         if message not in collected:
@@ -83,6 +86,15 @@ def collect_warnings() -> Iterator[list[str]]:
         _collecting.reset(token)
 
 
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    token = _silent.set(True)
+    try:
+        yield
+    finally:
+        _silent.reset(token)
+
+
 def warnings_field(warnings: list[str]) -> dict[str, list[str]]:
     """The entry for the warnings in a record of scores, which is absent if there are none."""
     return {"warnings": warnings} if warnings else {}
@@ -90,8 +102,8 @@ def warnings_field(warnings: list[str]) -> dict[str, list[str]]:
 
 def check_texts(predictions: Any, references: Any) -> tuple[list[str], list[list[str]]]:
     """The predictions, and a list of references for each, with sentence marks as line breaks."""
-    summaries = _as_list(predictions, "predictions")
-    groups = _as_list(references, "references")
+    summaries = as_list(predictions, "predictions")
+    groups = as_list(references, "references")
     if len(summaries) != len(groups):
         raise InputError(
             f"There are {len(summaries)} predictions and {len(groups)} references. "
@@ -103,7 +115,7 @@ def check_texts(predictions: Any, references: Any) -> tuple[list[str], list[list
     for i, (summary, group) in enumerate(zip(summaries, groups, strict=True)):
         if not isinstance(summary, str):
             raise InputError(f"predictions[{i}] must be a string, not {type(summary).__name__}.")
-        texts = [group] if isinstance(group, str) else _as_list(group, f"references[{i}]")
+        texts = [group] if isinstance(group, str) else as_list(group, f"references[{i}]")
         if not texts or not all(isinstance(text, str) for text in texts):
             raise InputError(f"references[{i}] must be a string or a list of one or more strings.")
         if len(texts) > 1:  # A blank among others is no reference, and pooling would count it.
@@ -240,7 +252,7 @@ def _with_word_pieces(texts: Sequence[str], others: Iterable[str]) -> list[str]:
     return found if 2 * len(found) > masked else []
 
 
-def _as_list(values: Any, name: str) -> list[Any]:
+def as_list(values: Any, name: str) -> list[Any]:
     if isinstance(values, str):
         raise InputError(f"{name} is one string. Put it in a list: [text].")
     # A mapping would be scored by its keys, and a set in no fixed order.

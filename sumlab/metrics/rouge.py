@@ -25,7 +25,7 @@ _SEVERAL_SENTENCES = 0.05
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RougeConfig(Config):
-    """How to compute ROUGE. `score` describes the fields."""
+    """How to compute ROUGE. `sumlab.score` describes the fields."""
 
     # "python" equals rouge-score, and "perl" ROUGE-1.5.5.
     rouge: Literal["python", "perl"] = "python"
@@ -66,39 +66,10 @@ def comparable(signature: str) -> str:
 
 
 def score(
-    predictions: Sequence[str],
-    references: Sequence[str | Sequence[str]],
-    *,
-    split_sentences: bool | None = None,
-    rouge: Literal["python", "perl"] = "python",
-    tokenizer: Literal["auto", "ascii", "unicode"] = "auto",
-    max_words: int | None = None,
-    su4: bool = False,
+    predictions: Sequence[str], references: Sequence[str | Sequence[str]], **options: Any
 ) -> dict[str, Any]:
-    """Mean F1 × 100 of `rouge1`, `rouge2`, `rougeL` and `rougeLsum`, `count` and `signature`.
-
-    Any `warnings` come with them.
-
-    Args:
-        predictions: One summary for each example. An empty one scores 0.
-        references: For each example one text or several.
-        split_sentences: For `rougeLsum`, True finds all sentences anew, and False takes each line
-            for one. By default they are found in the texts that do not mark them.
-        rouge: "python" is the rouge-score package, where each metric takes its best reference.
-            "perl" is ROUGE-1.5.5, which also knows irregular forms and pools the references;
-            what it calls ROUGE-L is `rougeLsum`.
-        tokenizer: "ascii" reads a-z and 0-9, as both of them do. "unicode" reads every script.
-            "auto" is the first for English and the second for other languages.
-        max_words: Score only this many space-separated words of each prediction and reference.
-        su4: Add `rougeSU4`, which counts words and pairs with up to four words between them.
-    """
-    config = RougeConfig(
-        rouge=rouge,
-        tokenizer=tokenizer,
-        split_sentences=split_sentences,
-        max_words=max_words,
-        su4=su4,
-    )
+    """Each mean F1 × 100, `count`, `signature` and any `warnings`. The options are the config's."""
+    config = RougeConfig(**options)
     with reading.collect_warnings() as warnings:
         scores, signature = _fractions(predictions, references, config)
     f1_by_metric = zip(config.metrics, scores[:, :, 2].T, strict=True)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from sumlab.data.dataset import UNSPLIT
+from sumlab.metrics.metric import LOWER_IS_BETTER, added_in
 
 Row = dict[str, Any]
 Groups = dict[str, dict[str, list[Row]]]  # By dataset and then by system, a row for each seed.
@@ -64,8 +65,18 @@ def score_headers(rows: Sequence[Row]) -> dict[str, str]:
     """The scores to show. ROUGE is left out if every row is scored on its evidence."""
     further = {f: header for f, header in FURTHER_HEADERS.items() if any(f in row for row in rows)}
     if rows and all("support_em" in row for row in rows):
-        return {field: header for field, header in further.items() if field in ANSWER_HEADERS}
-    return ROUGE_HEADERS | further
+        return {f: h for f, h in further.items() if f in ANSWER_HEADERS} | added_headers(rows)
+    return ROUGE_HEADERS | further | added_headers(rows)
+
+
+def added_headers(rows: Sequence[Row]) -> dict[str, str]:
+    """The metrics of --metrics, each under its own name."""
+    return {field: field for row in rows for field in added_in(row)}
+
+
+def better(rows: Sequence[Row], field: str) -> int:
+    """1 if a higher score is better, and -1 if a lower one is."""
+    return -1 if any(LOWER_IS_BETTER in row.get(f"{field}_signature", "") for row in rows) else 1
 
 
 def all_cells(results: dict[str, Any]) -> list[Row]:

@@ -68,7 +68,7 @@ def write_reports(
         with files.atomic_write(folder / name) as temporary:
             temporary.write_bytes(text.encode("utf-8", errors="backslashreplace"))
     write_plots(results, folder, draw=plots)
-    write_page(results, folder, workdir)
+    write_page(results, folder, workdir, choice)
 
 
 def spreadsheet(results: dict[str, Any]) -> str:
@@ -78,8 +78,10 @@ def spreadsheet(results: dict[str, Any]) -> str:
     buffer = io.StringIO()
     writer = csv.writer(buffer)
     figures = (figure.result_field for figure in system_figures().values())
-    columns = (*_COLUMNS, *figures, *_LAST_COLUMNS)
-    writer.writerow(columns)
+    added = cells.added_headers(results["rows"])
+    own = (field + end for field in added for end in ("", "_low", "_high", "_signature"))
+    columns = (*_COLUMNS, *figures, *_LAST_COLUMNS, *own)
+    writer.writerow(map(_inert, columns))
     for row in cells.all_cells(results):
         values = row | context | _own_columns(row) | _published_columns(row)
         writer.writerow(_inert(values.get(column)) for column in columns)

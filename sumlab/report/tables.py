@@ -13,6 +13,7 @@ from typing import Any
 from sumlab.metrics.outputs import NGRAM_NAMES
 from sumlab.metrics.predictions import SystemFigure, system_figures
 from sumlab.report import cells
+from sumlab.report.agreement import agreement_table
 from sumlab.report.cells import (
     MISSING,
     NAME_HEADERS,
@@ -73,6 +74,7 @@ def build(results: dict[str, Any], choice: Choice | None = None) -> Table:
     failed = (c for c in results.get("failed", ()) if c["system"] in groups.get(c["dataset"], ()))
     papers = dict.fromkeys(filter(None, map(_paper, cells.each_system(groups))))
     more = [
+        *map(agreement_table, results.get("agreement", ())),
         *(_beside_paper(paper, groups) for paper in papers),
         *_own_tables(scored),
         *(_system_figure(figure, scored) for figure in system_figures().values()),
@@ -114,9 +116,20 @@ def sources(results: dict[str, Any], groups: Groups) -> list[str]:
     return [
         f"Study: {results['study']}{name}, at scale {results['scale']}",
         *cells.describe("Data", scored, describe_data),
-        *cells.describe("Seeds", groups, lambda row: row.get("seed")),
+        *cells.describe(
+            "Runs", groups, lambda row: f"seed {row['seed']}" if "seed" in row else None
+        ),
         *cells.describe("Signature", scored, lambda row: row.get("signature")),
+        *(
+            line
+            for field in cells.added_headers(results["rows"])
+            for line in _signature_of(field, scored)
+        ),
     ]
+
+
+def _signature_of(field: str, groups: Groups) -> list[str]:
+    return cells.describe(f"Signature of {field}", groups, lambda r: r.get(f"{field}_signature"))
 
 
 def describe_data(row: Row) -> str:
@@ -237,7 +250,7 @@ def _line_beside_paper(rows: list[Row], columns: Mapping[str, tuple[str, ...]]) 
             continue
         ours = cells.mean([row["published"]["ours"] for row in rows], field)
         yield from (cells.number(ours, 2), cells.number(theirs, 2))
-        yield cells.number(None if ours is None else round(ours, 2) - theirs, 2, sign="+")
+        yield cells.number(None if ours is None else ours - theirs, 2, sign="+")
     yield MISSING if gap else "no" if published["obstacles"] else "yes"
 
 

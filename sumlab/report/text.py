@@ -59,8 +59,10 @@ def render_comparison(result: Mapping[str, Any]) -> str:
         )
         count = systems[0]["count"]
         signatures = dict.fromkeys(row["signature"] for row in systems)
-        heading = [*place, f"{count:,} example{'' if count == 1 else 's'}", *signatures]
-        lines += [printable(", ".join(heading)), ""]
+        added = [signature for signature in signatures if signature.startswith("metric:")]
+        heading = [*place, f"{count:,} example{'' if count == 1 else 's'}"]
+        heading += (signature for signature in signatures if signature not in added)
+        lines += [*map(printable, [", ".join(heading), *added]), ""]
         lines += [*_system_means(systems), "", *_paired_tests(tests), ""]
 
     count = len(result["comparisons"])

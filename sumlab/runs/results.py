@@ -17,15 +17,16 @@ from sumlab.base.config import keyed_values
 from sumlab.base.formats import read_record
 from sumlab.data import known
 from sumlab.data.seeded_split import PREFIX
-from sumlab.metrics import answers, rouge
+from sumlab.metrics import agreement, answers, rouge
 from sumlab.metrics.comparison import bootstrap_intervals, paired_p_values
 from sumlab.metrics.example_scores import ExampleScores
+from sumlab.metrics.metric import added_in
 from sumlab.metrics.outputs import ngrams, words_of
 from sumlab.metrics.prediction_files import read_predictions
 from sumlab.runs import states
 from sumlab.runs.predict import PREDICTIONS, SPEED, Predict
 from sumlab.runs.records import Record, warning_notes
-from sumlab.runs.score import EXAMPLE_SCORES, SCORES, Score
+from sumlab.runs.score import EXAMPLE_SCORES, RATINGS, SCORES, Score
 from sumlab.runs.stage import lineage
 from sumlab.runs.status import read_curves
 from sumlab.runs.train import RESULT
@@ -80,6 +81,7 @@ def gather(plan: Record, root: Path, earlier: Record | None = None) -> Record:
     results |= {"missing": missing, **_pick(plan, ("command", "data", "analysis"))}
     trainings = {name: stage["name"] for name, stage in _trainings(plan, list(plan["stages"]))}
     return results | {
+        **_agreement(rows, root / "stages"),
         "references": references,
         "pairs": _pairs(results, root / "stages", earlier),
         "curves": read_curves(root / "stages", trainings),
@@ -124,6 +126,26 @@ def _row(cell: Record, plan: Record, stages: Path) -> tuple[Record, dict[str, st
     return row, flaws, record["references"]
 
 
+def _agreement(rows: Sequence[Record], stages: Path) -> Record:
+    """For each dataset, how the scores agree with any ratings that its score stages hold."""
+    rated: dict[str, dict[Path, None]] = {}
+    for row in rows:
+        if ((folder := _folders(row, stages)["score"]) / RATINGS).exists():
+            rated.setdefault(row["dataset"], {})[folder] = None
+    found = []
+    for dataset, folders in rated.items():
+        scores = [ExampleScores.read(folder / EXAMPLE_SCORES) for folder in folders]
+        ratings = [read_record(folder / RATINGS) for folder in folders]
+        measured = agreement.measure(scores, [r["ratings"] for r in ratings], RESAMPLES, _SEED)
+        found.append({"dataset": dataset, **measured, **_pick(ratings[0], ("notes", "published"))})
+    return {"agreement": found} if found else {}
+
+
+def _folders(row: Record, stages: Path) -> dict[str, Path]:
+    """By kind of stage."""
+    return {folder.partition("-")[0]: stages / folder for folder in row["stages"].values()}
+
+
 def _scored_flaws(cell: Record, count: int) -> Iterator[tuple[str, str]]:
     official, split, name = cell["official_count"], cell["split"], cell["dataset"]
     if official is not None and count != official:
@@ -152,7 +174,7 @@ def _sampled(results: Record) -> tuple[list[Record], set[tuple[str, str]]]:
     """All that the intervals depend on: the scores, and the systems that lack a seed."""
     unscored = [*results.get("failed", ()), *results.get("missing", ())]
     fields = (*_LABEL, "stages", *FIELDS, "duplicate_trigrams")
-    scores = [_pick(row, fields) for row in results["rows"]]
+    scores = [_pick(row, (*fields, *added_in(row))) for row in results["rows"]]
     return scores, {(cell["dataset"], cell["system"]) for cell in unscored}
 
 
@@ -177,7 +199,7 @@ def add_intervals(
     """
     groups: dict[tuple[str, str, str], dict[str, list[tuple[Record, _Samples]]]] = {}
     for row in rows:
-        folders = {folder.partition("-")[0]: stages / folder for folder in row["stages"].values()}
+        folders = _folders(row, stages)
         scores = ExampleScores.read(folders["score"] / EXAMPLE_SCORES)
         alike = row["dataset"], scores.references, rouge.comparable(scores.signature)
         systems = groups.setdefault(alike, {})
@@ -192,14 +214,18 @@ def add_intervals(
                 means[system] = _mean([samples for _, samples in runs])
                 if len(runs) > 1:
                     wanted.append(([row for row, _ in runs], "mean_interval", means[system]))
-        found = _intervals(samples[f] for *_, samples in wanted for f in FIELDS if f in samples)
-        for holders, name, samples in wanted:
-            intervals = {field: next(found) for field in FIELDS if field in samples}
+        found = _intervals(samples[f] for rows, _, samples in wanted for f in _fields(rows[0]))
+        for holders, name, _ in wanted:
+            intervals = {field: next(found) for field in _fields(holders[0])}
             for row in holders:
                 row[name] = intervals
         if len(means) <= MOST_PAIRED:
-            pairs += _dataset_pairs(dataset, means)
+            pairs += _dataset_pairs(dataset, means, {s: systems[s][0][0] for s in means})
     return pairs
+
+
+def _fields(row: Record) -> list[str]:
+    return [*(field for field in FIELDS if field in row), *added_in(row)]
 
 
 def paired(
@@ -227,13 +253,21 @@ def paired_p(
     return None
 
 
-def _dataset_pairs(dataset: str, means: dict[str, _Samples]) -> Iterator[Record]:
-    shared = {
-        (a, b): [measure for measure in MEASURES if measure in means[a] and measure in means[b]]
+def _dataset_pairs(
+    dataset: str, means: dict[str, _Samples], rows: dict[str, Record]
+) -> Iterator[Record]:
+    def alike(a: str, b: str, field: str) -> bool:
+        return rows[a].get(f"{field}_signature") == rows[b].get(f"{field}_signature")
+
+    tested = {
+        (a, b): [field for field in means[a] if field in means[b] and alike(a, b, field)]
         for a, b in itertools.combinations(means, 2)
     }
+    shared = {
+        (a, b): [measure for measure in (*MEASURES, *added_in(rows[a])) if measure in fields]
+        for (a, b), fields in tested.items()
+    }
     found = _intervals(means[b][m] - means[a][m] for a, b in shared for m in shared[a, b])
-    tested = {(a, b): [field for field in means[a] if field in means[b]] for a, b in shared}
     differences = (means[b][f] - means[a][f] for a, b in tested for f in tested[a, b])
     p_values = paired_p_values(differences, RESAMPLES, _SEED)
     for (baseline, system), measures in shared.items():
@@ -246,7 +280,11 @@ def _dataset_pairs(dataset: str, means: dict[str, _Samples]) -> Iterator[Record]
 
 def _samples(scores: ExampleScores, predict: Path) -> _Samples:
     order = sorted(range(len(scores.ids)), key=scores.ids.__getitem__)
-    samples = {field: scores.scores[field][order] for field in FIELDS if field in scores.scores}
+    samples = {
+        field: scores.scores[field][order]
+        for field in (*FIELDS, *scores.signatures)
+        if field in scores.scores
+    }
     samples["rouge"] = np.mean([samples[field] for field in ROUGE_PARTS], axis=0)
 
     predictions = read_predictions(predict / PREDICTIONS).join(scores.ids, predict.name)

@@ -1,24 +1,30 @@
 """The stage that scores predictions, and reading back the scores of a whole study."""
 
 import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
+from sumlab.base.config import keyed_values
 from sumlab.base.errors import InputError
+from sumlab.base.example import Example
 from sumlab.base.formats import read_record, write_record
+from sumlab.base.own_code import Code
 from sumlab.metrics import reading
 from sumlab.metrics.comparison import Group
 from sumlab.metrics.example_scores import ExampleScores, score_examples
+from sumlab.metrics.metric import Chosen
 from sumlab.metrics.outputs import analyze
 from sumlab.metrics.prediction_files import read_predictions
 from sumlab.metrics.predictions import read_references
 from sumlab.metrics.rouge import RougeConfig
 from sumlab.runs.predict import PREDICTIONS, Predict
-from sumlab.runs.stage import Stage
+from sumlab.runs.stage import Stage, Values, code_behind
 from sumlab.runs.workspace import Workspace
 
 SCORES = "scores.json"
 EXAMPLE_SCORES = "example_scores.json"
+RATINGS = "ratings.json"  # What people made of each summary, where a study has that.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -29,13 +35,38 @@ class Score(Stage):
     name: str = "score"
     config: RougeConfig = dataclasses.field(default_factory=RougeConfig)
     predictions: Predict
+    metrics: tuple[Chosen, ...] = ()  # Besides ROUGE. With none, they leave no trace in the key.
+
+    def with_metrics(self, metrics: Sequence[Chosen]) -> Self:
+        """It keeps those of its own that have other names."""
+        by_name = {metric.name: metric for metric in (*self.metrics, *metrics)}
+        return dataclasses.replace(self, metrics=tuple(by_name.values()))
+
+    def settings(self, values: Values = keyed_values) -> dict[str, Any]:
+        added = {f"{m.name}@{m.config.version}": values(m.config) for m in self.metrics}
+        return super().settings(values) | ({"metrics": added} if added else {})
+
+    def own_code(self) -> list[Code]:
+        own = (code for chosen in self.metrics for code in code_behind(chosen.metric))
+        return sorted({*super().own_code(), *own})
+
+    def paths(self) -> list[str]:
+        return [*super().paths(), *(path for metric in self.metrics for path in metric.paths())]
+
+    def with_settings(self, settings: Mapping[str, Any]) -> Self:
+        metrics = tuple(metric.with_settings(settings) for metric in self.metrics)
+        return dataclasses.replace(super().with_settings(settings), metrics=metrics)
 
     def fingerprints(self, workspace: Workspace) -> dict[str, str]:
-        return {}  # The references are part of the parent's fingerprint.
+        """Only the metrics' models, since the references are part of the parent's."""
+        return {m.name: found for m in self.metrics if (found := m.config.fingerprint())}
+
+    def examples(self, workspace: Workspace) -> Iterator[Example]:
+        return self.predictions.config.examples(self.predictions.dataset(workspace))
 
     def run(self, folder: Path, workspace: Workspace) -> None:
         dataset, part = self.predictions.dataset(workspace), self.predictions.config
-        references = read_references(part.examples(dataset))
+        references = read_references(self.examples(workspace))
         count = len(references)
         whole = workspace.dataset(self.predictions.data)
         drawn = (part.limit or part.sample) and whole.count_examples(part.split, count + 1) > count
@@ -47,10 +78,11 @@ class Score(Stage):
                 predictions,
                 references,
                 self.config,
-                examples=part.examples(dataset),
+                examples=self.examples(workspace),
                 sample_seed=part.sample_seed if drawn else None,
+                metrics=self.metrics,
             )
-            figures, of_references = analyze(predictions, part.examples(dataset))
+            figures, of_references = analyze(predictions, self.examples(workspace))
         scores = dataclasses.replace(scores, warnings=warnings)
         scores.write(folder / EXAMPLE_SCORES)
         record = {"scores": scores.summary() | figures, "references": of_references}

@@ -3,8 +3,10 @@
 Studies import this file while they plan, so it loads JAX only when weights are read.
 """
 
+import contextlib
 import dataclasses
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -61,6 +63,10 @@ _RENAMES = {
 _OLD_NAMES = {r"^(bert|roberta)\.": "", r"\.gamma$": ".weight", r"\.beta$": ".bias"}
 # Heads for other tasks, and buffers that hold only 0, 1, 2...
 _UNUSED = re.compile(r"(pooler|cls|lm_head|classifier|qa_outputs)\.|embeddings\.\w+_ids$")
+_HEADS = {
+    "bert": ("pooler.dense", "classifier"),
+    "roberta": ("classifier.dense", "classifier.out_proj"),
+}
 _LAYER = re.compile(r"encoder\.layer\.(\d+)\.")
 
 
@@ -134,23 +140,24 @@ class EncoderTrain(Train):
 
 
 class Checkpoint:
-    """A BERT or RoBERTa checkpoint, in a folder or on the Hub."""
+    """A BERT or RoBERTa checkpoint, in a folder or on the Hub. `section` has named it."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, section: str = "encoder", field: str = "name") -> None:
+        self._section = section
         if (user_path(name) / CONFIG).is_file():
             self._files = Files(user_path(name))
         elif (found := _HUB_NAME.fullmatch(name)) and not user_path(name).parent.exists():
             self._files = hub_files(found[1])
         else:
             raise InputError(
-                f"encoder.name={name} is neither a folder with a {CONFIG} nor a Hugging Face name. "
-                "Give one such as google-bert/bert-base-uncased."
+                f"{section}.{field}={name} is neither a folder with a {CONFIG} nor a Hugging Face "
+                "name. Give one such as google-bert/bert-base-uncased."
             )
         self._config = self._files.json(CONFIG)
-        self._family = str(self._config.get("model_type"))
-        if self._family not in _SPECIAL_TOKENS:
+        self.family = str(self._config.get("model_type"))
+        if self.family not in _SPECIAL_TOKENS:
             raise InputError(
-                f"{name} has model_type {self._family!r}. Give a bert or roberta as the encoder."
+                f"{name} has model_type {self.family!r}. Give a bert or roberta as the encoder."
             )
 
     def fingerprint(self) -> str:
@@ -160,9 +167,35 @@ class Checkpoint:
         self, layers: int | None = None
     ) -> tuple[Architecture, PortedTokenizer, dict[str, np.ndarray]]:
         """The encoder, or only its first `layers` layers."""
-        try:
-            shape, tokenizer = self._architecture(layers), self._tokenizer()
+        shape, tokenizer = self.describe(layers)
+        with self._importing():
             return shape, tokenizer, self._weights(shape, tokenizer.size)
+
+    def describe(self, layers: int | None = None) -> tuple[Architecture, PortedTokenizer]:
+        """All but the weights, which are not fetched."""
+        with self._importing():
+            return self._architecture(layers), self._tokenizer()
+
+    def labels(self) -> list[str]:
+        """The names of a classifier's outputs, in lowercase."""
+        with self._importing():
+            named = self._config.get("id2label", {})
+            return [named[str(index)].lower() for index in range(len(named))]
+
+    def head(self) -> list[np.ndarray]:
+        """The weight and the bias of a classifier's hidden layer, and then those of its output."""
+        names = [f"{part}.{kind}" for part in _HEADS[self.family] for kind in ("weight", "bias")]
+        with self._importing():
+            tensors = ((_renamed(key, _OLD_NAMES), x) for key, x in read_tensors(self._files))
+            found = {name: tensor.astype(np.float32) for name, tensor in tensors if name in names}
+            if lacking := [name for name in names if name not in found]:
+                raise InputError(f"It lacks {lacking[0]}. Give a sequence classifier.")
+        return [found[name] for name in names]
+
+    @contextlib.contextmanager
+    def _importing(self) -> Iterator[None]:
+        try:
+            yield
         except InputError as error:
             raise InputError(f"Cannot import {self._files.name}. {error}") from error
         except (LookupError, TypeError, AttributeError) as error:
@@ -174,7 +207,7 @@ class Checkpoint:
     @property
     def _skipped_positions(self) -> int:
         """RoBERTa numbers positions from the one after its padding id."""
-        return self._config.get("pad_token_id", 1) + 1 if self._family == "roberta" else 0
+        return self._config.get("pad_token_id", 1) + 1 if self.family == "roberta" else 0
 
     def _architecture(self, layers: int | None) -> Architecture:
         for key, value in _PLAIN_ENCODER.items():
@@ -185,7 +218,7 @@ class Checkpoint:
         }
         if layers and layers > fields["layers"]:
             raise InputError(
-                f"It has {fields['layers']} layers, not {layers}. Lower encoder.layers."
+                f"It has {fields['layers']} layers, not {layers}. Lower {self._section}.layers."
             )
         fields["layers"] = layers or fields["layers"]
         fields["positions"] -= self._skipped_positions
@@ -196,7 +229,7 @@ class Checkpoint:
         if not (spec := self._files.json(SPEC)):
             raise InputError(f"It has no {SPEC}. Save its tokenizer again with transformers.")
         ids = {token: id_ for id_, token in tokens_by_id(spec).items()}
-        pad, start, end, unknown = (ids[token] for token in _SPECIAL_TOKENS[self._family])
+        pad, start, end, unknown = (ids[token] for token in _SPECIAL_TOKENS[self.family])
         roles = Roles(
             self._config["vocab_size"], pad, start, end, unknown, unknown, unknown, [start]
         )

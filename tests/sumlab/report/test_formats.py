@@ -65,8 +65,8 @@ def test_text_has_means_and_sample_deviations_grouped_by_dataset():
         "Study: copying, at scale demo",
         "Data (news): test split, 300 examples",
         "Data (law): test split, 1,200 examples",
-        "Seeds (pointer on news): 0, 1, 2",
-        "Seeds (lead3 on news; law): 0",
+        "Runs (pointer on news): seed 0, seed 1, seed 2",
+        "Runs (lead3 on news; law): seed 0",
         "Signature: stem:yes",
         "Note: Toy data.",
     ]
@@ -98,7 +98,7 @@ def test_every_file_carries_the_context(tmp_path):
     for text in files.values():
         for expected in ("Copying helps", "test", "300", "17", "stem:yes", "demo", "Toy data."):
             assert expected in text
-    assert not re.search(r'<script|src=|href=(?!"#|"data:,")|url\(|@import', files["report.html"])
+    assert not re.search(r'<script|src=|href=(?!"#|"data:)|url\(|@import', files["report.html"])
 
 
 def test_csv_keeps_every_row_at_full_precision(tmp_path):
@@ -119,7 +119,7 @@ def test_text_stays_text(text, tmp_path):
     for page in (markdown, files["report.html"]):
         assert element_texts(page, "td")[:3] == [shown, shown, "40.00"]
         assert element_texts(page, "h1") == [shown]
-        assert element_texts(page, "p") == [f"Note: {shown}"]
+        assert element_texts(page, "p")[-1:] == [f"Note: {shown}"]
         assert element_texts(page, "li")[-1] == f"Signature: {shown}"
         assert "<script" not in page
 
@@ -167,9 +167,9 @@ def test_the_length_of_the_outputs_stands_beside_their_scores():
 
 def test_a_list_of_names_with_commas_quotes_them():
     rows = [row("a, small"), row("b"), row("a, large", seed=1)]
-    assert [line for line in tables.build(results(*rows)).details if "Seeds" in line] == [
-        "Seeds (“a, small”, “b” on news): 0",
-        "Seeds (a, large on news): 1",
+    assert [line for line in tables.build(results(*rows)).details if "Runs" in line] == [
+        "Runs (“a, small”, “b” on news): seed 0",
+        "Runs (a, large on news): seed 1",
     ]
 
 

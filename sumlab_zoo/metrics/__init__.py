@@ -1,0 +1,1 @@
+"""The metrics that need a model. setup.py lists them under `sumlab.metrics`."""
