@@ -20,9 +20,10 @@ import numpy as np
 
 from pegasus_gsg.importance import greedy_order, independent_scores
 from sumlab.base import plugins, slots
-from sumlab.base.config import Config, resolve
+from sumlab.base.config import Config, keyed_values, resolve
 from sumlab.text.rouge_tokens import space_out
 from sumlab.text.sentences import split_sentences
+from sumlab.training.objective import Objective, Settings
 
 MASK = "<mask_1>"
 # The official code has no rule for the full-width marks, and so never splits Chinese or Japanese.
@@ -44,6 +45,7 @@ class Strategy(abc.ABC):
 
     shuffles: ClassVar[bool] = False  # Whether each epoch replaces the ranking by a random one.
     takes_noise: ClassVar[bool] = False  # Whether its priorities are scores that noise may scale.
+    reads_text: ClassVar[bool] = True  # Otherwise only the number of sentences counts.
 
     @abc.abstractmethod
     def rank(self, sentences: Sequence[str], config: "GapConfig") -> np.ndarray:
@@ -55,6 +57,8 @@ class Strategy(abc.ABC):
 
 class Lead(Strategy):
     """The first sentences."""
+
+    reads_text = False
 
     def rank(self, sentences: Sequence[str], config: "GapConfig") -> np.ndarray:
         return -np.arange(len(sentences), dtype=float)
@@ -90,6 +94,8 @@ class Sequential(Strategy):
 
 class NoGaps(Strategy):
     """No sentence at all, which leaves masked words as the only objective."""
+
+    reads_text = False
 
     def rank(self, sentences: Sequence[str], config: "GapConfig") -> np.ndarray:
         return np.zeros(0)
@@ -147,7 +153,7 @@ STRATEGIES: dict[StrategyName, Strategy] = {
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class GapConfig(Config):
+class GapConfig(Objective):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "released": _RELEASED,
         "large": _LARGE,
@@ -211,6 +217,31 @@ class GapConfig(Config):
         drawn = (self.min_ratio, self.visible, self.noise, self.mlm_ratio)
         return self.selector.shuffles or any(drawn)
 
+    @property
+    def fewest_sentences(self) -> int:
+        """With one sentence as the gap, nothing would be left to read."""
+        return 1 if self.strategy == "none" else 2
+
+    def common(self, model: Any) -> Settings:
+        own = {"gaps": {"splitter": self.splitter, "fewest_sentences": self.fewest_sentences}}
+        return own | ({"source_prefix": model.source_prefix} if model.source_prefix else {})
+
+    def extras(self) -> list[Settings]:
+        """Where a document is cut and, if that takes its text, how its sentences rank."""
+        cut = {"gaps": {"max_words": self.max_words}}
+        if not self.selector.reads_text:
+            return [cut]
+        decisive: tuple[str, ...] = ("strategy", "scoring", "max_words")
+        decisive += ("seq_candidates",) * isinstance(self.selector, Sequential)
+        ranking = {k: v for k, v in keyed_values(self).items() if k.partition(".")[0] in decisive}
+        return [cut, {"gaps": ranking, **self.own_code()}]
+
+    def own_code(self) -> Settings:
+        """The content of the user's gap rule, if there is one."""
+        if isinstance(self.strategy, str):
+            return {}
+        return {"code": {slots.short_spec(self.strategy): slots.content_of(self.strategy)}}
+
 
 @dataclasses.dataclass(frozen=True)
 class Gaps:
@@ -249,14 +280,21 @@ def select_gaps(
 def choose_gaps(sentences: tuple[str, ...], config: GapConfig, seed: int, epoch: int) -> Gaps:
     priorities = config.selector.rank(sentences, config)
     if not config.is_random:  # Seeding a generator is slow.
-        return Gaps(sentences, _highest(priorities, config.ratio, config))
+        return Gaps(sentences, highest(priorities, config.ratio, config))
     random = generator(fingerprint(sentences), seed, epoch)
     return Gaps(sentences, *draw_gaps(priorities, config, random))
 
 
 def read_sentences(text: str, config: GapConfig) -> tuple[str, ...]:
+    return cut_sentences(all_sentences(text, config), config)
+
+
+def all_sentences(text: str, config: GapConfig) -> tuple[str, ...]:
     split = {"standard": split_sentences, "released": _split_as_released}[config.splitter]
-    sentences = tuple(split(text))
+    return tuple(split(text))
+
+
+def cut_sentences(sentences: tuple[str, ...], config: GapConfig) -> tuple[str, ...]:
     if config.max_words is None:
         return sentences
     totals = itertools.accumulate(len(space_out(sentence).split()) for sentence in sentences)
@@ -275,7 +313,7 @@ def draw_gaps(
         normal = config.noise_kind == "normal"
         z = random.standard_normal(size) if normal else random.uniform(-1, 1, size)
         priorities = priorities * (1 + config.noise * z)
-    selected = _highest(priorities, ratio, config)
+    selected = highest(priorities, ratio, config)
     visible = itertools.compress(selected, random.random(len(selected)) < config.visible)
     return selected, tuple(visible)
 
@@ -310,7 +348,7 @@ def _as_written(ratio: float) -> tuple[int, int]:
     return Decimal(str(ratio)).as_integer_ratio()
 
 
-def _highest(priorities: np.ndarray, ratio: float, config: GapConfig) -> tuple[int, ...]:
+def highest(priorities: np.ndarray, ratio: float, config: GapConfig) -> tuple[int, ...]:
     # The sort is stable, so a tie goes to the later sentence.
     order = priorities.argsort(stable=True)[::-1]
     return tuple(sorted(order[: count_gaps(len(order), ratio, config)].tolist()))

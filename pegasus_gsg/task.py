@@ -4,12 +4,14 @@ Fine-tuning reads a document and writes its reference. Pretraining makes both so
 the document alone, by gap sentences, masked words or both.
 """
 
+import dataclasses
+import functools
 import itertools
 import logging
 import math
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,15 +21,17 @@ from jax import Array
 
 from pegasus_gsg.gaps import (
     GapConfig,
+    all_sentences,
     count_gaps,
+    cut_sentences,
     draw_gaps,
     fingerprint,
     generator,
+    highest,
     read_sentences,
 )
 from pegasus_gsg.system import PegasusSystem
 from pegasus_gsg.transformer import Transformer
-from sumlab.base import slots
 from sumlab.base.config import keyed_values
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
@@ -39,6 +43,7 @@ from sumlab.nn.output import OutputLayer, for_few_rows, sum_over_positions
 from sumlab.nn.weights import Weights
 from sumlab.text.sentences import split_sentences
 from sumlab.text.tokenizer import Subwords
+from sumlab.training.objective import name_of_extra
 from sumlab.training.task import Losses, Task
 
 logger = logging.getLogger("sumlab.pegasus")
@@ -67,9 +72,7 @@ class PegasusTask(Task):
 
     def feature_settings(self) -> dict[str, Any]:
         gaps, prefix = self._system.gaps, self._system.model.source_prefix
-        settings: dict[str, Any] = {"gaps": keyed_values(gaps)} if gaps else {}
-        if gaps and not isinstance(gaps.strategy, str):
-            settings["code"] = {slots.short_spec(gaps.strategy): slots.content_of(gaps.strategy)}
+        settings: dict[str, Any] = {"gaps": keyed_values(gaps), **gaps.own_code()} if gaps else {}
         return settings | ({"source_prefix": prefix} if prefix else {})
 
     def featurize(self, example: Example) -> Features | None:
@@ -77,6 +80,14 @@ class PegasusTask(Task):
             return self._objective.featurize(example.text)
         source, ids = self._source(example), self._tokenizer.encode(example.reference)
         return {"source": source, "target": self._framing.target([ids])} if source and ids else None
+
+    def featurize_shared(self, example: Example, objectives: Sequence[Any]) -> Features | None:
+        if self._objective:
+            return self._objective.featurize_shared(example.text, objectives)
+        return self.featurize(example)
+
+    def from_shared(self, stored: Features) -> Features:
+        return self._objective.from_shared(stored) if self._objective else stored
 
     def draw(self, features: Features, seed: int, epoch: int) -> Features:
         if self._objective and self.is_random:
@@ -188,34 +199,80 @@ class _Objective:
         self._tokenizer = tokenizer
         self._source_length = source_length
         self._masker = WordMasker(tokenizer, config) if config.mlm_ratio else None
+        self._is_random = config.is_random
+        self._sharers: tuple[Sequence[GapConfig], list[_Extras]] = ((), [])
 
     def featurize(self, text: str) -> Features | None:
         """Splits, scores and tokenizes. If no setting is random, it selects the gaps too."""
         config = self._config
         sentences = read_sentences(text, config)
-        pieces = self._framing.encode_source(sentences)
-        # With one sentence as the gap, nothing would be left to read.
-        if len(sentences) < (1 if config.strategy == "none" else 2) or not any(pieces):
+        if (stored := self._encode(sentences)) is None:
             return None
-        lengths = [len(ids) for ids in pieces]
-        stored = {
-            "tokens": np.fromiter(itertools.chain.from_iterable(pieces), np.int32),
-            "sentence_lengths": np.array(lengths, np.int32),
-            "priorities": config.selector.rank(sentences, config),
-            "fingerprint": fingerprint(sentences),
+        stored["priorities"] = config.selector.rank(sentences, config)
+        return self._completed(stored | {"fingerprint": fingerprint(sentences)})
+
+    def featurize_shared(self, text: str, configs: Sequence[GapConfig]) -> Features | None:
+        """Splits and tokenizes once, and ranks the sentences once for each way of ranking."""
+        if self._sharers[0] is not configs:  # Naming the extras is slow.
+            self._sharers = configs, list(map(_Extras.of, configs))
+        whole = all_sentences(text, self._config)
+        cuts = [cut_sentences(whole, config) for config in configs]
+        if (stored := self._encode(max(cuts, key=len))) is None:
+            return None
+        for sentences, extras in zip(cuts, self._sharers[1], strict=True):
+            if extras.cut not in stored:
+                stored[extras.cut] = np.array([len(sentences), *fingerprint(sentences)], np.uint32)
+            if extras.ranking and extras.ranking not in stored:
+                stored[extras.ranking] = extras.config.selector.rank(sentences, extras.config)
+        return stored
+
+    def from_shared(self, stored: Features) -> Features:
+        config, extras = self._config, self._own_extras
+        count = int(stored[extras.cut][0])
+        if extras.ranking:
+            priorities = stored[extras.ranking]
+        else:
+            priorities = config.selector.rank([""] * count, config)
+        own = {
+            "tokens": stored["tokens"],
+            "sentence_lengths": stored["sentence_lengths"][:count],
+            "priorities": priorities,
+            "fingerprint": stored[extras.cut][1:],
         }
-        if not config.is_random:
+        return self._completed(own)
+
+    @functools.cached_property
+    def _own_extras(self) -> "_Extras":
+        return _Extras.of(self._config)
+
+    def _encode(self, sentences: Sequence[str]) -> Features | None:
+        pieces = self._framing.encode_source(sentences)
+        if len(sentences) < self._config.fewest_sentences or not any(pieces):
+            return None
+        return {
+            "tokens": np.fromiter(itertools.chain.from_iterable(pieces), np.int32),
+            "sentence_lengths": np.array([len(ids) for ids in pieces], np.int32),
+        }
+
+    def _completed(self, stored: Features) -> Features:
+        """The example itself or, if each epoch draws it anew, the most that a draw can give."""
+        if not self._is_random:
             return self.draw(stored, seed=0, epoch=0)
+        config, lengths = self._config, stored["sentence_lengths"].tolist()
         count = count_gaps(len(stored["priorities"]), config.ratio, config)
         source_frame, target_frame = len(self._framing.source([])), len(self._framing.target([]))
         return stored | {
-            "source_length": [source_frame + sum(max(1, length) for length in lengths)],
+            "source_length": [source_frame + sum(lengths) + lengths.count(0)],
             "target_length": [target_frame + sum(sorted(lengths, reverse=True)[:count])],
         }
 
     def draw(self, stored: Features, seed: int, epoch: int) -> Features:
-        random = generator(stored["fingerprint"], seed, epoch)
-        selected, visible = draw_gaps(stored["priorities"], self._config, random)
+        config = self._config
+        if self._is_random:
+            random = generator(stored["fingerprint"], seed, epoch)
+            selected, visible = draw_gaps(stored["priorities"], config, random)
+        else:  # Seeding a generator is slow.
+            selected, visible = highest(stored["priorities"], config.ratio, config), ()
         tokens, hidden = stored["tokens"].tolist(), set(selected) - set(visible)
         ends = itertools.accumulate(stored["sentence_lengths"].tolist(), initial=0)
         pieces = [tokens[start:end] for start, end in itertools.pairwise(ends)]
@@ -234,6 +291,19 @@ class _Objective:
             "masked_position": positions,
             "masked": read_S[positions],
         }
+
+
+class _Extras(NamedTuple):
+    """The names under which a prepared corpus holds a config's cut and ranking."""
+
+    cut: str  # The number of sentences that are read, and then their fingerprint.
+    ranking: str | None
+    config: GapConfig  # With so high a ratio that its ranking serves every other.
+
+    @classmethod
+    def of(cls, config: GapConfig) -> "_Extras":
+        cut, *ranking = map(name_of_extra, config.extras())
+        return cls(cut, next(iter(ranking), None), dataclasses.replace(config, ratio=1 - 1e-7))
 
 
 class WordMasker:

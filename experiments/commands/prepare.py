@@ -1,149 +1,160 @@
-"""sumlab prepare: featurizes a corpus for pretraining, with Apache Beam."""
+"""`sumlab prepare` featurizes a corpus for the pretrainings of a recipe or a study, in parallel."""
 
-import logging
-from collections.abc import Collection, Iterable, Iterator
+import contextlib
+import functools
+import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from types import ModuleType
 
+import psutil
 from absl import flags
 
-from sumlab.base.config import keyed_values
 from sumlab.base.errors import InputError, needing_extra
 from sumlab.base.files import user_path
-from sumlab.corpus.prepared import made_by
-from sumlab.data.dataset import Dataset, Part, held_out_splits, training_split, validation_split
-from sumlab.data.duplicates import digest_text
-from sumlab.data.sources import open_dataset
-from sumlab.runs.stage import check_stages, configure
+from sumlab.corpus.processes import Runner, local_runner
+from sumlab.corpus.shards import Folder
+from sumlab.data.dataset import Dataset
+from sumlab.data.options import data_folder
+from sumlab.data.prepared import store_folder
+from sumlab.runs.preparations import must_prepare, pretrainings
+from sumlab.runs.prepare import Preparer, evaluation_sets
+from sumlab.runs.stage import Stage
 from sumlab.runs.train import Train
-from sumlab.systems.models import open_model
-from sumlab.text.tokenizer import Tokenizer
-from sumlab.text.vocab import build_tokenizer
+from sumlab.runs.workspace import Workspace
 
 from ..cli import launch
-from ..recipes import SCALES, pegasus
+from ..recipes import SCALES
+from . import run as run_command
 from . import shared_flags
+from . import train as train_command
+from .prepare_flags import SHARED, spelt
 
-if TYPE_CHECKING:
-    from sumlab.corpus.pipeline import Job
-
-logger = logging.getLogger("sumlab.prepare")
+_RECIPE = "pegasus_pretrain"
+# With no --study, the folder serves this one too. It costs one more score for each sentence.
+_STUDY = "gsr"
 
 
 def define(values: flags.FlagValues) -> None:
-    text = f"{shared_flags.DATA_HELP} Or files in a bucket: gs://bucket/c4/*.json.gz."
+    text = f"The corpus. {shared_flags.DATA_HELP} Or files in a bucket: gs://bucket/c4/*.json.gz."
     flags.DEFINE_string("data", None, text, flag_values=values)
     shared_flags.define_reading(values)
-    text = "A folder, as a path or URL: a new one, or that of an unfinished attempt."
-    flags.DEFINE_string("output", None, text, flag_values=values)
-    shared_flags.define_scale(values, SCALES, "The scale of pegasus_pretrain that will read it.")
+    text = "The study that will read it. Its own corpus is the default for --data."
+    flags.DEFINE_string("study", None, text, flag_values=values)
+    text = f"The recipe that will read it. Default: {_RECIPE}, and the study {_STUDY}."
+    flags.DEFINE_string("recipe", None, text, flag_values=values)
+    text = "What `run` or `train` will get as --data, if that is not the corpus. May be repeated."
+    flags.DEFINE_multi_string("downstream", [], text, flag_values=values)
+    shared_flags.define_scale(values, SCALES, "The scale of the training that will read it.")
     shared_flags.define_settings(values, "gaps.preset=mixed")
+    text = "A setting that the study will sweep, such as vocab.size=32000,96000. May be repeated."
+    flags.DEFINE_multi_string("grid", [], text, flag_values=values)
     flags.DEFINE_string("init", None, "A model whose tokenizer to use.", flag_values=values)
-    text = "Data to learn the vocabulary from, on this machine. Default: --data."
+    text = (
+        "A folder, as a path or URL: a new one, or that of an unfinished attempt. Default: one "
+        "under --data_dir, or else ~/.cache, where training finds it."
+    )
+    flags.DEFINE_string("output", None, text, flag_values=values)
+    text = "Other data to learn the vocabulary from."
     flags.DEFINE_string("vocab_data", None, text, flag_values=values)
-    text = "Drop documents that overlap this dataset's validation or test rows. May be repeated."
+    text = (
+        "Drop documents that overlap this dataset's validation or test rows, besides those of the "
+        "study's or the --downstream data. May be repeated."
+    )
     flags.DEFINE_multi_string("exclude", [], text, flag_values=values)
     flags.DEFINE_integer("shard_rows", 50_000, "The most rows in a shard.", 1, flag_values=values)
-    text = "Processes of the local runner."
-    flags.DEFINE_integer("workers", 1, text, 1, 1024, flag_values=values)
-    text = "An option for Beam, as in --beam=runner=FlinkRunner. May be repeated."
+    text = "Processes on this machine. Default: one for each core if the corpus is large, or one."
+    flags.DEFINE_integer("workers", None, text, 1, 1024, flag_values=values)
+    text = "Run on Apache Beam with this option, as in --beam=runner=FlinkRunner. May be repeated."
     flags.DEFINE_multi_string("beam", [], text, flag_values=values)
 
 
 def run(values: flags.FlagValues) -> None:
-    output = shared_flags.required(values, "output")
-    output = output if "://" in output else str(user_path(output).resolve())
-    settings = shared_flags.read_settings(values)
-    init = shared_flags.read_init(values)
-    data = shared_flags.required(values, "data")
-    stage = pegasus.pretrain(shared_flags.read_scale(values, data), data, init)
-    stage = configure(stage, settings)
-    check_stages([stage], settings)
-    with needing_extra("beam", "sumlab prepare"):
-        from sumlab.corpus import launch
-    from sumlab.corpus.overlap import OverlapIndex
-    from sumlab.corpus.pipeline import totals
-
-    pipeline = launch.open_pipeline(launch.pipeline_options(values.beam, values.workers))
-    launch.check_output(output)
-    held_out = (text for spec in values.exclude for text in _held_out(spec, values.data_dir))
-    overlap = OverlapIndex.build(held_out) if values.exclude else None
-    manifest = launch.launch(_job(values, stage, output), pipeline, overlap)
-    for split, shards in manifest["splits"].items():
-        rows, kept, excluded = totals(shards)
-        logger.info(
-            "%s: %s of %s rows kept, %s unusable, %s excluded for overlap; shards: %d",
-            split,
-            *(f"{count:,}" for count in (kept, rows, rows - kept - excluded, excluded)),
-            len(shards),
+    output = None if values.output is None else shared_flags.required(values, "output")
+    if output and "://" not in output:
+        output = str(user_path(output).resolve())
+    results, spare = _results(values)
+    if (folder := data_folder(values.data_dir)) and not output:
+        with contextlib.suppress(OSError):  # Reading or writing there names the fault.
+            user_path(folder).mkdir(exist_ok=True)
+    specs = values.downstream or filter(None, [values.data])
+    options = dict.fromkeys(specs, shared_flags.read_options(values))
+    workspace = Workspace(Path(os.devnull), values.data_dir, options=options)
+    stages = pretrainings(results, workspace)
+    if not stages and output and isinstance(results[0], Train) and not values.recipe:
+        stages = [results[0]]  # With gaps=false, it is the summaries that are featurized.
+    if not stages:
+        raise InputError(
+            "With these flags nothing is pretrained on text, so there is nothing to prepare. "
+            "Check --data, --study, --recipe and --init."
         )
-    print(output)
+    is_large = any(must_prepare(stage, workspace, ask="://" not in stage.data) for stage in stages)
+    workers = values.workers or (_cores() if is_large else 1)
+
+    with contextlib.ExitStack() as stack:
+        if values.beam or any("://" in place for place in (output or "", values.data or "")):
+            with needing_extra("beam", "Preparing with --beam or a bucket"):
+                from sumlab.corpus import beam
+            place = output or str(store_folder(values.data_dir))
+            runner: Runner = beam.BeamRunner(values.beam, workers, place)
+        else:
+            runner = stack.enter_context(local_runner(workers))
+
+        @functools.cache
+        def open_data(spec: str) -> Dataset:
+            if spec == values.data and "://" in spec:
+                return beam.BucketDataset(spec, workspace.options(spec))
+            return workspace.source(spec)
+
+        preparer = Preparer(
+            workspace=workspace,
+            open=open_data,
+            run=runner,
+            exclude=list(dict.fromkeys([*values.exclude, *evaluation_sets(results, workspace)])),
+            vocab_data=values.vocab_data,
+            shard_rows=values.shard_rows,
+            workers=workers,
+        )
+        if output:
+            preparer.into((beam.BucketFolder if "://" in output else Folder)(output), stages)
+            print(output)
+        else:
+            any_family = not (values.exclude or values.vocab_data)
+            spare = pretrainings(spare, workspace)
+            print(*preparer.stored(stages, spare, any_family=any_family), sep="\n")
 
 
-def _job(values: flags.FlagValues, stage: Train, output: str) -> "Job":
-    from sumlab.corpus.launch import remote_parts
-    from sumlab.corpus.pipeline import Job
-
-    if "://" in stage.data:
-        dataset, parts = None, remote_parts(stage.data, shared_flags.read_options(values))
-        tests = parts.pop("test", [])
-    else:
-        dataset = shared_flags.open_data(values)
-        splits = {"train": training_split(dataset), "validation": validation_split(dataset)}
-        parts = {name: dataset.parts(split) for name, split in splits.items() if split}
-        others = (split for split in held_out_splits(dataset) if split not in parts)
-        tests = [part for split in others for part in dataset.parts(split)]
-    held_out = {"validation": _digests(tests)}
-    held_out["train"] = held_out["validation"] | _digests(parts.get("validation", []))
-    tokenizer = _tokenizer(values, stage, dataset, held_out["train"])
-    manifest = {
-        "name": dataset.name if dataset else stage.data,
-        "synthetic": bool(dataset and dataset.synthetic),
-        "source": dataset and dataset.fingerprint(training_split(dataset)),
-        "vocab": stage.vocab and keyed_values(stage.vocab.config),
-        "made_by": made_by(stage.config, tokenizer),
-        "excluded": values.exclude,
-    }
-    return Job(
-        system=stage.config,
-        tokenizer=tokenizer,
-        parts=parts,
-        held_out=held_out,
-        output=output,
-        shard_rows=values.shard_rows,
-        manifest=manifest,
-    )
+def _results(values: flags.FlagValues) -> tuple[list[Stage], list[Stage]]:
+    """The last stages of the command that will read the corpus, and of one that may."""
+    if values.study and values.recipe:
+        raise InputError("Give either --study or --recipe.")
+    if not values.study:
+        shared_flags.required(values, "data")
+        if len(values.downstream) > 1 or values.grid:
+            raise InputError("--grid and a repeated --downstream are for a study. Give --study.")
+    given = [argument for name in SHARED for argument in spelt(values, name)]
+    corpus, downstream = spelt(values, "data", "corpus"), spelt(values, "downstream", "data")
+    if values.study:
+        return _planned(run_command, [*given, *corpus, *downstream]), []
+    data = [*corpus, *downstream] if downstream else spelt(values, "data")
+    recipe = "pegasus_finetune" if downstream else _RECIPE
+    results, spare = _planned(train_command, [f"--recipe={recipe}", *given, *data]), []
+    if not (values.recipe or values.output or downstream):
+        scale = f"--scale={values.scale or 'cpu'}"
+        with contextlib.suppress(InputError):  # The study refuses some settings.
+            spare = _planned(run_command, [f"--study={_STUDY}", scale, *given, *corpus])
+    return results, spare
 
 
-def _digests(parts: Iterable[Part]) -> set[int]:
-    texts = (text for part in parts for row in part() for text in (row.text, *row.documents))
-    return set(map(digest_text, texts)) - {0}
+def _planned(command: ModuleType, arguments: list[str]) -> list[Stage]:
+    command.define(values := flags.FlagValues())
+    values(["sumlab", *arguments])
+    return command.planned(values)[0]
 
 
-def _tokenizer(
-    values: flags.FlagValues, stage: Train, dataset: Dataset | None, held_out: Collection[int]
-) -> Tokenizer:
-    if stage.vocab is None:
-        if values.vocab_data:
-            raise InputError("--init brings its own vocabulary. Drop --vocab_data.")
-        assert isinstance(stage.init, Path)
-        return open_model(stage.init).read()[0]
-    if values.vocab_data:
-        dataset = open_dataset(values.vocab_data, values.data_dir)
-    if dataset is None:
-        raise InputError("For data in a bucket, give a local sample as --vocab_data, or --init.")
-    logger.info("Learning the vocabulary from %s.", dataset.name)
-    rows = dataset.examples(training_split(dataset))
-    unseen = (row for row in rows if not held_out or digest_text(row.text) not in held_out)
-    return build_tokenizer(stage.vocab.config, unseen)
-
-
-def _held_out(spec: str, data_dir: str | None) -> Iterator[str]:
-    """Every document and reference outside the train split, or of the only split."""
-    dataset = open_dataset(spec, data_dir)
-    for split in [split for split in dataset.splits if split != "train"] or dataset.splits:
-        for example in dataset.examples(split):
-            yield from (*example.documents, *example.references)
+def _cores() -> int:
+    """Those that this process may use, which in a cluster's job are fewer than the machine's."""
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
 
 
 if __name__ == "__main__":

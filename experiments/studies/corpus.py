@@ -16,6 +16,7 @@ from sumlab.runs.study import Cell, Setup, evaluate
 
 from ..cli import launch
 from ..recipes import pegasus
+from ..recipes.scales import column
 from .common import datasets, for_sweep, objective_of, sampled
 
 # News, other text, and the documents to take from each. HugeNews was never released, so the part
@@ -24,7 +25,7 @@ _CORPORA = {
     "test": ("synthetic", "shuffled:synthetic", 32),
     "demo": ("synthetic", "shuffled:synthetic", 6000),
     "cpu": ("cnn_dailymail", "aeslc", 13_000),
-    "paper": ("tfds:c4/realnewslike", "c4", 10_000_000),
+    "paper": ("hf:allenai/c4/realnewslike", "c4", 10_000_000),
 }
 _DOCUMENTS = "pretrain.training.max_examples"
 _NOTE = (
@@ -36,12 +37,12 @@ _OWN_NOTE = "A row that is pretrained on its dataset's own documents has an adva
 
 def corpus(setup: Setup) -> Iterator[Cell]:
     """PEGASUS by pretraining corpus: news against other text, in equal amounts."""
-    news, other, documents = _CORPORA[setup.scale]
+    news, other, documents = _CORPORA[column(setup.scale)]
     corpora = setup.sweep("corpus", (news, setup.corpus or other))
     corpora = list(dict.fromkeys([*corpora, *filter(None, [setup.corpus])]))
     texts = list(dict.fromkeys(spec.removeprefix(derived.SHUFFLED) for spec in corpora))
     pooled = derived.MIX + ",".join(texts) if len(texts) > 1 else texts[0]
-    beyond_news = ("wikihow", "reddit_tifu") if setup.scale == "paper" else ("aeslc",)
+    beyond_news = ("wikihow", "reddit_tifu") if column(setup.scale) == "paper" else ("aeslc",)
 
     for spec, count in itertools.product(corpora, setup.sweep(_DOCUMENTS, (documents,))):
         pretrained = for_sweep(setup, pegasus.pretrain(setup.scale, spec))

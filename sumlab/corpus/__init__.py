@@ -1,1 +1,1 @@
-"""Corpora too large for one process: featurized by Apache Beam, and read back for training."""
+"""Corpora too large for one process: featurized in parallel, and read back for training."""

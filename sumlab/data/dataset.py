@@ -35,7 +35,7 @@ Part = Callable[[], Iterator[Example]]
 
 # A split is too large to read through if it has this many shards. If the shards are local files,
 # they must also hold this many bytes.
-_VAST_SHARDS, _VAST_BYTES = 64, 4e9
+_VAST_SHARDS, VAST_BYTES = 64, 4e9
 
 
 def draw(examples: Iterable[Example], count: int, seed: int = 0) -> Iterator[Example]:
@@ -45,6 +45,11 @@ def draw(examples: Iterable[Example], count: int, seed: int = 0) -> Iterator[Exa
     """
     drawn = dict(heapq.nsmallest(count, enumerate(examples), key=lambda p: _lot(p[1].id, seed)))
     return (drawn[position] for position in sorted(drawn))
+
+
+def numbered(prefix: str, part: Part) -> Iterator[Example]:
+    """The part's rows, with the prefix in front of each id."""
+    return (dataclasses.replace(example, id=prefix + example.id) for example in part())
 
 
 def _lot(name: str, seed: int = 0) -> bytes:
@@ -94,15 +99,25 @@ class Dataset(abc.ABC):
         """
         if self.synthetic:
             return self.examples(split)
-        if len(parts := self.parts(split)) < _VAST_SHARDS:
-            return None
-        if (files := self.files()) and sum(path.stat().st_size for path in files) < _VAST_BYTES:
-            return None
-        return (
-            dataclasses.replace(example, id=f"{number}/{example.id}")
-            for number in sorted(range(len(parts)), key=lambda number: _lot(str(number)))
-            for example in parts[number]()
-        )
+        if parts := self.vast_parts(split):
+            return (example for part in parts.values() for example in part())
+        return None
+
+    def vast_parts(self, split: str) -> dict[int, Part]:
+        """The parts by number, as `at_random` reads them, or none if the split is not so large."""
+        if len(parts := self.parts(split)) < _VAST_SHARDS or 0 < self.local_bytes() < VAST_BYTES:
+            return {}
+        order = sorted(range(len(parts)), key=lambda number: _lot(str(number)))
+        return {n: functools.partial(numbered, f"{n}/", parts[n]) for n in order}
+
+    def candidates(
+        self, split: str, count: int | None, keep: Callable[[Example], bool] | None = None
+    ) -> Iterator[Example]:
+        """The rows from which to sample `count`: all of them or, of a vast split, just so many."""
+        rows = None if self.synthetic or count is None else self.at_random(split)
+        if rows is None:
+            return filter(keep, self.examples(split))
+        return itertools.islice(filter(keep, rows), count)
 
     def parts(self, split: str) -> list[Part]:
         """Consecutive pieces of a split, to read in parallel. Each numbers its own rows from 0."""
@@ -122,6 +137,9 @@ class Dataset(abc.ABC):
     def files(self) -> list[Path]:
         """The local files that it reads."""
         return [path for source in self._sources for path in source.files()]
+
+    def local_bytes(self) -> int:
+        return sum(path.stat().st_size for path in self.files())
 
     def choose_split(self, requested: str | None, default: str) -> str:
         """The member of `splits` to use: the requested one, the only one, or `default`."""

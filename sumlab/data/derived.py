@@ -4,6 +4,7 @@ The functions at the top take such a spec apart without opening any data.
 """
 
 import dataclasses
+import functools
 import hashlib
 import itertools
 import random
@@ -13,7 +14,7 @@ from collections.abc import Callable, Iterator
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.data import seeded_split
-from sumlab.data.dataset import SYNTHETIC, SYNTHETIC_QUESTIONS, UNSPLIT, Dataset
+from sumlab.data.dataset import SYNTHETIC, SYNTHETIC_QUESTIONS, UNSPLIT, Dataset, Part, numbered
 
 # Each of these goes in front of a spec, as in mix:c4,news=3 or shuffled:c4.
 MIX, SHUFFLED, VALIDATION = "mix:", "shuffled:", "validation:"
@@ -75,6 +76,24 @@ class Mixture(Dataset):
         small = all(dataset.at_random("train") is None for dataset in self._sources)
         return None if small else self.examples(split)
 
+    def vast_parts(self, split: str) -> dict[int, Part]:
+        """None, since a sample of whole parts could miss a small member altogether."""
+        return {}
+
+    def parts(self, split: str) -> list[Part]:
+        """If a member is vast, the training parts are the members' own, one after another.
+
+        They then include any rows that are lent to validation, which are left out as leaks.
+        """
+        if split != "train" or self.synthetic or self.at_random(split) is None:
+            return super().parts(split)
+        return [
+            functools.partial(numbered, f"{number}/{repeat}/", part)
+            for number, (dataset, repeats) in enumerate(self._members)
+            for repeat in range(repeats)
+            for part in dataset.parts(split)
+        ]
+
     def _read(self, split: str) -> Iterator[Example]:
         streams = [self._read_member(number, split) for number in range(len(self._members))]
         return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*streams)))
@@ -120,11 +139,19 @@ class Shuffled(Dataset):
         rows = self._source.at_random(split)
         return None if rows is None else map(_shuffled, rows)
 
+    def vast_parts(self, split: str) -> dict[int, Part]:
+        parts = self._source.vast_parts(split)
+        return {number: functools.partial(_shuffled_part, parts[number]) for number in parts}
+
     def _read(self, split: str) -> Iterator[Example]:
         return map(_shuffled, self._source.examples(split))
 
     def _hash(self, split: str) -> str:
         return hashlib.sha256(f"{SHUFFLED}{self._source.fingerprint(split)}".encode()).hexdigest()
+
+
+def _shuffled_part(part: Part) -> Iterator[Example]:
+    return map(_shuffled, part())
 
 
 def _shuffled(example: Example) -> Example:

@@ -34,6 +34,22 @@ def is_repeat(digests: np.ndarray) -> np.ndarray:
     return repeats
 
 
+class Digests:
+    """A set of digests to look for among many million others. Most are ruled out by one look."""
+
+    _SHIFT = np.uint64(42)
+
+    def __init__(self, digests: np.ndarray) -> None:
+        self._ordered = np.sort(digests)
+        self._begins = np.zeros(2 ** (64 - int(self._SHIFT)), bool)
+        self._begins[digests >> self._SHIFT] = True
+
+    def places_in(self, digests: np.ndarray) -> np.ndarray:
+        places = np.flatnonzero(self._begins[(digests >> self._SHIFT).view(np.int64)])
+        found = self._ordered.take(self._ordered.searchsorted(digests[places]), mode="clip")
+        return places[found == digests[places]]
+
+
 def is_among(digests: np.ndarray, others: np.ndarray) -> np.ndarray:
     """`np.isin`, with a fraction of its memory."""
     ordered = np.sort(others)

@@ -3,7 +3,7 @@
 The `datasets` library says which files a dataset's card gives to each split, and huggingface_hub
 downloads each file when its first row is needed. `datasets.load_dataset` is not used, because it
 either downloads every split at once or keeps nothing for use offline. Fingerprints come from the
-Hub's hashes of the files, so they need no download.
+Hub's hashes of the files, so they need no download. C4's shards are streamed, and never stored.
 """
 
 import contextlib
@@ -26,6 +26,7 @@ from sumlab.base.files import hash_files
 from sumlab.base.formats import read_record, write_record
 from sumlab.data import known, layout
 from sumlab.data.dataset import SPLIT_NAMES, UNSPLIT, Dataset
+from sumlab.data.hub_stream import stream_rows
 from sumlab.data.options import ReadOptions
 from sumlab.data.readers import read_table
 from sumlab.data.rows import Row
@@ -35,6 +36,7 @@ _log = logging.getLogger(__name__)
 
 _CONVERTED = "refs/convert/parquet"  # The branch where the Hub keeps its own Parquet copy.
 _TIMEOUT_SECONDS = 30
+_SHARD = re.compile(r"-([a-z]+)\.\d+-of-\d+\.json\.gz$")  # It gives the split.
 _CURE = "Check the connection and $HF_HUB_OFFLINE, or give a local copy with --data or --data_dir."
 
 _Listing = dict[str, list[dict[str, Any]]]  # For each split, the fields of its `_File`s.
@@ -44,16 +46,16 @@ def open_hub(spec: str, options: ReadOptions | None = None) -> Dataset:
     """Asks the Hub for a dataset's files or, if it is out of reach, recalls its last answer."""
     repository, config, revision = known.parse_hub(spec)
     entry = known.on_hub(repository, config)
-    if entry and entry.hub and not config:
-        config = known.parse_hub(entry.hub)[1]
-    # The answer is kept beside the files, so that it is copied and deleted with them.
-    folder = Path(constants.HF_HUB_CACHE, "--".join(["datasets", *repository.split("/")]))
-    key = urllib.parse.quote(f"{config or ''}@{revision or ''}", safe="@")
-    saved, offline = folder / "sumlab" / f"{key}.json", False
+    streamed = known.streamed_rows(f"hf:{spec}") is not None
+    saved, offline = _saved_listing(spec), False
     try:
-        listing = _choose_files(repository, config, revision)
+        listing = (_list_shards if streamed else _choose_files)(repository, config, revision)
     except InputError:
         raise
+    except errors.RevisionNotFoundError:
+        raise InputError(
+            f"hf:{repository} has no revision {revision or 'main'}. Check what follows @."
+        ) from None
     except Exception as error:  # The clients' transports share no narrower base class.
         _raise_refusal(error, repository)
         if not saved.exists():
@@ -65,11 +67,31 @@ def open_hub(spec: str, options: ReadOptions | None = None) -> Dataset:
         listing, offline = read_record(saved)["splits"], True
     else:
         with contextlib.suppress(InputError, OSError):  # A shared cache may be read-only.
-            (folder / "snapshots").mkdir(parents=True, exist_ok=True)  # `hf cache` expects it.
+            # `hf cache` expects this folder.
+            (saved.parents[1] / "snapshots").mkdir(parents=True, exist_ok=True)
             write_record(saved, {"splits": listing})
     shared: dict[str, Any] = {"offline": offline, "options": options or ReadOptions()}
-    files = {split: [_File(**file, **shared) for file in listing[split]] for split in listing}
+    kind = _Stream if streamed else _File
+    files = {split: [kind(**file, **shared) for file in listing[split]] for split in listing}
     return _HubDataset(f"{repository}/{config}" if config else repository, files, entry, options)
+
+
+def is_cached(spec: str) -> bool:
+    """Whether every file of the Hub's last answer has been downloaded. This asks nothing."""
+    if not (saved := _saved_listing(spec)).exists():
+        return False
+    files = (file for split in read_record(saved)["splits"].values() for file in split)
+    return all(
+        (saved.parents[1] / "snapshots" / file["commit"] / file["path"]).exists() for file in files
+    )
+
+
+def _saved_listing(spec: str) -> Path:
+    """The Hub's answer is kept beside the files, so that it is copied and deleted with them."""
+    repository, config, revision = known.parse_hub(spec)
+    folder = Path(constants.HF_HUB_CACHE, "--".join(["datasets", *repository.split("/")]))
+    key = urllib.parse.quote(f"{config or ''}@{revision or ''}", safe="@")
+    return folder / "sumlab" / f"{key}.json"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -94,26 +116,35 @@ class _File(Shard):
                 return pyarrow.parquet.read_metadata(self._fetch()).num_rows
         return sum(1 for _ in self.rows())
 
+    @property
+    def _place(self) -> dict[str, Any]:
+        return {"repo_type": "dataset", "revision": self.commit}
+
+    def _cached(self) -> Path | None:
+        cached = huggingface_hub.try_to_load_from_cache(self.repository, self.path, **self._place)
+        return self._checked(Path(cached), sha256=None) if isinstance(cached, str) else None
+
     def _fetch(self) -> Path:
         """The file in the Hub's cache, downloaded and checked if it is not there yet."""
-        place: dict[str, Any] = {"repo_type": "dataset", "revision": self.commit}
-        cached = huggingface_hub.try_to_load_from_cache(self.repository, self.path, **place)
-        if isinstance(cached, str):
-            return self._checked(Path(cached), sha256=None)
+        if cached := self._cached():
+            return cached
         if not self.offline:
             megabytes = f"{self.size / 1e6:,.1f}"
             _log.info("Fetching %s (%s MB) from hf:%s.", self.path, megabytes, self.repository)
         try:
             path = huggingface_hub.hf_hub_download(
-                self.repository, self.path, local_files_only=self.offline, **place
+                self.repository, self.path, local_files_only=self.offline, **self._place
             )
         except Exception as error:
-            _raise_refusal(error, self.repository)
-            raise InputError(
-                f"Cannot download {self.path} from hf:{self.repository}, and it is not in the "
-                f"cache: {'the Hub is out of reach' if self.offline else _cause(error)}.\n{_CURE}"
-            ) from error
+            raise self._unreachable(error) from error
         return self._checked(Path(path), self.sha256)
+
+    def _unreachable(self, error: Exception) -> InputError:
+        _raise_refusal(error, self.repository)
+        return InputError(
+            f"Cannot download {self.path} from hf:{self.repository}, and it is not in the "
+            f"cache: {'the Hub is out of reach' if self.offline else _cause(error)}.\n{_CURE}"
+        )
 
     def _checked(self, path: Path, sha256: str | None) -> Path:
         try:
@@ -129,6 +160,22 @@ class _File(Shard):
                 path.unlink(missing_ok=True)
             raise
         return path
+
+
+class _Stream(_File):
+    """A shard of gzipped JSON Lines, of which only as much is fetched as is read."""
+
+    def rows(self) -> Iterator[tuple[str, Row]]:
+        if self.offline or self._cached():
+            yield from super().rows()
+            return
+        url = huggingface_hub.hf_hub_url(self.repository, self.path, **self._place)
+        try:
+            yield from stream_rows(url, self.size, self.path)
+        except InputError:
+            raise
+        except Exception as error:
+            raise self._unreachable(error) from error
 
 
 class _HubDataset(ShardedDataset[_File]):
@@ -149,18 +196,40 @@ class _HubDataset(ShardedDataset[_File]):
         return [file.sha256 or file.git_id for file in self._stored[stored_split]]
 
 
+def _list_shards(repository: str, config: str | None, revision: str | None) -> _Listing:
+    """One folder's shards. The card and the other folders, of many thousand files, are not read."""
+    info = huggingface_hub.HfApi().dataset_info(
+        repository, revision=revision or "main", expand=["sha"], timeout=_TIMEOUT_SECONDS
+    )
+    listing: _Listing = {}
+    for path, file in sorted(_tree(repository, str(info.sha), config).items()):
+        if named := _SHARD.search(path):
+            listing.setdefault(named[1], []).append(file)
+    if not listing:
+        raise InputError(f"hf:{repository} has no shards in {config}. Check what follows @.")
+    return listing
+
+
+def _tree(repository: str, commit: str, folder: str | None) -> dict[str, dict[str, Any]]:
+    """The fields of each `_File` under a folder, by path. The Hub lists them a page at a time."""
+    entries = huggingface_hub.HfApi().list_repo_tree(
+        repository, folder or None, recursive=True, revision=commit, repo_type="dataset"
+    )
+    return {
+        file.path: {"repository": repository, "commit": commit, "path": file.path}
+        | {"size": file.size, "sha256": file.lfs and file.lfs.sha256, "git_id": file.blob_id}
+        for file in entries
+        if isinstance(file, huggingface_hub.RepoFile)
+    }
+
+
 def _choose_files(repository: str, config: str | None, revision: str | None) -> _Listing:
     """The repository's own Parquet, or else the Hub's conversion, or else its own other files."""
 
     def has(listing: _Listing, piece: str) -> bool:
         return any(piece in file["path"] for files in listing.values() for file in files)
 
-    try:
-        listing = _list_files(repository, config, revision or "main")
-    except errors.RevisionNotFoundError:
-        raise InputError(
-            f"hf:{repository} has no revision {revision or 'main'}. Check what follows @."
-        ) from None
+    listing = _list_files(repository, config, revision or "main")
     # The conversion follows the main branch, so it cannot stand in for a revision.
     if not revision and not has(listing, ".parquet"):
         with contextlib.suppress(errors.RevisionNotFoundError):
@@ -181,13 +250,6 @@ def _list_files(repository: str, config: str | None, revision: str) -> _Listing:
     api = huggingface_hub.HfApi()
     info = api.dataset_info(repository, revision=revision, timeout=_TIMEOUT_SECONDS)
     commit = str(info.sha)
-
-    def tree(folder: str | None) -> dict[str, Any]:
-        entries = api.list_repo_tree(
-            repository, folder or None, recursive=True, revision=commit, repo_type="dataset"
-        )
-        return {e.path: e for e in entries if isinstance(e, huggingface_hub.RepoFile)}
-
     cards = info.card_data.get("configs") if info.card_data else None
     names = [file.rfilename for file in info.siblings or ()]
     # `datasets` refuses a repository that has a loading script.
@@ -195,20 +257,15 @@ def _list_files(repository: str, config: str | None, revision: str) -> _Listing:
         has_parquet = any(name.endswith(".parquet") for name in names)
         splits = _declared_splits(repository, commit, cards, config, has_parquet)
         folders = [posixpath.dirname(path) for paths in splits.values() for path in paths]
-        files = tree(posixpath.commonpath(folders)) if folders else {}
+        files = _tree(repository, commit, posixpath.commonpath(folders)) if folders else {}
     else:
-        files, configs = tree(None), dict[str, dict[str, list[str]]]()
+        files, configs = _tree(repository, commit, None), dict[str, dict[str, list[str]]]()
         for path in sorted(files, key=layout.natural_order):
             if path.endswith(".parquet"):
                 name, split = _place(path, converted=revision == _CONVERTED)
                 configs.setdefault(name, {}).setdefault(split, []).append(path)
         splits = configs[_choose_config(repository, config, list(configs))] if configs else {}
-
-    def fields(file: Any) -> dict[str, Any]:
-        place = {"repository": repository, "commit": commit, "path": file.path, "size": file.size}
-        return place | {"sha256": file.lfs and file.lfs.sha256, "git_id": file.blob_id}
-
-    return {split: [fields(files[path]) for path in paths] for split, paths in splits.items()}
+    return {split: [files[path] for path in paths] for split, paths in splits.items()}
 
 
 def _declared_splits(

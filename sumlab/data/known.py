@@ -20,7 +20,8 @@ class Known:
     title: str
     tfds: str  # NAME or NAME/CONFIG.
     hub: str | None = None  # OWNER/NAME or OWNER/NAME/CONFIG.
-    prefer_hub: bool = False  # The authors' repository holds all of it as Parquet.
+    prefer_hub: bool = False  # The authors' repository holds all of it.
+    manual: bool = False  # TFDS cannot fetch or build it unaided.
     document: str = "document"
     summary: str | None = "summary"
     id: str | None = None
@@ -65,6 +66,7 @@ _TABLE = (
         name="newsroom",
         title="Articles and summaries from 38 publishers",
         tfds="newsroom",
+        manual=True,
         document="text",
         sentences="unmarked",
         counts=_counts(995_041, 108_837, 108_862),
@@ -88,6 +90,7 @@ _TABLE = (
         name="wikihow",
         title="Instructions with their steps' headings",
         tfds="wikihow/all",
+        manual=True,
         document="text",
         summary="headline",
         counts=_counts(157_252, 5_599, 5_577),
@@ -106,6 +109,7 @@ _TABLE = (
         name="big_patent",
         title="US patents with abstracts",
         tfds="big_patent/all",
+        manual=True,
         hub="NortheasternUniversity/big_patent/all",
         document="description",
         summary="abstract",
@@ -154,6 +158,7 @@ _TABLE = (
         title="Cleaned web pages, for pretraining",
         tfds="c4/en",
         hub="allenai/c4/en",
+        prefer_hub=True,
         document="text",
         summary=None,
         # Version 3.1.0. The copy on the Hub has 364,868,892 and 364,608.
@@ -162,6 +167,15 @@ _TABLE = (
 )
 KNOWN = {known.name: known for known in _TABLE}
 NAMES = tuple(KNOWN)
+
+# The training rows, by their cards, of the corpora on the Hub that are read as streams. Each is a
+# folder of shards in gzipped JSON Lines, such as en/c4-train.00000-of-01024.json.gz.
+STREAMED = {
+    "allenai/c4/en": 364_868_892,
+    "allenai/c4/en.noblocklist": 393_391_519,
+    "allenai/c4/en.noclean": 1_063_805_381,
+    "allenai/c4/realnewslike": 13_799_838,
+}
 
 # How folders and files spell each name, once their separators are removed.
 _SPELLINGS = {name.replace("_", ""): name for name in NAMES} | {"cnndm": "cnn_dailymail"}
@@ -201,7 +215,18 @@ def parse_hub(spec: str) -> tuple[str, str | None, str | None]:
             f"Cannot read hf:{spec}. Write hf:OWNER/NAME[/CONFIG][@REVISION], "
             "as in hf:abisee/cnn_dailymail/3.0.0."
         )
-    return match[1], match[2], match[3]
+    repository, config, revision = match.groups()
+    if not config and (entry := on_hub(repository, None)) and entry.hub:
+        config = "".join(entry.hub.split("/")[2:]) or None
+    return repository, config, revision
+
+
+def streamed_rows(spec: str) -> int | None:
+    """The number of training rows, if the spec is hf:REPO and names one of `STREAMED`."""
+    if not spec.startswith("hf:"):
+        return None
+    repository, config, _ = parse_hub(spec.removeprefix("hf:"))
+    return STREAMED.get(f"{repository.lower()}/{config}")
 
 
 def in_tfds(name: str, config: str | None) -> Known | None:

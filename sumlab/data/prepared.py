@@ -1,12 +1,13 @@
 """The folder that `sumlab prepare` writes, as a dataset.
 
 This module knows the folder's manifest, and which rows to leave out. The token ids in its shards
-are written and read by sumlab/corpus/prepared.py.
+are written and read by sumlab/corpus/blocks.py.
 """
 
 import copy
 import hashlib
 import json
+import os
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -16,9 +17,11 @@ import numpy as np
 from sumlab.base.config import Config, from_dict, keyed_values
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
+from sumlab.base.files import user_path
 from sumlab.base.formats import read_record
 from sumlab.data.dataset import Dataset
-from sumlab.data.duplicates import is_among
+from sumlab.data.duplicates import Digests
+from sumlab.data.options import data_folder
 
 if TYPE_CHECKING:
     from sumlab.text.vocab import VocabConfig
@@ -27,6 +30,14 @@ MANIFEST = "prepared.json"  # It is written last, so it marks the folder as comp
 # Beside each shard lies the `digest_text` of each record's document, by which training leaves out
 # the rows that the model will be scored on.
 TEXTS_SUFFIX = ".texts.npy"
+LAYOUT = 2  # How shards are stored. A manifest that names no layout has ArrayRecord files.
+STORE = "sumlab-prepared"  # The folder in which training looks for prepared corpora by itself.
+
+
+def store_folder(data_dir: str | None) -> Path:
+    """It is under --data_dir or, without one, in the user's cache."""
+    cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return user_path(data_folder(data_dir) or cache).absolute() / STORE
 
 
 class ShardEntry(NamedTuple):
@@ -37,22 +48,31 @@ class ShardEntry(NamedTuple):
     kept: int
     excluded: int  # These overlap an evaluation set. Other rows that were not kept were unusable.
     digest: str
+    size: int = 0  # Of its file of blocks, in bytes.
 
 
 class PreparedCorpus(Dataset):
-    """It holds one task's features and their tokenizer, and no text."""
+    """It holds features and their tokenizer, and no text."""
 
     cheap_to_read = True
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.record = read_record(folder / MANIFEST)
+        if self.record.get("layout", 1) > LAYOUT:
+            raise InputError(f"{folder} was prepared by a later sumlab. Upgrade this one.")
+        self.in_blocks = "layout" in self.record
         name, splits = self.record["name"], self.record["splits"]
         super().__init__(name, splits, synthetic=self.record["synthetic"])
         self.left_out: dict[str, np.ndarray] = {}  # For each split, the numbers of records.
 
     def shards(self, split: str) -> list[ShardEntry]:
         return [ShardEntry(**fields) for fields in self.record["splits"][split]]
+
+    def serves(self, examples: int) -> bool:
+        """Whether it has so many training examples, or else all that its source has."""
+        kept = sum(shard.kept for shard in self.shards("train"))
+        return kept >= examples or self.record.get("whole", True)
 
     def without(self, texts: Collection[int], splits: Collection[str] | None = None) -> Self:
         """The corpus less the rows whose documents have these values of `digest_text`.
@@ -66,7 +86,7 @@ class PreparedCorpus(Dataset):
                 f"{self.folder} does not record its documents, so held-out rows cannot be kept "
                 "out of it. Prepare it again."
             )
-        held = np.fromiter(texts, np.uint64, len(texts))
+        held = Digests(np.fromiter(texts, np.uint64, len(texts)))
         other = copy.copy(self)
         other.left_out, other._fingerprints = dict(self.left_out), {}
         for split in self.splits:
@@ -75,7 +95,7 @@ class PreparedCorpus(Dataset):
             start, places = 0, []
             for shard in self.shards(split):
                 digests = load_array(self.folder / f"{shard.name}{TEXTS_SUFFIX}", (shard.kept,))
-                places.append(start + np.flatnonzero(is_among(digests, held)))
+                places.append(start + held.places_in(digests))
                 start += shard.kept
             if any(map(len, places)):
                 other.left_out[split] = np.concatenate(places)

@@ -66,6 +66,8 @@ def open_dataset(
         root, files = _glob(str(path))
         return _open_files(root.resolve().name, files, root, str(path), options)
     if path.name != spec:
+        if data_dir and os.path.exists(inner := user_path(data_dir) / spec):  # noqa: PTH110
+            return _open_path(inner, options)
         raise InputError(f"There is no file or folder {spec}. Check the path.")
     return _open_name(spec, data_dir, options)
 
@@ -80,6 +82,38 @@ def open_derived(spec: str, open_source: Callable[[str], Dataset]) -> Dataset | 
     return None
 
 
+def remote_source(spec: str, data_dir: str | None = None) -> str | None:
+    """For data that has to be fetched or built, its one full spelling. This fetches nothing.
+
+    `spec` is one of a derived dataset's sources, and has no prefix such as `mix:`.
+    """
+    from sumlab.data import tfds
+
+    if os.path.exists(user_path(spec)):  # noqa: PTH110
+        return None
+    if spec in known.KNOWN:
+        folder = data_folder(data_dir)
+        if folder and user_path(folder).is_dir() and spec in named_datasets(Path(folder)):
+            return None
+        spec = _usual_source(spec, data_dir)
+    kind, _, rest = spec.partition(":")
+    if kind == "hf":
+        repository, config, revision = known.parse_hub(rest)
+        return f"hf:{repository}" + f"/{config}" * bool(config) + f"@{revision}" * bool(revision)
+    if kind == "tfds":
+        return None if tfds.find_prepared(rest, data_dir) else spec
+    return spec if "://" in spec else None
+
+
+def _usual_source(name: str, data_dir: str | None) -> str:
+    """A copy that TFDS has prepared is better than a corpus that would be streamed."""
+    from sumlab.data import tfds
+
+    source, built = known.usual_source(name), known.KNOWN[name].tfds
+    has_copy = known.streamed_rows(source) and tfds.find_prepared(built, data_dir)
+    return f"tfds:{built}" if has_copy else source
+
+
 def would_join(new: Path, spec: str, data_dir: str | None = None) -> bool:
     """Whether a file written at `new` would be read with `spec`, or keep it from being read."""
     return any(_would_join(new, source, data_dir) for source in derived.sources_of(spec))
@@ -87,7 +121,7 @@ def would_join(new: Path, spec: str, data_dir: str | None = None) -> bool:
 
 def _would_join(new: Path, spec: str, data_dir: str | None) -> bool:
     path, folder = user_path(spec), data_folder(data_dir)
-    if folder and path.name == spec and not os.path.exists(path):  # noqa: PTH110
+    if folder and not os.path.exists(path):  # noqa: PTH110
         path = path if _is_glob(spec) else user_path(folder) / spec
     with layout.muted():
         if os.path.isdir(path):  # noqa: PTH112
@@ -137,7 +171,8 @@ def named_datasets(folder: Path) -> dict[str, Path]:
     folder = user_path(folder)
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}. Correct --data_dir or $SUMLAB_DATA_DIR.")
-    entries = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
+    passed_over = (".", "~$", prepared.STORE)
+    entries = sorted(path for path in folder.iterdir() if not path.name.startswith(passed_over))
     files: dict[str, Path] = {}
     for path in sorted(filter(layout.is_readable, entries), key=layout.preference):
         files.setdefault(layout.uncompressed(path).stem, path)
@@ -215,7 +250,7 @@ def _open_name(name: str, data_dir: str | None, options: ReadOptions) -> Dataset
     if name in local:
         return _open_path(local[name], options)
     if name in known.KNOWN:
-        source = known.usual_source(name)
+        source = _usual_source(name, data_dir)
         _log.info("%s is not under --data_dir, so it comes from %s.", name, source)
         return _open_public(source, data_dir, options)
     choices = layout.abridge(list(dict.fromkeys([*sorted(local), "synthetic", *known.NAMES])), 40)

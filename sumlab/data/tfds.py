@@ -35,21 +35,32 @@ def open_tfds(
 ) -> Dataset:
     """Opens the newest prepared version that fits, after building one if there is none."""
     name, config, version = known.parse_tfds(spec)
-    data_dir, tfds_dir = data_folder(data_dir), os.environ.get("TFDS_DATA_DIR")
-    if tfds_dir and "://" in tfds_dir:
+    if "://" in (tfds_dir := os.environ.get("TFDS_DATA_DIR", "")):
         _log.warning("Not looking in $TFDS_DATA_DIR, %s. Mount it, and give that folder.", tfds_dir)
-        tfds_dir = None
-    roots = [user_path(place) for place in (data_dir, tfds_dir, "~/tensorflow_datasets") if place]
-    for root in roots:
-        folders = _versions(root / name / config) if config else _prepared_under(root / name)
-        if fitting := [f for f in folders if fnmatch.fnmatch(f.name, version or "*")]:
-            return TfdsFolder(_newest(fitting, f"tfds:{name}/CONFIG"), options)
+    if folder := find_prepared(spec, data_dir):
+        return TfdsFolder(folder, options)
     # Nothing is built under data_dir, where a new folder would change what the bare name means.
-    home = roots[1] if data_dir else roots[0]
+    roots = _roots(data_dir)
+    home = roots[1] if data_folder(data_dir) else roots[0]
     with _quiet_tfds():
         builder = _builder(name, config, version, home)
         _build(builder, [root / "downloads" / "manual" for root in (home, *roots)])
     return TfdsFolder(Path(builder.data_path), options)
+
+
+def find_prepared(spec: str, data_dir: str | None) -> Path | None:
+    """The folder of the newest prepared version that fits, if there is one."""
+    name, config, version = known.parse_tfds(spec)
+    for root in _roots(data_dir):
+        folders = _versions(root / name / config) if config else _prepared_under(root / name)
+        if fitting := [f for f in folders if fnmatch.fnmatch(f.name, version or "*")]:
+            return _newest(fitting, f"tfds:{name}/CONFIG")
+    return None
+
+
+def _roots(data_dir: str | None) -> list[Path]:
+    places = (data_folder(data_dir), os.environ.get("TFDS_DATA_DIR"), "~/tensorflow_datasets")
+    return [user_path(place) for place in places if place and "://" not in place]
 
 
 def open_prepared(folder: Path, options: ReadOptions | None = None) -> Dataset | None:

@@ -17,6 +17,7 @@ from sumlab.runs.at_hand import with_data_at_hand, with_enough_examples, with_mo
 from sumlab.runs.documents import Reading
 from sumlab.runs.given import Given
 from sumlab.runs.leaks import HeldOut, guarded
+from sumlab.runs.preparations import choose_prepared
 from sumlab.runs.score import Score
 from sumlab.runs.stage import StageT, lineage
 from sumlab.runs.study import Cell, evaluate
@@ -40,8 +41,6 @@ def hold_out(
     Cells that the data cannot serve are left out, and a note on the last one says so. The others
     are `sized` once it is known which rows they train on.
     """
-    cells = with_data_at_hand(cells, workspace)
-    specs = seeded_splits(cells, workspace)
 
     def changed(cells: Sequence[Cell], change: Callable[[Score], Score]) -> list[Cell]:
         return [
@@ -51,6 +50,9 @@ def hold_out(
             for c in cells
         ]
 
+    cells = with_data_at_hand(cells, workspace)
+    cells = changed(cells, choose_prepared([cell.result for cell in cells], workspace))
+    specs = seeded_splits(cells, workspace)
     cells = changed(cells, lambda result: _with_split_corpus(with_data(result, specs), workspace))
     # For the whole study at once, so that its cells go on sharing their pretraining.
     unseen = _unseen([cell.result for cell in cells], workspace)
@@ -63,8 +65,9 @@ def hold_out(
     return with_enough_examples(cells, workspace)
 
 
-def hold_out_for_training(stage: Train, workspace: Workspace) -> Train:
+def hold_out_for_training(stage: Train, workspace: Workspace, *, dry: bool = False) -> Train:
     """The stage as a study would train it, so that its model can be scored afterwards."""
+    stage = choose_prepared([stage], workspace, dry=dry)(stage)
     dataset = workspace.source(stage.data)
     if _is_one_table(dataset) and not stage.data.startswith(derived.VALIDATION):
         stage = with_data(stage, {stage.data: PREFIX + stage.data})

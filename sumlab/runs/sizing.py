@@ -252,6 +252,7 @@ class Sizer:
     def _is_here(self, spec: str) -> bool:
         path = str(user_path(spec))
         here = os.path.exists(path) or any(glob.iglob(path, recursive=True))  # noqa: PTH110, PTH207
+        here = here or self._workspace.local(spec) is not None
         return here or is_generated(spec) or self._workspace.is_local(spec)
 
     def _draw(self, spec: str) -> Sample:

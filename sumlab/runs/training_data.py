@@ -13,6 +13,7 @@ from sumlab.base.formats import write_record
 from sumlab.corpus.prepared import open_features
 from sumlab.data.dataset import Dataset, training_split, validation_split
 from sumlab.data.prepared import PreparedCorpus
+from sumlab.runs.preparations import examples_needed, is_pretraining
 from sumlab.runs.stage import code_behind, digest
 from sumlab.runs.train import HELD_OUT, Train, held_out_ids
 from sumlab.runs.workspace import Workspace
@@ -21,11 +22,13 @@ from sumlab.systems.models import model_files
 from sumlab.systems.system import name_of
 from sumlab.text.vocab import load_tokenizer, tokenization, tokenizer_files
 from sumlab.training.features import FeatureFiles, FeatureStore, store_features
+from sumlab.training.pipeline import RUN
 from sumlab.training.task import Task, featurized
 
 logger = logging.getLogger(__name__)
 
 _HELD_OUT_SHARE = 0.05
+_FEWEST_RUNS = 1000
 _CHECKED_ROWS, _SWAPPED_SHARE = 200, 0.75
 
 
@@ -34,7 +37,7 @@ def training_data(
 ) -> tuple[FeatureStore, FeatureStore]:
     dataset, config = stage.dataset(workspace), stage.config.training
     _check_columns(dataset)
-    train = _features(stage, task, workspace, training_split(dataset), config.max_examples)
+    train = _features(stage, task, workspace, training_split(dataset), _limit(stage, workspace))
     if split := validation_split(dataset):
         return train, _features(stage, task, workspace, split, config.validation_examples)
     if len(train) < 2:
@@ -64,6 +67,33 @@ def trained_rows(stage: Train, workspace: Workspace) -> Iterable[Example]:
     return read(split, config.max_examples)
 
 
+def _limit(stage: Train, workspace: Workspace) -> int | None:
+    """Of a vast corpus, pretraining takes no more rows than its steps read."""
+    dataset, needed = workspace.source(stage.data), examples_needed(stage)
+    if isinstance(dataset, PreparedCorpus):
+        if not dataset.serves(needed):
+            logger.warning(
+                "%s was prepared for fewer steps, so some of its examples will repeat. Prepare it "
+                "with these settings to avoid that.",
+                dataset.folder,
+            )
+    elif is_pretraining(stage) and dataset.vast_parts(training_split(dataset)):
+        return needed
+    return stage.config.training.max_examples
+
+
+def _draw(store: FeatureStore, count: int) -> FeatureStore:
+    """A fixed sample. That of a very large store is of runs, which are quick to read."""
+    run = min(RUN, max(1, count // _FEWEST_RUNS)) if store.in_runs else 1
+    runs, random = -(-len(store) // run), np.random.default_rng(0)
+    if store.in_runs:  # One more is drawn, since the last run may be short.
+        starts = random.choice(runs, min(runs, count // run + 2), replace=False)
+    else:
+        starts = random.permutation(runs)
+    indices = (starts[:, None] * run + np.arange(run)).ravel()
+    return store.subset(np.sort(indices[indices < len(store)][:count]))
+
+
 def _check_columns(dataset: Dataset) -> None:
     if isinstance(dataset, PreparedCorpus):
         return
@@ -91,7 +121,7 @@ def _features(
         tokenizer = load_tokenizer(source)
         store = open_features(dataset, stage.config, tokenizer, split, None if drawn else limit)
         if drawn and limit and limit < len(store):
-            store = store.subset(np.sort(np.random.default_rng(0).permutation(len(store))[:limit]))
+            store = _draw(store, limit)
     else:
         config = stage.config
         system = [name_of(config), stage.version, config.version, task.feature_settings()]

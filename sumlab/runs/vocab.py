@@ -39,6 +39,8 @@ class Vocab(Reading):
             return {"file": hash_files([user_path(self.config.file)])}
         specs = zip(("train", "also"), self.sources, strict=False)
         read = {role: self.source(workspace, spec) for role, spec in specs}
+        if isinstance(corpus := read["train"], PreparedCorpus) and corpus.in_blocks:
+            return {"tokenizer": corpus.record["made_by"]["tokenizer"]}
         found = {role: data.fingerprint(training_split(data)) for role, data in read.items()}
         # Other stored vocabularies still serve, with the tokens that they were made with.
         if any(map(_is_unspaced, read.values())):
@@ -52,7 +54,8 @@ class Vocab(Reading):
             tokenizer = load_tokenizer(dataset.folder)
         else:
             datasets = [dataset, *(self.source(workspace, spec) for spec in self.sources[1:])]
-            rows = (member.examples(training_split(member)) for member in datasets)
+            share = self.config.share(len(datasets))
+            rows = (member.candidates(training_split(member), share) for member in datasets)
             tokenizer = build_tokenizer(self.config, *rows)
             if (
                 self.config.kind != "word"

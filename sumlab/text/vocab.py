@@ -5,7 +5,7 @@ import hashlib
 import heapq
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -45,19 +45,26 @@ class VocabConfig(Config):
         self.require(self.lowercase or self.kind != "word", "lowercase", "be true for words")
         self.require(self.file is None or self.kind == "word", "kind", "be word with a file")
 
+    def share(self, sources: int) -> int | None:
+        """The examples that each of so many sources gives."""
+        return self.max_examples and math.ceil(self.max_examples / sources)
 
-def build_tokenizer(config: VocabConfig, *sources: Iterable[Example]) -> Tokenizer:
-    """Learns from documents and references alike. The sources share `max_examples` equally."""
+
+def build_tokenizer(
+    config: VocabConfig,
+    *sources: Iterable[Example],
+    keep: Callable[[Example], bool] | None = None,
+) -> Tokenizer:
+    """Learns from documents and references alike. `keep` sees only the rows that are drawn."""
     if config.file is not None:
         return read_vocab_file(user_path(config.file), config.size)
-    if config.max_examples is not None:
+    if share := config.share(len(sources)):
         # By hash, since corpora are often sorted by source or date.
-        share = math.ceil(config.max_examples / len(sources))
         sources = tuple(
             heapq.nsmallest(share, rows, key=lambda e: hashlib.sha256(e.id.encode()).digest())
             for rows in sources
         )
-    examples = itertools.chain(*sources)
+    examples = filter(keep, itertools.chain(*sources))
     texts = (text for example in examples for text in (*example.documents, *example.references))
     if config.kind == "word":
         return WordTokenizer.train(texts, config.size)

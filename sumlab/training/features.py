@@ -14,6 +14,7 @@ from sumlab.base.formats import read_record, write_record
 from sumlab.nn.batch import Features
 
 ID = "_id"  # An example's id is stored like a feature, as its UTF-8 bytes.
+SIDES = ("source", "target")
 
 
 class FeatureStore(abc.ABC):
@@ -21,7 +22,8 @@ class FeatureStore(abc.ABC):
 
     def __init__(self, kept: int, dropped: int) -> None:
         self.dropped = dropped  # Examples that the task could not use.
-        self._rows = np.arange(kept)
+        self._rows: range | np.ndarray = range(kept)
+        self._measured: dict[str, np.ndarray] = {}
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -29,23 +31,37 @@ class FeatureStore(abc.ABC):
     def __getitem__(self, index: int) -> Features:
         return self._read(int(self._rows[index]))[1]
 
+    @property
+    def in_runs(self) -> bool:
+        """Whether it is too large to measure or to read at random, and wants runs of neighbours."""
+        return False
+
     def id(self, index: int) -> str:
         return self._read(int(self._rows[index]))[0]
 
+    def many(self, indices: np.ndarray) -> list[Features]:
+        return [self[index] for index in indices]
+
     def lengths(self, name: str) -> np.ndarray:
         """The length of each `source` or `target`, or an upper bound if epochs draw them anew."""
-        return self._lengths(name)[self._rows]
+        if not self._measured:
+            self._measured = self._lengths(self._rows_at(np.arange(len(self))))
+        return self._measured[name]
 
     def subset(self, indices: np.ndarray) -> Self:
         view = copy.copy(self)
-        view._rows = self._rows[indices]
+        view._rows, view._measured = self._rows_at(indices), {}
         return view
+
+    def _rows_at(self, indices: np.ndarray) -> np.ndarray:
+        return indices if isinstance(self._rows, range) else self._rows[indices]
 
     @abc.abstractmethod
     def _read(self, row: int) -> tuple[str, Features]: ...
 
     @abc.abstractmethod
-    def _lengths(self, name: str) -> np.ndarray: ...
+    def _lengths(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """For each of `SIDES`."""
 
 
 def with_id(features: Features, id_: str) -> dict[str, np.ndarray]:
@@ -101,6 +117,9 @@ class FeatureFiles(FeatureStore):
         }
         return bytes(features.pop(ID).tolist()).decode(), features
 
-    def _lengths(self, name: str) -> np.ndarray:
-        bounds = self._values.get(f"{name}_length")
-        return np.diff(self._offsets[name]) if bounds is None else bounds
+    def _lengths(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        def of_all(name: str) -> np.ndarray:
+            bounds = self._values.get(f"{name}_length")
+            return np.diff(self._offsets[name]) if bounds is None else bounds
+
+        return {name: of_all(name)[rows] for name in SIDES}

@@ -46,6 +46,14 @@ class Task(abc.ABC):
         """Override this if features come from a network, which is faster on batches."""
         return [self.featurize(example) for example in examples]
 
+    def featurize_shared(self, example: Example, objectives: Sequence[Any]) -> Features | None:
+        """What a prepared corpus stores: enough for each of these `Objective`s."""
+        return self.featurize(example)
+
+    def from_shared(self, stored: Features) -> Features:
+        """Features that give the draws of `featurize`'s. It runs each time an example is read."""
+        return stored
+
     def draw(self, features: Features, seed: int, epoch: int) -> Features:
         """One epoch's version of an example. It may depend on these arguments alone."""
         return features

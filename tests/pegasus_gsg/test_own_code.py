@@ -163,15 +163,13 @@ def test_a_stored_model_does_not_need_its_gap_rule(files):
 
 @pytest.mark.slow
 def test_a_prepared_corpus_holds_a_rules_gaps_and_notices_an_edit(files, cli, news, monkeypatch):
-    from sumlab.corpus import pipeline  # Beam is slow to import.
+    unpack = plugins.unpack
 
-    unpack = pipeline._WriteShard.setup
-
-    def as_a_new_worker(self):
+    def as_a_new_worker(code):
         new_process()
-        unpack(self)
+        unpack(code)
 
-    monkeypatch.setattr(pipeline._WriteShard, "setup", as_a_new_worker)
+    monkeypatch.setattr(plugins, "unpack", as_a_new_worker)
     settings = {"gaps.strategy": "gap_rule.py:Central", "gaps.strategy.lead": "2"}
     flags = [f"--set={path}={value}" for path, value in settings.items()]
     cli("prepare", "--scale=test", f"--data={news}", "--output=ready", *flags)
@@ -183,7 +181,7 @@ def test_a_prepared_corpus_holds_a_rules_gaps_and_notices_an_edit(files, cli, ne
     store = open_features(corpus, system(), words, "train", None)
     for index, example in enumerate(open_dataset(str(news)).examples("train")):
         expected = system().task(words).featurize(example)
-        assert store[index]["target"].tolist() == expected["target"]
+        assert store[index]["target"] == expected["target"]
     with pytest.raises(InputError, match=r"gaps\.strategy\.lead at 2\.0, and this run has 1\.0"):
         open_features(corpus, system(**{"gaps.strategy.lead": 1}), words, "train", None)
     rule = files / "gap_rule.py"

@@ -1,6 +1,6 @@
 """`sumlab prepare` against the local path, and pretraining on what it writes."""
 
-import json
+import itertools
 import os
 import shutil
 from pathlib import Path
@@ -8,33 +8,35 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from apache_beam.io.filesystem import FileMetadata
 from apache_beam.io.localfilesystem import LocalFileSystem
 from apache_beam.options.pipeline_options import GoogleCloudOptions, StandardOptions
+from array_record.python.array_record_module import ArrayRecordWriter
 
 from experiments.recipes import pegasus
-from sumlab.base.config import unusual_values
+from sumlab.base.config import keyed_values, unusual_values
 from sumlab.base.errors import InputError
-from sumlab.base.formats import read_record
-from sumlab.corpus import pipeline
-from sumlab.corpus.launch import _holding_back_logs, pipeline_options
-from sumlab.corpus.prepared import open_features
+from sumlab.base.formats import read_record, write_record
+from sumlab.corpus.beam import BeamRunner, _holding_back_logs
+from sumlab.corpus.prepared import made_by, open_features
+from sumlab.corpus.shards import Folder
 from sumlab.data import synthetic
 from sumlab.data.duplicates import digest_text
 from sumlab.data.jsonl import write_rows
 from sumlab.data.rows import to_row
 from sumlab.data.sources import open_dataset
+from sumlab.nn.batch import length_of
 from sumlab.runs.held_out import hold_out
 from sumlab.runs.stage import configure
 from sumlab.runs.study import Cell, evaluate
 from sumlab.runs.workspace import Workspace
 from sumlab.systems.models import read_weights
-from sumlab.text.vocab import load_tokenizer
-from sumlab.training.features import FeatureFiles, store_features
+from sumlab.text.vocab import load_tokenizer, save_tokenizer
+from sumlab.training.features import FeatureFiles, store_features, with_id
 from sumlab.training.task import featurized
 
-pytestmark = pytest.mark.slow  # Nearly all of them start Beam.
-
+SCORED = "ind_orig,ind_uniq,seq_orig,seq_uniq"
 SETTINGS = {"gaps.preset": "mixed", "gaps.mlm_ratio": 0.15}
 FLAGS = ["--scale=test", *(f"--set={path}={value}" for path, value in SETTINGS.items())]
 
@@ -52,7 +54,7 @@ def corpus(tmp_path_factory):
 @pytest.fixture(scope="module")
 def prepared(cli, corpus):
     flags = [f"--data={corpus}", f"--output={corpus.parent}/prepared", "--shard_rows=10"]
-    outcome = cli("prepare", *FLAGS, *flags, "--workers=2")
+    outcome = cli("prepare", *FLAGS, *flags)
     assert "train: 39 of 40 rows kept, 1 unusable, 0 excluded for overlap; shards: 5" in outcome.err
     return Path(outcome.out.strip())
 
@@ -62,25 +64,54 @@ def stored(folder, split, limit=None, settings=SETTINGS):
     return open_features(open_dataset(str(folder)), system, load_tokenizer(folder), split, limit)
 
 
-def contents(store):
-    rows = [(store.id(n), dict(store[n])) for n in range(len(store))]
+def contents(store, tokenizer):
+    task = configure(pegasus.pretrain("test", "any"), SETTINGS).config.task(tokenizer)
+    rows = [(store.id(n), task.draw(store[n], 1, 2)) for n in range(len(store))]
     return rows, store.dropped, store.lengths("source"), store.lengths("target")
 
 
 @pytest.mark.parametrize(
     ("split", "limit"), [("train", None), ("train", 20), ("train", 25), ("validation", None)]
 )
-def test_two_processes_write_the_examples_of_the_local_path(
-    corpus, prepared, tmp_path, split, limit
-):
+def test_it_writes_the_examples_of_the_local_path(corpus, prepared, tmp_path, split, limit):
     system = configure(pegasus.pretrain("test", "any"), SETTINGS).config
     task = system.task(load_tokenizer(prepared))
     store_features(tmp_path, featurized(task, open_dataset(str(corpus)).examples(split, limit)))
-    np.testing.assert_equal(
-        contents(stored(prepared, split, limit)), contents(FeatureFiles(tmp_path))
-    )
+    ours, theirs = stored(prepared, split, limit), FeatureFiles(tmp_path)
+    np.testing.assert_equal(*(contents(one, load_tokenizer(prepared)) for one in (ours, theirs)))
 
 
+def test_one_folder_gives_every_ratio_and_strategy_its_own_examples(cli, corpus, tmp_path):
+    flags = [f"--data={corpus}", f"--output={tmp_path}", "--scale=test", "--study=gsr"]
+    cli("prepare", *flags, "--grid=gaps.max_words=none,45", f"--grid=gaps.strategy={SCORED}")
+    tokenizer = load_tokenizer(tmp_path)
+    examples = list(open_dataset(str(corpus)).examples("train", 12))
+    others = [{"ratio": 0.15}, {"ratio": 0.75}, {"preset": "large", "min_ratio": 0.2}]
+    for strategy in [*SCORED.split(","), "lead", "random"]:
+        for words, more in itertools.product(("none", 45), others):
+            given = {"strategy": strategy, "max_words": words, **more}
+            settings = {f"gaps.{path}": value for path, value in given.items()}
+            task = configure(pegasus.pretrain("test", "any"), settings).config.task(tokenizer)
+            shared = stored(tmp_path, "train", 12, settings).many(np.arange(11))
+            own = list(filter(None, map(task.featurize, examples)))
+            for side in ("source", "target"):
+                assert [length_of(r, side) for r in shared] == [length_of(r, side) for r in own]
+            assert [task.draw(r, 3, 1) for r in shared] == [task.draw(r, 3, 1) for r in own]
+
+
+@pytest.mark.slow
+def test_workers_that_share_a_file_write_the_same_folder(cli, corpus, prepared, tmp_path):
+    """On Beam, and in its own process, so that no worker has to start."""
+    flags = [f"--data={corpus}", f"--output={tmp_path}", "--shard_rows=10", "--workers=8"]
+    cli("prepare", *FLAGS, *flags, "--beam=runner=FnApiRunner")
+    assert files_in(tmp_path) == files_in(prepared)
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.slow
 def test_pretraining_on_them_gives_the_same_model(cli, corpus, prepared, tmp_path):
     flags = ["--recipe=pegasus_pretrain", *FLAGS, f"--workdir={tmp_path}"]
     flags += ["--set=training.max_examples=none", "--set=training.validation_examples=5"]
@@ -95,7 +126,8 @@ def test_pretraining_on_them_gives_the_same_model(cli, corpus, prepared, tmp_pat
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--set=gaps.ratio=0.2"], "gaps.ratio at 0.45, and this run has 0.2"),
+        (["--set=gaps.max_words=40"], "gaps.max_words at None, and this run has 40"),
+        (["--set=gaps.splitter=released"], "splitter at standard, and this run has released"),
         (
             ["--set=gaps.strategy=ind_uniq"],
             "gaps.strategy at ind_orig, and this run has ind_uniq",
@@ -115,9 +147,11 @@ def test_the_rows_that_a_study_draws_for_test_leave_what_was_prepared(corpus, pr
     [cell] = hold_out([cell], workspace := Workspace(tmp_path))
     pretrain = cell.result.predictions.model.init
     reader = pretrain.config, load_tokenizer(prepared)
-    kept = contents(open_features(pretrain.dataset(workspace), *reader, "train", None))[0]
+    kept = contents(open_features(pretrain.dataset(workspace), *reader, "train", None), reader[1])[
+        0
+    ]
     test = {row.id for row in workspace.source(cell.result.data).examples("test")}
-    whole = {id_ for id_, _ in contents(stored(prepared, "train"))[0]}
+    whole = {id_ for id_, _ in contents(stored(prepared, "train"), reader[1])[0]}
     assert {id_ for id_, _ in kept} == whole - test != whole
     assert f"{len(whole & test)} rows of web are also held out" in cell.notes[0]
 
@@ -126,7 +160,7 @@ def test_it_holds_no_text(cli, prepared):
     assert "token ids" in cli("gaps", f"--data={prepared}", check=False).err
 
 
-@pytest.mark.parametrize("name", ["train-00001-00000.array_record", "train-00000-00001.npy"])
+@pytest.mark.parametrize("name", ["train-00001-00000.blocks", "train-00000-00001.texts.npy"])
 @pytest.mark.parametrize("share", [0, 0.5, None])
 def test_a_damaged_shard_is_named(prepared, tmp_path, name, share):
     path = shutil.copytree(prepared, tmp_path / "copy") / name
@@ -134,8 +168,18 @@ def test_a_damaged_shard_is_named(prepared, tmp_path, name, share):
         path.unlink()
     else:
         path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
-    with pytest.raises(ValueError, match=f"{name} is missing or damaged"):
-        contents(stored(path.parent, "train"))
+    with pytest.raises(InputError, match=f"{name} is missing or damaged"):
+        stored(open_dataset(str(path.parent)).without({1}).folder, "train")
+
+
+@pytest.mark.parametrize("place", [0, 7, 15, 200, -1])
+def test_a_changed_byte_is_noticed(prepared, tmp_path, place):
+    path = shutil.copytree(prepared, tmp_path / "copy") / "train-00000-00000.blocks"
+    content = bytearray(path.read_bytes())
+    content[place] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(InputError, match=f"{path.name} is missing or damaged"):
+        stored(path.parent, "train")[0]
 
 
 def test_documents_that_overlap_an_evaluation_set_are_dropped(cli, corpus, tmp_path):
@@ -208,9 +252,9 @@ def local(url):
     return url.removeprefix("bucket://")
 
 
+@pytest.mark.slow
 def test_input_and_output_may_lie_in_a_bucket(cli, corpus, prepared, tmp_path):
     flags = [f"--data=bucket://{corpus}/*.gz", f"--output=bucket://{tmp_path}/out", *FLAGS]
-    assert "--vocab_data" in cli("prepare", *flags, check=False).err
     cli("prepare", *flags, f"--vocab_data={corpus}", "--shard_rows=10")
     for split in ("train", "validation"):
         assert (
@@ -219,11 +263,12 @@ def test_input_and_output_may_lie_in_a_bucket(cli, corpus, prepared, tmp_path):
         )
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_a_workers_bad_row_is_a_plain_error(cli, corpus, tmp_path, capfd, workers):
+@pytest.mark.slow
+@pytest.mark.parametrize("runner", ["--workers=1", "--workers=2", "--beam=runner=FnApiRunner"])
+def test_a_workers_bad_row_is_a_plain_error(cli, corpus, tmp_path, capfd, runner):
     (tmp_path / "bad.jsonl").write_text('{"document": "A b. C d."}\n{"document": [[1]]}\n')
     flags = [f"--data={tmp_path}/bad.jsonl", f"--vocab_data={corpus}", f"--output={tmp_path}/out"]
-    outcome = cli("prepare", "--scale=test", *flags, f"--workers={workers}", check=False)
+    outcome = cli("prepare", "--scale=test", *flags, runner, check=False)
     assert outcome.status == 2
     assert f"sumlab: {tmp_path}/bad.jsonl, line 2" in outcome.err
     assert "Traceback" not in outcome.err + capfd.readouterr().err
@@ -239,10 +284,18 @@ def test_an_output_that_cannot_be_used_is_refused(cli, corpus, output, message):
 
 
 def test_runner_options_pass_through():
-    options = pipeline_options(["runner=DataflowRunner", "--project=mine"], workers=2)
-    assert options.view_as(StandardOptions).runner == "DataflowRunner"
+    options = BeamRunner(["runner=DirectRunner", "--project=mine"], 2, "out").options()
+    assert options.view_as(StandardOptions).runner == "DirectRunner"
     assert options.view_as(GoogleCloudOptions).project == "mine"
-    assert pipeline_options([], workers=2).view_as(StandardOptions).runner == "FnApiRunner"
+    assert BeamRunner([], 2, "out").options().view_as(StandardOptions).runner == "FnApiRunner"
+
+
+@pytest.mark.parametrize(
+    ("output", "message"), [("out", "cannot write here"), ("x://y", "--beam=extra_package=WHEEL")]
+)
+def test_dataflow_is_refused_what_its_workers_could_not_do(output, message):
+    with pytest.raises(InputError, match=message):
+        BeamRunner(["runner=DataflowRunner"], 1, output)
 
 
 def test_a_mistyped_runner_is_refused_before_any_work(cli, corpus, tmp_path):
@@ -283,33 +336,54 @@ def test_workers_warnings_are_shown_without_beams_chatter(capfd):
 @pytest.mark.parametrize(("earlier", "spared"), [("--shard_rows=10", 2), ("--shard_rows=4", 0)])
 def test_it_continues_after_a_kill(cli, corpus, prepared, tmp_path, monkeypatch, earlier, spared):
     flags = [*FLAGS, f"--data={corpus}", f"--output={tmp_path}"]
-    write, written, last = pipeline.write_shard, [], 2 if spared else 8
+    write, written, last = Folder.write, [], 2 if spared else 8
 
-    def write_or_die(stem, examples):
-        if len(written) == last:
-            (tmp_path / f"{stem.name}.array_record").write_bytes(b"cut")
-            raise InputError("Killed.")
-        written.append(stem.name)
-        return write(stem, examples)
+    def write_or_die(folder, name, content):
+        if name.endswith(".blocks"):
+            if len(written) == last:
+                (tmp_path / name).write_bytes(b"cut")
+                raise InputError("Killed.")
+            written.append(name)
+        write(folder, name, content)
 
-    monkeypatch.setattr(pipeline, "write_shard", write_or_die)
+    monkeypatch.setattr(Folder, "write", write_or_die)
     assert "Killed." in cli("prepare", *flags, earlier, check=False).err
     written.clear()
     last = None
-    assert "resuming after" in cli("prepare", *flags, "--shard_rows=10").err
+    assert ("resuming after 2" in cli("prepare", *flags, "--shard_rows=10").err) == bool(spared)
     assert len(written) == 6 - spared
-    whole, resumed = ({p.name: p.read_bytes() for p in f.iterdir()} for f in (prepared, tmp_path))
-    assert resumed == whole
+    assert files_in(tmp_path) == files_in(prepared)
 
 
-def test_a_manifest_that_leaves_out_defaults_still_serves(prepared, tmp_path):
-    folder = shutil.copytree(prepared, tmp_path / "older")
-    record = json.loads((folder / "prepared.json").read_bytes())
+@pytest.mark.parametrize("values", [keyed_values, unusual_values])
+def test_a_folder_of_the_first_layout_still_serves(corpus, prepared, tmp_path, values):
+    """The first release left the defaults out of its manifest."""
     pretrain = configure(pegasus.pretrain("test", "any"), SETTINGS)
-    record["made_by"]["gaps"] = unusual_values(pretrain.config.gaps)
-    record["vocab"] = unusual_values(pretrain.vocab.config)
-    (folder / "prepared.json").write_text(json.dumps(record))
-    np.testing.assert_equal(contents(stored(folder, "train")), contents(stored(prepared, "train")))
-    open_dataset(str(folder)).check_vocab(pretrain.vocab.config)
-    with pytest.raises(InputError, match="strategy at ind_orig, and this run has ind_uniq"):
-        stored(folder, "train", settings=SETTINGS | {"gaps.strategy": "ind_uniq"})
+    task = pretrain.config.task(tokenizer := load_tokenizer(prepared))
+    writer, index = ArrayRecordWriter(f"{tmp_path}/train-0.array_record", "group_size:1"), []
+    for row, (id_, features) in enumerate(
+        featurized(task, open_dataset(str(corpus)).examples("train"))
+    ):
+        if features:
+            writer.write(safetensors.numpy.save(with_id(features, id_)))
+            index.append((row, length_of(features, "source"), length_of(features, "target")))
+    writer.close()
+    np.save(tmp_path / "train-0.npy", np.array(index, np.int32))
+    save_tokenizer(tokenizer, tmp_path)
+    record = {
+        "name": "web",
+        "synthetic": False,
+        "vocab": values(pretrain.vocab.config),
+        "made_by": made_by(pretrain.config, tokenizer) | {"gaps": values(pretrain.config.gaps)},
+        "splits": {
+            "train": [{"name": "train-0", "rows": 40, "kept": 39, "excluded": 0, "digest": ""}]
+        },
+    }
+    write_record(tmp_path / "prepared.json", record)
+
+    for limit in (None, 20):
+        old, new = (stored(folder, "train", limit) for folder in (tmp_path, prepared))
+        np.testing.assert_equal(contents(old, tokenizer), contents(new, tokenizer))
+    open_dataset(str(tmp_path)).check_vocab(pretrain.vocab.config)
+    with pytest.raises(InputError, match=r"ratio at 0\.45, and this run has 0\.2"):
+        stored(tmp_path, "train", settings=SETTINGS | {"gaps.ratio": 0.2})

@@ -17,7 +17,10 @@ PAGE = b"<!DOCTYPE html><html><head><title>Quota exceeded</title></head></html>"
 
 
 class Server(http.server.ThreadingHTTPServer):
-    """Answers each path in `pages` with its (status, headers, body), and logs what is asked."""
+    """Answers each path in `pages` with its (status, headers, body), and logs what is asked.
+
+    A page may also be a function from the request to those three.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -32,7 +35,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         path = urllib.parse.unquote(self.path.partition("?")[0])
         self.server.asked.append((self.command, path))
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        status, headers, body = self.server.pages.get(path, self.server.otherwise)
+        page = self.server.pages.get(path, self.server.otherwise)
+        status, headers, body = page(self) if callable(page) else page
         self.send_response(status)
         for name, value in {"Content-Length": str(len(body)), **headers}.items():
             self.send_header(name, value)
@@ -76,7 +80,8 @@ def server(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
-    monkeypatch.delenv("SUMLAB_DATA_DIR", raising=False)
+    for name in ("SUMLAB_DATA_DIR", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
     caplog.set_level(logging.INFO, "sumlab")
     yield server
     server.shutdown()

@@ -20,7 +20,8 @@ from sumlab.base.example import Example
 from sumlab.data.hub import open_hub
 from sumlab.data.options import ReadOptions
 from sumlab.data.sources import open_dataset
-from tests.sumlab.data.remote import PAGE, numbered, numbers
+from tests.sumlab.data import c4_hub
+from tests.sumlab.data.remote import PAGE, numbered, numbers, prepare
 from tests.sumlab.data.remote import server as server
 
 CONVERTED = "refs/convert/parquet"
@@ -210,23 +211,75 @@ def test_a_card_that_names_mixed_formats_gives_way_to_the_conversion(push):
     assert contents(open_hub("lab/news")) == {"train": [0]}
 
 
+def test_c4_is_listed_page_by_page_and_streamed(server, tmp_path):
+    c4_hub.serve_c4(server, ["en", "realnewslike"])
+    for spec, config in (("c4", "en"), ("hf:allenai/c4/realnewslike", "realnewslike")):
+        dataset = open_dataset(spec)
+        assert {split: len(dataset.shards(split)) for split in dataset.splits} == c4_hub.SHARDS[
+            config
+        ]
+        path = c4_hub.shard(config, "train", 0)
+        assert [row.text for row in dataset.examples("train", 12)] == c4_hub.texts(path)
+        assert c4_hub.fetched(server)[-1] == path
+    assert len(c4_hub.fetched(server)) == 2
+    assert not list(tmp_path.rglob("*.gz"))
+
+
+@pytest.mark.parametrize("takes_ranges", [True, False])
+def test_a_stream_goes_on_where_its_connection_dropped(server, takes_ranges):
+    c4_hub.serve_c4(server)
+    whole, starts = c4_hub.content(path := c4_hub.shard("en", "train", 0)), []
+
+    def drop_early(request):
+        starts.append(int(request.headers.get("Range", "bytes=0-")[6:-1]))
+        start = starts[-1] if takes_ranges else 0
+        length = {"Content-Length": str(len(whole) - start)}
+        return 206 if start else 200, length, whole[start : starts[-1] + 300]
+
+    server.pages[f"/cdn/{path}"] = drop_early
+    assert [row.text for row in open_dataset("c4").parts("train")[0]()] == c4_hub.texts(path)
+    assert starts == list(range(0, len(whole), 300))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda content: (200, {}, PAGE), "damaged, or is a proxy's web page"),
+        (lambda content: (200, {}, content[:-20]), "damaged"),
+        (lambda content: (200, {}, content[:-8] + bytes(8)), "damaged.*CRC"),
+        (lambda content: (404, {}, b""), "Cannot download en/c4-train.00000-of-01024.*status 404"),
+    ],
+)
+def test_a_bad_stream_is_named(server, damage, message):
+    c4_hub.serve_c4(server)
+    path = c4_hub.shard("en", "train", 0)
+    server.pages[f"/cdn/{path}"] = damage(c4_hub.content(path))
+    with pytest.raises(InputError, match=message):
+        list(open_dataset("c4").parts("train")[0]())
+
+
+def test_a_copy_of_c4_from_tfds_outranks_the_stream(server, tmp_path):
+    prepare(tmp_path / "tfds", "c4/en/3.1.0", {"train": [[{"text": "Text 7."}]]})
+    assert (numbers(open_dataset("c4").examples("train")), server.asked) == ([7], [])
+
+
 def test_a_repository_s_own_shards_outrank_a_partial_conversion(push, server, caplog):
     files = {
-        f"en/c4-train.0000{i}-of-00002.json.gz": gzip.compress(b'{"text": "Text %d."}\n' % i)
+        f"en/c4-train.0000{i}-of-00002.json.gz": gzip.compress(b'{"document": "Text %d."}\n' % i)
         for i in range(2)
     }
     splits = [{"split": "train", "path": "en/c4-train.*.json.gz"}]
-    push(files, "allenai/c4", configs=[{"config_name": "en", "data_files": splits}])
-    push({"en/partial-train/0000.parquet": [{"text": "Text 0."}]}, "allenai/c4", CONVERTED)
-    dataset = open_hub("allenai/c4")
+    push(files, "lab/web", configs=[{"config_name": "en", "data_files": splits}])
+    push({"en/partial-train/0000.parquet": [{"text": "Text 0."}]}, "lab/web", CONVERTED)
+    dataset = open_hub("lab/web/en")
     assert len(dataset.fingerprint("train")) == 64
     assert fetched(server) == ["README.md"]
     assert numbers(dataset.examples("train", limit=1)) == [0]
     assert fetched(server) == ["README.md", "c4-train.00000-of-00002.json.gz"]
     assert contents(dataset) == {"train": [0, 1]}
     assert "incomplete" not in caplog.text
-    push({"en/train/0000.parquet": [{"text": "Text 7."}]}, "allenai/c4", CONVERTED)
-    assert contents(open_hub("allenai/c4")) == {"train": [7]}
+    push({"en/train/0000.parquet": [{"text": "Text 7."}]}, "lab/web", CONVERTED)
+    assert contents(open_hub("lab/web/en")) == {"train": [7]}
 
 
 def test_an_absent_shard_is_reported(push, caplog):

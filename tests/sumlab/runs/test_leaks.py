@@ -202,7 +202,7 @@ def test_comparing_a_corpus_takes_no_more_memory_than_reading_it(workspace):
 
 def test_a_vast_corpus_is_sampled_by_shards_and_filtered_as_it_is_read(workspace, monkeypatch):
     monkeypatch.setattr(datasets, "_VAST_SHARDS", 8)
-    monkeypatch.setattr(datasets, "_VAST_BYTES", 0)
+    monkeypatch.setattr(datasets, "VAST_BYTES", 0)
     for shard in range(8):
         write(f"vast/train-{shard:05}-of-00008.jsonl", range(10 * shard, 10 * shard + 10))
     write("held.jsonl", range(0, 80, 2))

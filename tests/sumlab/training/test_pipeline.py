@@ -7,8 +7,17 @@ from hypothesis import strategies as st
 
 from sumlab.base.errors import InputError
 from sumlab.nn.batch import Shape
+from sumlab.training import pipeline
 from sumlab.training.config import TrainingConfig
-from sumlab.training.pipeline import BatchPlan, training_batches, validation_batches
+from sumlab.training.features import FeatureStore
+from sumlab.training.pipeline import (
+    RUN,
+    BatchPlan,
+    WindowPlan,
+    measure_truncation,
+    training_batches,
+    validation_batches,
+)
 
 PAIRS = [(list(range(1, 3 * n + 2)), [n + 1] * (n + 1)) for n in range(10)]
 CONFIG = TrainingConfig(
@@ -124,6 +133,56 @@ def test_the_order_depends_on_the_seed_and_the_epoch_alone():
     assert order(epoch(lengths, config)) == first
     assert order(epoch(lengths, config, 1)) != first
     assert order(epoch(lengths, TrainingConfig(seed=1))) != first
+
+
+class Huge(FeatureStore):
+    """Every example begins with its row's number. It counts the rows that it is asked for."""
+
+    in_runs = True
+
+    def __init__(self, size):
+        super().__init__(size, 0)
+        self.asked = []
+
+    def _read(self, row):
+        self.asked.append(row)
+        return str(row), {"source": [row] * (1 + row % 40), "target": [1] * (1 + row % 3)}
+
+    def _lengths(self, rows):
+        self.asked += rows.tolist()
+        return {"source": 1 + rows % 40, "target": 1 + rows % 3}
+
+
+@pytest.mark.parametrize(
+    ("size", "batch_size", "widths"), [(3000, 7, {32}), (2560, 2, {16, 32}), (999, 600, {32})]
+)
+def test_windows_hold_each_example_once_in_few_shapes(monkeypatch, size, batch_size, widths):
+    monkeypatch.setattr(pipeline, "_WINDOW", 4 * RUN)
+    config = TrainingConfig(
+        batch_size=batch_size, source_length=32, source_buckets=2 * len(widths) - 1
+    )
+    plan, steps = WindowPlan(Huge(size), config.phases()[0], config), math.ceil(size / batch_size)
+    first, second = ([plan[step] for step in range(n * steps, (n + 1) * steps)] for n in (0, 1))
+    assert sorted(order(first)) == sorted(order(second)) == list(range(size))
+    assert order(first) != order(second)
+    for indices, shape in first:
+        assert min(32, max(1 + indices % 40)) <= shape.source_length <= 32
+    assert {shape.source_length for _, shape in first} == widths
+
+
+def test_128_million_examples_are_planned_by_seed_and_step_without_reading_them(toy_task):
+    store, config = Huge(128_000_000), TrainingConfig(steps=400_003, batch_size=256)
+    measure_truncation(toy_task(), store, config)
+    whole = list(training_batches(toy_task(), store, config, 400_000))
+    assert len(store.asked) == 10_000 // RUN * RUN + 3 * 256
+    np.testing.assert_equal(list(training_batches(toy_task(), store, config, 400_002)), whole[2:])
+    for indices, batch in whole:
+        assert batch["source"][:, 0].tolist() == indices.tolist()
+        assert len(set(indices // 12_800_000)) == 10  # Every tenth of the corpus has a share.
+    plan = WindowPlan(store, config.phases()[0], config)
+    assert len(set(np.array(order(plan[step] for step in range(256))) // RUN)) == 512
+    other = WindowPlan(store, config.phases()[0], TrainingConfig(batch_size=256, seed=1))
+    assert order([plan[0]]) != order([other[0]])
 
 
 @pytest.mark.parametrize(
