@@ -32,7 +32,8 @@ def define(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     from ..serve.models import open_models, warm_up
 
-    shared_flags.required(values, "model")
+    if not values.model:
+        raise InputError("--model is required, such as --model=lead3. It may be repeated.")
     with needing_extra("serve", "sumlab serve"):
         from ..serve.server import serving
 

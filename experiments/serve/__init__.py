@@ -1,0 +1,1 @@
+"""The page of `sumlab serve`. Only `server` and `page` need the extra."""
