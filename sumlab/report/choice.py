@@ -74,7 +74,10 @@ _ANSWERS = "Ans, Sup, Joint: exact match and F1 × 100 of the answer, its suppor
 def usual_columns(rows: Sequence[Row]) -> list[Column]:
     """The scores, and the figures that help to read them."""
     scores = cells.score_headers(rows).items()
-    columns = [Column(field, header, better=1, is_score=True) for field, header in scores]
+    columns = [
+        Column(field, header, better=cells.better(rows, field), is_score=True)
+        for field, header in scores
+    ]
     # Only subword models have bits per byte, and a mostly empty column would waste its width.
     subwords = all(any(field.endswith(BITS) for field in row) for row in rows)
     return columns + _present([*[_BITS] * subwords, _WORDS, *PERCENTAGES.values()], rows)
@@ -106,6 +109,7 @@ class Choice:
     rows: Sequence[str] = ()  # Each is `LABEL`, `LABEL on DATASET` or `DATASET`, or a list of them.
     baseline: str | None = None  # The row that the others are tested against. None for the first.
     marks: bool = True  # Whether significant differences from the baseline are marked.
+    examples: Sequence[str] = ()  # Ids that report.html must hold, besides its own selection.
 
     def pick_columns(self, rows: Sequence[Row]) -> list[Column]:
         usual = usual_columns(rows)

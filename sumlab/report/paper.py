@@ -2,11 +2,12 @@
 
 The main one has the best of each column in bold, and marks the differences from a baseline that
 the paired tests found. A row is only ever set against rows that were scored on the same examples in
-the same way, and an oracle against none.
+the same way. An oracle is set against none, and nor is a model that was trained on the examples.
 """
 
 import dataclasses
 import html
+import re
 import statistics
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -19,7 +20,10 @@ from sumlab.report.choice import MEAN, Choice, Column, legend
 from sumlab.runs.results import MOST_PAIRED, RESAMPLES, paired, paired_p
 
 BETTER, WORSE = "*", "†"
-_LEVEL = round(1 - CONFIDENCE, 9)
+LEVEL = round(1 - CONFIDENCE, 9)
+ORACLE, LEAKED = "oracle", "trained on these examples"
+_TRAINED_ON = re.compile(r"was trained on ([\d,]+) of these")  # The scorer's warning.
+_MOST_SEEN = 0.01  # Public sets repeat a few documents across their splits, which bars no model.
 # The notes without which any of a study's tables could pass for more than it is.
 _CAVEATS = ("Note: Synthetic data", "Note: Reduced scale", "Note: Incomplete")
 _PROVENANCE = ("Study", "Data")
@@ -58,7 +62,7 @@ class Sheet:
         return f"{self.title.rstrip('.')}{place}. {self.explanation}".strip()
 
 
-class _Block(NamedTuple):
+class Block(NamedTuple):
     dataset: str
     heading: str
     systems: dict[str, list[Row]]
@@ -145,13 +149,12 @@ def _further(part: Table, main: Table) -> Sheet:
 def _ranked(
     results: dict[str, Any], groups: Groups, columns: list[Column], choice: Choice, table: Table
 ) -> Sheet:
-    blocks = list(_blocks(groups))
+    blocks = list(split_blocks(groups))
     marks, sentences = _test(results, blocks, columns, choice) if choice.marks else ({}, [])
     sections = [_section(block, columns, marks) for block in blocks]
     if any(entry.bold for section in sections for line in section.lines for entry in line):
         among = " among the rows on the same data" * (len(blocks) > 1)
-        oracles = any(rows[0].get("oracle") for rows in cells.each_system(groups))
-        sentences.insert(0, f"Bold: the best of a column{among}{', oracles apart' * oracles}.")
+        sentences.insert(0, f"Bold: the best of a column{among}{apart(groups)}.")
     return Sheet(
         name="",
         title=table.title,
@@ -163,11 +166,35 @@ def _ranked(
     )
 
 
+def advantage(rows: Sequence[Row]) -> str | None:
+    """The label of a row that cannot win because it has seen the answers, or else None."""
+    if rows[0].get("oracle"):
+        return ORACLE
+    for row in rows:
+        found = _TRAINED_ON.search(" ".join(row.get("warnings", ())))
+        if found and int(found[1].replace(",", "")) > _MOST_SEEN * row["count"]:
+            return LEAKED
+    return None
+
+
+def apart(groups: Groups) -> str:
+    """The end of a sentence on the best rows, which names those that cannot be among them."""
+    found = set(map(advantage, cells.each_system(groups)))
+    kinds = ["oracles"] * (ORACLE in found) + [f"models {LEAKED}"] * (LEAKED in found)
+    return f", {' and '.join(kinds)} apart" if kinds else ""
+
+
+def label(name: str, rows: Sequence[Row]) -> str:
+    """A row's name, with its advantage unless the name says so already."""
+    found = advantage(rows)
+    return printable(f"{name} ({found})" if found and found not in name.lower() else name)
+
+
 def _competes(rows: Sequence[Row]) -> bool:
-    return not rows[0].get("oracle") and not cells.gap(rows)
+    return not advantage(rows) and not cells.gap(rows)
 
 
-def _blocks(groups: Groups) -> Iterator[_Block]:
+def split_blocks(groups: Groups) -> Iterator[Block]:
     """A dataset has several blocks if its rows differ in their examples or their scorer."""
     for dataset, systems in groups.items():
         kinds = {
@@ -182,23 +209,22 @@ def _blocks(groups: Groups) -> Iterator[_Block]:
             own = {
                 name: rows for name, rows in systems.items() if kinds.get(name, distinct[0]) == kind
             }
-            yield _Block(dataset, printable(", ".join([dataset, *told])), own)
+            yield Block(dataset, printable(", ".join([dataset, *told])), own)
 
 
-def _section(block: _Block, columns: Sequence[Column], marks: _Marks) -> Section:
-    best = {column: _best(block, column) for column in columns}
+def _section(block: Block, columns: Sequence[Column], marks: _Marks) -> Section:
+    best = {column: best_rows(block, column) for column in columns}
     lines = []
     for name, rows in block.systems.items():
-        unsaid = bool(rows[0].get("oracle")) and "oracle" not in name.lower()
         entries = (
             Entry(c.text(rows), name in best[c], marks.get((block.dataset, name, c.field), ""))
             for c in columns
         )
-        lines.append([Entry(printable(name) + " (oracle)" * unsaid), *entries])
+        lines.append([Entry(label(name, rows)), *entries])
     return Section(block.heading, lines)
 
 
-def _best(block: _Block, column: Column) -> set[str]:
+def best_rows(block: Block, column: Column) -> set[str]:
     """The rows with the best figure as it is printed, so that equal figures look alike."""
     shown = {
         name: column.better * float(format(statistics.fmean(values), column.form))
@@ -209,17 +235,17 @@ def _best(block: _Block, column: Column) -> set[str]:
 
 
 class _Test(NamedTuple):
-    block: _Block
+    block: Block
     systems: tuple[str, str]  # A row, and its baseline.
     column: Column
     lead: float
 
 
 def _tests(
-    groups: Groups, blocks: Sequence[_Block], columns: Sequence[Column], chosen: str | None
+    groups: Groups, blocks: Sequence[Block], columns: Sequence[Column], chosen: str | None
 ) -> Iterator[_Test]:
     """Each figure that can be set against its baseline's. The baseline need not be shown."""
-    whole = list(_blocks(groups))
+    whole = list(split_blocks(groups))
     for block in blocks:
         shown = block.rivals()
         alike = next(
@@ -236,7 +262,7 @@ def _tests(
 
 
 def _test(
-    results: dict[str, Any], blocks: Sequence[_Block], columns: Sequence[Column], choice: Choice
+    results: dict[str, Any], blocks: Sequence[Block], columns: Sequence[Column], choice: Choice
 ) -> tuple[_Marks, list[str]]:
     """The marks, and the sentences that say what they mean and what was not tested."""
     pairs = results.get("pairs", ())
@@ -256,8 +282,8 @@ def _test(
         differs = [low > 0 or high < 0 for _, low, high in outcomes]
         method = "95% paired bootstrap interval, not corrected for multiple comparisons"
     else:
-        differs = [p < _LEVEL for p in holm(outcomes)]
-        method = f"paired randomization test, p < {_LEVEL}"
+        differs = [p < LEVEL for p in holm(outcomes)]
+        method = f"paired randomization test, p < {LEVEL}"
         method += f" after Holm's correction for the {len(tests)} tests here" * (len(tests) > 1)
     marks = {
         (t.block.dataset, t.systems[0], t.column.field): BETTER
@@ -274,7 +300,7 @@ def _test(
         f"{BETTER} better and {WORSE} worse than {named} ({method}).",
         "The test covers the choice of examples, and not of training seeds.",
     ]
-    if not older and len(tests) / (RESAMPLES + 1) >= _LEVEL:
+    if not older and len(tests) / (RESAMPLES + 1) >= LEVEL:
         sentences.append("With so many tests, none can reach that level.")
     if len(tested := dict.fromkeys(test.column.header for test in tests)) < len(columns):
         sentences.append(f"Tested: only {', '.join(tested)}.")

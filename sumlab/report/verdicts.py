@@ -62,13 +62,7 @@ class Verdict(NamedTuple):
 
 def judge(claim: Claim, results: Results, others: Sequence[Results] = ()) -> Iterator[Verdict]:
     """A verdict for each dataset that the claim is about. `others` may lend their seeds."""
-    repeated = [
-        rows
-        for lender in (results, *others)
-        if lender["scale"] == results["scale"]
-        for rows in cells.each_system(cells.group(lender))
-        if len(rows) > 1 and not cells.gap(rows) and known_name(lender, rows[0]["dataset"])
-    ]
+    repeated = repeated_rows(results, others)
     for dataset, systems in cells.group(results).items():
         if not claim.is_about(results, dataset):
             continue
@@ -78,7 +72,7 @@ def judge(claim: Claim, results: Results, others: Sequence[Results] = ()) -> Ite
             if difference is None:
                 verdicts.append(Verdict(UNTESTED, dataset, pair))
                 continue
-            margin = _margin([systems[label] for label in pair], claim.measure, repeated)
+            margin = seed_margin([systems[label] for label in pair], claim.measure, repeated)
             outcome = _outcome(difference, margin)
             verdicts.append(Verdict(outcome, dataset, pair, difference, margin))
         yield min(
@@ -86,6 +80,17 @@ def judge(claim: Claim, results: Results, others: Sequence[Results] = ()) -> Ite
             key=lambda verdict: (OUTCOMES.index(verdict.outcome), verdict.difference or ()),
             default=Verdict(UNTESTED, dataset),
         )
+
+
+def repeated_rows(results: Results, others: Sequence[Results]) -> list[list[Row]]:
+    """The systems with several seeds on a public dataset, at the scale of `results`."""
+    return [
+        rows
+        for lender in (results, *others)
+        if lender["scale"] == results["scale"]
+        for rows in cells.each_system(cells.group(lender))
+        if len(rows) > 1 and not cells.gap(rows) and known_name(lender, rows[0]["dataset"])
+    ]
 
 
 def known_name(results: Results, dataset: str) -> str | None:
@@ -99,7 +104,10 @@ def _outcome(difference: Sequence[float], margin: float | None) -> str:
     return HELD if mean > 0 else FAILED
 
 
-def _margin(pair: Sequence[list[Row]], measure: str, repeated: Sequence[list[Row]]) -> float | None:
+def seed_margin(
+    pair: Sequence[list[Row]], measure: str, repeated: Sequence[list[Row]]
+) -> float | None:
+    """The difference that seeds alone could make, or None if no run shows their spread."""
     variance = 0.0
     for rows in pair:
         if (deviation := _deviation(rows, measure, repeated)) is None:
@@ -116,7 +124,7 @@ def _deviation(rows: list[Row], measure: str, repeated: Sequence[list[Row]]) -> 
         return statistics.stdev(statistics.fmean(row[part] for part in parts) for row in rows)
     if "cost" not in rows[0]:  # It trains nothing.
         return 0
-    alike = [lender for lender in repeated if lender[0]["model"] == rows[0]["model"]]
+    alike = [lender for lender in repeated if lender[0].get("model") == rows[0].get("model")]
     alike = [lender for lender in alike if measure == "rouge" or measure in lender[0]]
     alike = [lender for lender in alike if lender[0]["dataset"] == rows[0]["dataset"]] or alike
     return max((_deviation(lender, measure, ()) or 0 for lender in alike), default=None)
