@@ -42,6 +42,8 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string("baseline", None, text, flag_values=values)
     text = "Mark significant differences in table.tex. --nomarks leaves them out."
     flags.DEFINE_bool("marks", True, text, flag_values=values)
+    text = "The id of an example that report.html must hold. May be repeated."
+    flags.DEFINE_multi_string("example", [], text, flag_values=values)
 
 
 def run(values: flags.FlagValues) -> None:
@@ -57,7 +59,9 @@ def run(values: flags.FlagValues) -> None:
             if folder is not folders[0]:
                 print("\n")
             target = output / folder.name
-            if plan := _usable_plan(folder):
+            path = folder / records.PLAN
+            plan = records.read_plan(path) if path.exists() else None
+            if _can_gather(folder) and plan:
                 records.write(target / records.RESULTS, gather(plan, workdir))
             elif target != folder:
                 records.write(
@@ -77,8 +81,14 @@ def _read_choice(values: flags.FlagValues, folders: list[Path]) -> Choice:
             "--columns, --rows and --baseline are for one study's table. "
             f"Add --study, with one of: {', '.join(folder.name for folder in folders)}."
         )
+    if values.example and not values.full_report:
+        raise InputError("--nofull_report leaves out all examples. Drop it, or drop --example.")
     return Choice(
-        columns=values.columns or (), rows=values.rows, baseline=values.baseline, marks=values.marks
+        columns=values.columns or (),
+        rows=values.rows,
+        baseline=values.baseline,
+        marks=values.marks,
+        examples=values.example,
     )
 
 
@@ -126,20 +136,20 @@ def publish(
     print(render_text(results, choice), flush=True)
 
 
-def _usable_plan(folder: Path) -> records.Record | None:
-    """The plan from which to gather the results anew, or None if the stored results must be kept.
+def _can_gather(folder: Path) -> bool:
+    """Whether to gather the results anew from the plan, or else to keep the stored ones.
 
     Results whose stages are gone cannot be made again, so they must not be replaced.
     """
     path = folder / records.RESULTS
     if not (folder / records.PLAN).exists():
         logger.warning("Reporting %s as it stands, since it has no %s.", path, records.PLAN)
-        return None
+        return False
     with contextlib.suppress(InputError):  # Results that are absent or damaged are made again.
         if _lacks_stages(records.read_results(path), folder.parent / "stages"):
             logger.warning("Reporting %s as it stands, since some of its stages are gone.", path)
-            return None
-    return records.read_plan(folder / records.PLAN)
+            return False
+    return True
 
 
 def _lacks_stages(results: records.Record, stages: Path) -> bool:

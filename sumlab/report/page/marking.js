@@ -23,7 +23,7 @@ function paint(characters, ranges, start = 0, end = characters.length) {
   });
 }
 
-const rangesOf = (kind, spans) => spans.map(([start, end]) => ({ kind, start, end }));
+const rangesOf = (kind, spans = []) => spans.map(([start, end]) => ({ kind, start, end }));
 
 function omission({ omitted }) {
   if (!omitted) return [];
@@ -31,10 +31,12 @@ function omission({ omitted }) {
 }
 
 // A summary's marked text. Its units, which can be pointed at, are a traced model's words or else
-// the copied phrases. They make one tab stop, within which the arrow keys move.
+// the copied phrases. They make one tab stop, within which the arrow keys move. `point` gets a unit,
+// what lies behind it, and how it was reached: by "hover", "click" or "focus".
 function markSummary(summary, point) {
   const characters = Array.from(summary.text);
-  const marks = [...rangesOf("copied", summary.copied), ...rangesOf("novel", summary.novel)];
+  const kinds = ["copied", "novel", "unsupported", "found", "required"];
+  const marks = kinds.flatMap((kind) => rangesOf(kind, summary[kind]));
   const box = element("div", summary.steps ? "text traced" : "text");
   box.dir = "auto";
   const units = [];
@@ -43,15 +45,14 @@ function markSummary(summary, point) {
     const [start, end] = span;
     const unit = element("span", "unit", ...paint(characters, marks, start, end));
     unit.tabIndex = units.length ? -1 : 0;
-    if (summary.steps) unit.style.setProperty("--p-gen", span[2]);
+    if (summary.steps) unit.style.setProperty("--p-gen", span[2] ?? 0);
     const behind = summary.steps ? { step: span, read: summary.read } : { copied: [span] };
-    const show = () => point(unit, behind);
     // Not on entering: scrolling under a resting pointer would take the place of a keyboard's word.
-    unit.addEventListener("mousemove", show);
-    unit.addEventListener("click", show);
+    unit.addEventListener("mousemove", () => point(unit, behind, "hover"));
+    unit.addEventListener("click", () => point(unit, behind, "click"));
     unit.addEventListener("focus", () => {
       for (const other of units) other.tabIndex = other === unit ? 0 : -1;
-      show();
+      if (unit.matches(":focus-visible")) point(unit, behind, "focus"); // Or else a click follows.
     });
     box.append(...paint(characters, marks, done, start), unit);
     units.push(unit);
@@ -59,6 +60,7 @@ function markSummary(summary, point) {
   }
   box.append(...paint(characters, marks, done), ...omission(summary));
   box.addEventListener("keydown", (event) => {
+    if (event.key === "Enter") event.target.click();
     const at = units.indexOf(event.target);
     const to = { ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: units.length - 1 }[event.key];
     if (to === undefined || event.altKey || event.ctrlKey || event.metaKey) return;
@@ -74,7 +76,7 @@ function markArticle(article, { copied = [], step, read }) {
   const ranges = (step?.[3] ?? []).map(([start, end, weight], rank) => {
     return { kind: rank ? "attended" : "attended most", start, end, weight };
   });
-  ranges.push(...rangesOf("copied", copied.map((copy) => copy.slice(2))));
+  ranges.push(...rangesOf("copied", copied.map((copy) => copy.slice(2))), ...rangesOf("found", article.found));
   if (read) ranges.push({ kind: "unread", start: read, end: characters.length });
   return [...paint(characters, ranges), ...omission(article)];
 }
@@ -84,7 +86,7 @@ function describe(article, word, { copied, step }) {
   const characters = Array.from(article.text);
   const beyond = "past the part shown";
   if (!step) {
-    const where = copied[0][2] < characters.length ? "underlined above" : beyond;
+    const where = copied[0][2] < characters.length ? "underlined" : beyond;
     return [element("div", "", `The first place where the article has this phrase is ${where}.`)];
   }
   const [, , pGen, attention] = step;
@@ -94,9 +96,10 @@ function describe(article, word, { copied, step }) {
     const text = end <= characters.length ? characters.slice(start, end).join("") : `(${beyond})`;
     return element("span", "weight", element("bdi", "", text), ` ${weight.toFixed(2)}`);
   });
+  const gate = pGen === null ? []
+    : [` p_gen ${pGen.toFixed(2)} `, element("span", "scale", "copy", meter, "generate")];
   return [
-    element("div", "gate", element("b", "", word), ` p_gen ${pGen.toFixed(2)} `,
-      element("span", "scale", "copy", meter, "generate")),
+    element("div", "gate", element("b", "", word), ...gate),
     element("div", "", "Attention:", ...weights.flatMap((weight) => [" ", weight])),
   ];
 }

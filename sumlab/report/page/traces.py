@@ -49,7 +49,7 @@ def load_traces(
             return {}, "its model offers none."
         for example, trace in zip(missing, found, strict=True):
             same = trace.text == predictions[example.id].text
-            traces[example.id] = _thin(trace) if same else None
+            traces[example.id] = thin(trace) if same else None
         write_record(path, {"run": run, "traces": traces})
     if differing := sum(traces[example.id] is None for example in wanted):
         return traces, f"decoding again changed {differing} of its {len(wanted)} summaries."
@@ -75,11 +75,16 @@ def _trace(stage: Path, examples: Sequence[Example]) -> list[Trace] | None:
         return list(summarizer.trace(examples))
 
 
-def _thin(trace: Trace) -> dict[str, Any]:
+def thin(trace: Trace) -> dict[str, Any]:
     """A step is [start, end, p_gen, attention], and attention a list of [start, end, weight]."""
     steps = []
+    gates: Sequence[float | None] = [None] * len(
+        trace.words
+    )  # A model that does not copy has no p_gen.
+    if trace.p_gen_T is not None:
+        gates = [round(float(p_gen), 2) for p_gen in trace.p_gen_T]
     for (start, end), attention_S, p_gen in zip(
-        trace.words, trace.attention_TS, trace.p_gen_T, strict=True
+        trace.words, trace.attention_TS, gates, strict=True
     ):
         heaviest = [
             [*trace.source[index], round(float(attention_S[index]), 2)]
@@ -87,5 +92,5 @@ def _thin(trace: Trace) -> dict[str, Any]:
             if rank == 0 or attention_S[index] >= _LEAST_WEIGHT
         ]
         if start < end:
-            steps.append([start, end, round(float(p_gen), 2), heaviest])
+            steps.append([start, end, p_gen, heaviest])
     return {"read": trace.source[-1][1], "steps": steps}

@@ -9,7 +9,7 @@ from typing import Any
 from sumlab.base.files import atomic_write
 from sumlab.report.plots.charts import Chart, plan_charts
 
-_VERSION = 2  # Raise it when the same chart comes to be drawn differently.
+_VERSION = 3  # Raise it when the same chart comes to be drawn differently.
 _SUFFIXES = (".png", ".pdf")
 
 
@@ -34,13 +34,13 @@ def write_plots(results: dict[str, Any], folder: Path, *, draw: bool = True) -> 
     return current
 
 
-def read_plots(results: dict[str, Any], folder: Path) -> list[tuple[str, Chart, bytes | None]]:
-    """Each plot's name and contents, and its PNG if that is up to date."""
+def read_plots(results: dict[str, Any], folder: Path) -> list[tuple[str, Chart, list[bytes]]]:
+    """Each plot's name and contents, and its PNG and PDF if they are up to date."""
     plots = []
     for name, chart in plan_charts(results).items():
-        path = folder / "plots" / f"{name}.png"
-        png = path.read_bytes() if _holds(path, _stamp(name, chart)) else None
-        plots.append((name, chart, png))
+        paths = [folder / "plots" / f"{name}{suffix}" for suffix in _SUFFIXES]
+        current = all(_holds(path, _stamp(name, chart)) for path in paths)
+        plots.append((name, chart, [path.read_bytes() for path in paths if current]))
     return plots
 
 

@@ -12,7 +12,11 @@ from sumlab.metrics.outputs import NGRAM_NAMES
 from sumlab.report import cells
 from sumlab.report.cells import Row, printable
 
-Run = dict[str, list[list[float]]]  # `train` and `validation`, as lists of [step, loss].
+# `train` and `validation`, as lists of [step, loss]. `kept` lists the validation whose checkpoint
+# was kept, once a score rests on it.
+Run = dict[str, list[list[float]]]
+
+Look = tuple[int, int]  # The number of a colour, and that of a marker with its dashes.
 
 Systems = dict[str, list[Row]]  # A row for each seed.
 
@@ -49,6 +53,8 @@ class Chart:
     # Says that the data is synthetic or the scale reduced, since a plot may be copied alone.
     warning: str = ""
     remarks: list[str]
+    # By the name of a system or a curve. A system has one colour in all of a study's plots.
+    looks: dict[str, Look] = dataclasses.field(default_factory=dict)
 
     def in_words(self) -> str:
         """A description for readers who cannot see the image."""
@@ -76,6 +82,7 @@ class Sweep(Chart):
     metric: str
     axis: str
     lines: dict[str, list[tuple[float, Value | None]]]  # In order of x. None leaves a gap.
+    systems: dict[str, list[str]]  # Those of each line's points.
     others: dict[str, Value]  # Systems with no place on the axis, which are drawn beside it.
 
     def _figures(self) -> Iterator[str]:
@@ -104,11 +111,14 @@ class Curves(Chart):
     section: ClassVar[str] = "Learning curves"
 
     runs: dict[str, list[Run]]  # By label, for each seed.
+    kept: str  # What became of the kept checkpoints.
 
     def _figures(self) -> Iterator[str]:
         for name, runs in self.runs.items():
-            for step, loss in (run["validation"][-1] for run in runs if run["validation"]):
-                yield f"{name}: validation loss {loss:.2f} at step {step:g}"
+            for run in runs:
+                for step, loss in run["kept"] or run["validation"][-1:]:
+                    kept = f", the {self.kept}" * bool(run["kept"])
+                    yield f"{name}: validation loss {loss:.2f} at step {step:g}{kept}"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -132,7 +142,8 @@ Named = Iterator[tuple[str, Chart]]
 
 def plan_charts(results: dict[str, Any]) -> dict[str, Chart]:
     """The charts that the results call for, by the stem of their files' names."""
-    found = list(_curves(results))
+    looks = _looks(results)
+    found = list(_curves(results, looks))
     for dataset, named in cells.group(results).items():
         systems = {printable(name): rows for name, rows in named.items()}
         if not all(map(cells.gap, systems.values())):
@@ -142,16 +153,29 @@ def plan_charts(results: dict[str, Any]) -> dict[str, Chart]:
             found += _bars(printable(dataset), systems, references)
 
     charts: dict[str, Chart] = {}
-    warning = _warning(results)
+    warning = caveat(results)
     for name, chart in found:
         stem = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:80]
         stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
         free = next(stem for stem in stems if stem not in charts)
-        charts[free] = dataclasses.replace(chart, warning=warning)
+        charts[free] = dataclasses.replace(chart, warning=warning, looks=chart.looks or looks)
     return charts
 
 
-def _warning(results: dict[str, Any]) -> str:
+def _looks(results: dict[str, Any]) -> dict[str, Look]:
+    """Each system has a colour of its own, unless it shares a named line of a sweep with others."""
+    colors: dict[str, int] = {}
+    looks: dict[str, Look] = {}
+    for row in cells.all_cells(results):
+        system = printable(row["system"])
+        owner = printable(row.get("series", "")) if row.get("x") else ""
+        color = colors.setdefault(owner or system, len(colors))
+        looks.setdefault(system, (color, len(looks)))
+    return looks
+
+
+def caveat(results: dict[str, Any]) -> str:
+    """Says so if the data is synthetic or the scale reduced."""
     synthetic = any(note.startswith("Synthetic") for note in results.get("notes", ()))
     parts = ["Synthetic data"] * synthetic
     if results["scale"] != "paper":
@@ -170,21 +194,26 @@ def _scores(dataset: str, systems: Systems) -> Named:
     beside = others if len(others) <= _MOST_BESIDE else {}
     scored = [rows[0] for rows in systems.values() if not cells.gap(rows)]
     by_rouge = "rouge1" in cells.score_headers(scored)
-    remarks = [*_sizes(systems), *_papers(systems, variant=by_rouge)]
+    papers = _papers(systems, variant=by_rouge)
 
-    for field, score in (_ROUGE if by_rouge else _ANSWERS).items():
-        metric = f"{score} F1" if by_rouge else score
-        title = f"{score} on {dataset}"
+    added = {field: printable(name) for field, name in cells.added_headers(scored).items()}
+    for field, score in ((_ROUGE if by_rouge else _ANSWERS) | added).items():
+        metric = f"{score} F1" if field in _ROUGE else score
+        metric += " (lower is better)" * (cells.better(scored, field) < 0)
+        title, remarks = f"{score} on {dataset}", _sizes(systems) + papers * (field not in added)
         for axis, places in axes.items():
             lines: dict[str, list[tuple[float, Value | None]]] = {s: [] for s, _ in places}
+            names: dict[str, list[str]] = {series: [] for series in lines}
             for series, x in sorted(places):
                 lines[series].append((x, _value(places[series, x], field)))
+                names[series].append(printable(places[series, x][0]["system"]))
             chart = Sweep(
                 title=title,
                 remarks=[*remarks, *_gaps(systems)],
                 metric=metric,
                 axis=axis,
                 lines=lines,
+                systems=names,
                 others={name: v for name, rows in beside.items() if (v := _value(rows, field))},
             )
             yield f"{field} by {axis} on {dataset}", chart
@@ -247,8 +276,10 @@ def _bars(dataset: str, systems: Systems, references: Row | None) -> Named:
             yield f"{title} on {dataset}", chart
 
 
-def _curves(results: dict[str, Any]) -> Named:
+def _curves(results: dict[str, Any], of_systems: dict[str, Look]) -> Named:
     groups: dict[tuple[str, str], dict[str, list[Run]]] = {}
+    looks: dict[tuple[str, str], dict[str, Look]] = {}
+    scored = {_last_training(row) for row in results["rows"]}
     rows = cells.all_cells(results)
     curves = results.get("curves", {})
     users = {
@@ -265,18 +296,42 @@ def _curves(results: dict[str, Any]) -> Named:
         }
         if any(run.values()):
             place = "" if curve["name"] in shared else f" for {min(datasets[folder])}"
-            runs = groups.setdefault((curve["name"], place), {})
-            runs.setdefault(printable(_label(users[folder]) or folder), []).append(run)
+            finished = any("stages" in row for row in users[folder])
+            run["kept"] = _kept(run["validation"], curve.get("kept")) if finished else []
+            names = _owners(users[folder])
+            label = printable(_label(names) or folder)
+            groups.setdefault((curve["name"], place), {}).setdefault(label, []).append(run)
+            own = looks.setdefault((curve["name"], place), {})
+            own.setdefault(label, of_systems[printable(names[0])] if names else (len(own),) * 2)
     for (stage, place), runs in groups.items():
         remarks = ["Losses compare only within one vocabulary and objective."] * (len(runs) > 1)
         title = printable(f"Loss in stage {stage}{place}")
-        yield f"loss in {stage}{place}", Curves(title=title, remarks=remarks, runs=runs)
+        last = any(curve["name"] == stage for folder, curve in curves.items() if folder in scored)
+        kept = "scored checkpoint" if last else "checkpoint passed on"
+        chart = Curves(
+            title=title, remarks=remarks, runs=runs, kept=kept, looks=looks[stage, place]
+        )
+        yield f"loss in {stage}{place}", chart
 
 
-def _label(users: list[Row]) -> str:
-    """Names a training after the systems that end with it, and not those that continue from it."""
+def _last_training(row: Row) -> str | None:
+    folders = reversed(row.get("stages", {}).values())
+    return next((folder for folder in folders if folder.startswith("train-")), None)
+
+
+def _kept(validations: list[list[float]], step: int | None) -> list[list[float]]:
+    """Older results do not give the step. The trainer keeps the lowest loss, the later if equal."""
+    known = [point for point in validations if point[0] == step]
+    return known or sorted(validations, key=lambda point: (point[1], -point[0]))[:1]
+
+
+def _owners(users: list[Row]) -> list[str]:
+    """The systems that end with a training, and not those that continue from it."""
     fewest = min((len(row.get("stages", ())) for row in users), default=0)
-    names = [*{row["system"]: None for row in users if len(row.get("stages", ())) == fewest}]
+    return [*{row["system"]: None for row in users if len(row.get("stages", ())) == fewest}]
+
+
+def _label(names: list[str]) -> str:
     return " / ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more"
 
 

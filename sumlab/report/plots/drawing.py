@@ -36,7 +36,9 @@ from sumlab.report.plots.sheet import (
 _DPI = 200
 _HEIGHT, _LEFT = 2.2, 0.58
 _ABSENT: dict[str, Any] = {"rotation": 90, "ha": "center", "va": "bottom", "size": SMALL}
-_OURS: dict[str, Any] = {"facecolor": series_style(0)["color"], "linewidth": 0}
+_NEUTRAL: dict[str, Any] = {"color": MUTED, "linewidth": 1.1}
+_RING: dict[str, Any] = {"marker": "o", "markersize": 10, "fillstyle": "none", "linestyle": ""}
+_OURS: dict[str, Any] = {"facecolor": "#8c959f", "linewidth": 0}  # For the bars of no system.
 _PAPER: dict[str, Any] = {"facecolor": "white", "edgecolor": MUTED, "hatch": "//////", "lw": 0.6}
 
 
@@ -69,9 +71,9 @@ def _ranking(chart: Ranking) -> Figure:
     names, left, pitch = _row_names(chart.systems, room=1.75)
     key = explain(value for value in chart.systems.values() if isinstance(value, Value))
     figure, axes = sheet(chart, [key], height=pitch * len(names), left=left, right=0.56)
-    for row, value in enumerate(chart.systems.values()):
+    for row, (name, value) in enumerate(chart.systems.items()):
         if isinstance(value, Value):
-            draw_value(axes, row, value, 0, upright=False)
+            draw_value(axes, row, value, chart.looks[name], upright=False)
         text = f"{value.mean:.2f}" if isinstance(value, Value) else value
         beside = ("axes fraction", "data")
         axes.annotate(text, (1, row), (40, 0), beside, "offset points", ha="right", va="center")
@@ -86,27 +88,34 @@ def _ranking(chart: Ranking) -> Figure:
 @draw.register
 def _sweep(chart: Sweep) -> Figure:
     axis = lay_out(x for points in chart.lines.values() for x, _ in points)
-    key = [(symbol(**series_style(i)), name) for i, name in enumerate(chart.lines) if name]
-    others = list(enumerate(chart.others.items(), len(chart.lines)))
-    key += [(symbol(**series_style(i, linestyle="")), name) for i, (name, _) in others]
+    # A named line has one look for all its points. On a line with no name, each keeps its own.
+    of_lines = {
+        name: (chart.looks[systems[0]][0], index)
+        for index, (name, systems) in enumerate(chart.systems.items())
+        if name
+    }
+    key = [(symbol(**series_style(look)), name) for name, look in of_lines.items()]
+    others = list(chart.others.items())
+    key += [(symbol(**series_style(chart.looks[name], linestyle="")), name) for name, _ in others]
     values = [value for points in chart.lines.values() for _, value in points if value]
     meanings = explain([*values, *chart.others.values()])
     figure, axes = sheet(chart, [key, meanings], height=_HEIGHT, left=_LEFT)
     on_axis = axes.get_xaxis_transform()
 
-    for index, points in enumerate(chart.lines.values()):
+    for index, (name, points) in enumerate(chart.lines.items()):
         shift = 0.03 * (index - (len(chart.lines) - 1) / 2)  # So that no error bar hides another.
         places = [axis.places[x] + shift for x, _ in points]
         means = [value.mean if value else math.nan for _, value in points]
-        axes.plot(places, means, **series_style(index, marker=""))
-        for place, (_, value) in zip(places, points, strict=True):
+        axes.plot(places, means, **(series_style(of_lines[name], marker="") if name else _NEUTRAL))
+        for place, (_, value), system in zip(places, points, chart.systems[name], strict=True):
+            look = of_lines.get(name, chart.looks[system])
             if value:
-                draw_value(axes, place, value, index, upright=True)
+                draw_value(axes, place, value, look, upright=True)
             else:
-                color = series_style(index)["color"]
+                color = series_style(look)["color"]
                 axes.text(place, 0.03, "no score", transform=on_axis, color=color, **_ABSENT)
-    for number, (index, (_, value)) in enumerate(others):
-        draw_value(axes, 1.2 + 0.09 * number, value, index, upright=True)
+    for number, (name, value) in enumerate(others):
+        draw_value(axes, 1.2 + 0.09 * number, value, chart.looks[name], upright=True)
     end = 1.2 + 0.09 * len(others) if others else 1.08
     if others:
         axes.axvspan(1.11, end, color="#f3f5f7", linewidth=0, zorder=0)
@@ -123,16 +132,17 @@ def _sweep(chart: Sweep) -> Figure:
 @draw.register
 def _tradeoff(chart: Tradeoff) -> Figure:
     points = list(chart.systems.values())
+    looks = [chart.looks[name] for name in chart.systems]
     styles = [
-        series_style(index, **({"linestyle": ""} if x else {"marker": ""}))
-        for index, (x, _) in enumerate(points)
+        series_style(look, **({"linestyle": ""} if x else {"marker": ""}))
+        for look, (x, _) in zip(looks, points, strict=True)
     ]
     key = [(symbol(**style), name) for style, name in zip(styles, chart.systems, strict=True)]
     meanings = explain(value for x, value in points if x)
     figure, axes = sheet(chart, [key, meanings], height=1.4 * _HEIGHT, left=_LEFT)
     for index, (x, value) in enumerate(points):
         if x:
-            draw_value(axes, x, value, index, upright=True)
+            draw_value(axes, x, value, looks[index], upright=True)
         else:
             axes.axhline(value.mean, **styles[index])
     places = [x for x, _ in points if x]
@@ -148,22 +158,26 @@ def _tradeoff(chart: Tradeoff) -> Figure:
 
 @draw.register
 def _curves(chart: Curves) -> Figure:
-    faint: dict[str, Any] = {"linewidth": 0.9, "alpha": 0.55}
-    key = [(symbol(**series_style(index)), name) for index, name in enumerate(chart.runs)]
+    # A training is validated seldom, so a line through those points would mostly be a guess.
+    key = [(symbol(**series_style(chart.looks[name])), name) for name in chart.runs]
     parts = [
-        (symbol(**series_style(0, color=MUTED)), "validation"),
-        (symbol(color=MUTED, **faint), "training"),
+        (symbol(**_NEUTRAL), "training"),
+        (symbol(color=MUTED, marker="o", markersize=4.5, linestyle=""), "validation"),
     ]
+    if any(run["kept"] for runs in chart.runs.values() for run in runs):
+        parts.append((symbol(color=MUTED, **_RING), chart.kept))
     figure, axes = sheet(chart, [key, parts], height=_HEIGHT, left=_LEFT)
-    for index, runs in enumerate(chart.runs.values()):
-        style = series_style(index)
+    for name, runs in chart.runs.items():
+        style = series_style(chart.looks[name])
         for run in runs:
             if points := run["train"]:
-                plain = series_style(index, **faint, marker="." if len(points) == 1 else "")
-                axes.plot(*zip(*points, strict=True), **plain)
+                line = {"marker": "." if len(points) == 1 else "", "linewidth": 1.1, "alpha": 0.8}
+                axes.plot(*zip(*points, strict=True), **style | line)
             if points := run["validation"]:
-                every = math.ceil(len(points) / 12)
-                axes.plot(*zip(*points, strict=True), **style, markevery=every, zorder=3)
+                marks = {"linestyle": "", "markersize": 4.5 if len(points) <= 12 else 2.5}
+                axes.plot(*zip(*points, strict=True), **style | marks, zorder=3)
+            for point in run["kept"]:
+                axes.plot(*point, color=style["color"], **_RING, zorder=4, clip_on=False)
     axes.set(xlabel="step", ylabel="loss")
     axes.set_xlim(left=0)
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
@@ -200,14 +214,16 @@ def _bars(chart: Bars) -> Figure:
         end = column + percent * scale + 0.03
         axes.text(end, y, f"{percent:.1f}", va="center_baseline", size=SMALL, color=color)
 
-    for row, (_, cells) in enumerate(chart.rows):
+    for row, (name, cells) in enumerate(chart.rows):
+        look = chart.looks.get(name)
+        ours = _OURS | {"facecolor": series_style(look)["color"]} if look else _OURS
         for column, value in enumerate(cells):
             if value is None:
                 axes.text(column + 0.03, row, "–", va="center", color=MUTED)
             elif value.published is None:
-                bar(column, row, value.mean, _OURS, INK)
+                bar(column, row, value.mean, ours, INK)
             else:
-                bar(column, row - 0.55 * thickness, value.mean, _OURS, INK)
+                bar(column, row - 0.55 * thickness, value.mean, ours, INK)
                 bar(column, row + 0.55 * thickness, value.published, _PAPER, MUTED)
     _name_rows(axes, names)
     axes.set_xticks(range(len(chart.columns)), chart.columns, ha="left")

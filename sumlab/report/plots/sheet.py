@@ -19,7 +19,7 @@ from matplotlib.ft2font import LoadFlags
 from matplotlib.lines import Line2D
 from more_itertools import divide
 
-from sumlab.report.plots.charts import Chart, Value
+from sumlab.report.plots.charts import Chart, Look, Value
 
 INK, MUTED, RULE, WARNING = "#1f2328", "#59636e", "#e3e6ea", "#8a4b00"
 SMALL, NORMAL, LARGE = 7.5, 8.5, 10
@@ -47,8 +47,8 @@ _HANDLE = 0.5  # A key's symbol, with the space around it.
 _LOG_RATIO = 8  # Values that span less than this stay on a linear axis.
 _TICK_GAP = 0.07  # The least share of the axis between two labels.
 
-# After Okabe and Ito. Series also differ in their marker and their dashes.
-_COLORS = ("#0072b2", "#d55e00", "#009e73", "#a8558c", "#a87400", "#3d3d3d", "#3d9fd6")
+# After Okabe and Ito, and three more. Series also differ in their marker and their dashes.
+_COLORS = "#0072b2 #d55e00 #009e73 #a8558c #a87400 #3d3d3d #3d9fd6 #882255 #6a4fc9 #6b8e23".split()  # noqa: SIM905
 _MARKERS = "os^vPX<>p*h"
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))
 _SEEDS: dict[str, Any] = {"linewidth": 9, "alpha": 0.28, "solid_capstyle": "butt"}
@@ -155,11 +155,12 @@ def short(value: float) -> str:
     return f"{value:,.8g}"
 
 
-def series_style(index: int, **changes: Any) -> dict[str, Any]:
+def series_style(look: Look, **changes: Any) -> dict[str, Any]:
+    color, shape = look
     return {
-        "color": _COLORS[index % len(_COLORS)],
-        "marker": _MARKERS[index % len(_MARKERS)],
-        "linestyle": _DASHES[index % len(_DASHES)],
+        "color": _COLORS[color % len(_COLORS)],
+        "marker": _MARKERS[shape % len(_MARKERS)],
+        "linestyle": _DASHES[shape % len(_DASHES)],
         "markersize": 4.5,
         "linewidth": 1.3,
         **changes,
@@ -170,9 +171,9 @@ def symbol(**style: Any) -> Line2D:
     return Line2D([], [], **style)
 
 
-def draw_value(axes: Axes, place: float, value: Value, index: int, *, upright: bool) -> None:
+def draw_value(axes: Axes, place: float, value: Value, look: Look, *, upright: bool) -> None:
     """Draws a value with its interval, its spread over seeds and the paper's figure."""
-    style = series_style(index)
+    style = series_style(look)
 
     def draw(*scores: float, **how: Any) -> None:
         places = [place] * len(scores)

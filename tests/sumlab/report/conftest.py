@@ -9,7 +9,7 @@ import pytest
 from sumlab.base.errors import TrainingError
 from sumlab.data.jsonl import write_rows
 from sumlab.runs.train import Train
-from tests.sumlab.report.hostile import DATASET, HOSTILE, SYSTEMS
+from tests.sumlab.report.hostile import DATASET, FILLER, HOSTILE, NEEDLE, SYSTEMS
 
 STUDY = f'''
 import dataclasses
@@ -42,6 +42,9 @@ def study(cli, news, pointer_model, tmp_path_factory):
     data = shutil.copytree(news, root / DATASET)
     rows = map(json.loads, (data / "test.jsonl").read_text().splitlines())
     marked = [{key: f"🙂 {HOSTILE} {text}" for key, text in row.items()} for row in rows]
+    for row in marked:  # About 2,000 words each.
+        row["document"] += "".join(f"\n{FILLER} {number}." for number in range(200))
+    marked[3]["document"] += f" {NEEDLE}"
     write_rows(data / "test.jsonl", marked)
     (root / "hostile.py").write_text(STUDY)
     flags = [f"--study={root}/hostile.py", f"--data={data}", f"--workdir={root}/runs"]

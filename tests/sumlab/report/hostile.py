@@ -10,6 +10,8 @@ import pytest
 HOSTILE = "</script><script>alert(1)</script><!-- <img src=x> $x^$ 5% a_b =SUM(A1) &amp; {{7*7}}"
 DATASET = "<script>$x^$ 5% a_b =SUM(A1)"
 SYSTEMS = ["=SUM(A1) $x^$", "_50% <i>a_b", "</script><script>alert(2)</script>", "<b>broken"]
+FILLER = "Nothing more was said on that day, which was"
+NEEDLE = "A (rare) a+b?"  # It ends one article, and a pattern would misread it.
 
 
 def embedded(folder):

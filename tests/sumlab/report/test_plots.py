@@ -1,4 +1,5 @@
 import pytest
+from matplotlib.colors import to_hex
 
 from sumlab.report.plots import plan_charts
 from sumlab.report.plots.charts import Value
@@ -95,7 +96,39 @@ def test_a_shared_training_has_one_curve_named_after_the_system_that_ends_in_it(
     curve = {"name": "first", "train": [[1, 3.0], [2, float("nan")]], "validation": []}
     rows = [row("a", 1, stages={"first": "t-0"}), row("b", 1, stages={"first": "t-0", "x": "t-1"})]
     chart = plan_charts(results(*rows, curves={"t-0": curve}))["loss-in-first-for-news"]
-    assert chart.runs == {"a": [{"train": [[1, 3.0]], "validation": []}]}
+    assert chart.runs == {"a": [{"train": [[1, 3.0]], "validation": [], "kept": []}]}
+
+
+@pytest.mark.parametrize(("stored", "step"), [({}, 30), ({"kept": 20}, 20)])
+def test_training_is_the_line_and_the_kept_validation_has_a_ring(stored, step):
+    validations = [[10, 3.0], [20, 2.0], [30, 2.0], [40, 2.5]]
+    curve = {"train": [[5, 4.0], [40, 1.0]], "validation": validations} | stored
+    curves = {"train-0": curve | {"name": "first"}, "train-1": curve | {"name": "last"}}
+    stages = {"first": "train-0", "last": "train-1", "score": "score-0"}
+    charts = plan_charts(results(row("a", 1, stages=stages), curves=curves))
+    assert charts["loss-in-first-for-news"].kept == "checkpoint passed on"
+    chart = charts["loss-in-last-for-news"]
+    assert chart.in_words().endswith(f"validation loss 2.00 at step {step}, the scored checkpoint")
+    line, marks, ring = draw(chart).axes[0].lines
+    assert (line.get_linestyle(), line.get_xydata().tolist()) == ("-", curve["train"])
+    assert (marks.get_linestyle(), marks.get_xydata().tolist()) == ("None", validations)
+    assert (ring.get_fillstyle(), ring.get_xydata().tolist()) == ("none", [[step, 2.0]])
+
+
+@pytest.mark.parametrize("place", [{}, {"x": 2}, {"x": 2, "series": "small"}])
+def test_a_system_has_one_colour_in_every_plot(place):
+    # Each of its figures is 7, and no other system's is.
+    own = {"stages": {"fit": "train-0"}, "cost": {"flops": 1e9}, "novel_bigrams": 7, "rougeLsum": 7}
+    rows = [row("lead", 40, rougeLsum=40, ranked=True), row("b", 7, ranked=True, **own, **place)]
+    curve = {"name": "fit", "train": [], "validation": [[1, 7]]}
+    charts = plan_charts(results(*rows, curves={"train-0": curve}))
+    colors = {}
+    for name in ("rouge1", "loss", "quality"):
+        (chart,) = (chart for stem, chart in charts.items() if stem.startswith(name))
+        marked = (line for line in draw(chart).axes[0].lines if line.get_marker() in ("o", "s"))
+        colors[name] = {line.get_color() for line in marked if 7 in line.get_xydata()}
+    colors["bars"] = {to_hex(draw(charts["novelty-on-news"]).axes[0].patches[0].get_facecolor())}
+    assert colors == {name: {"#d55e00"} for name in colors}
 
 
 def test_the_seeds_of_a_stage_share_a_plot_though_one_serves_a_single_dataset():

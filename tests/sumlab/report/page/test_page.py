@@ -82,6 +82,17 @@ def test_lost_weights_cost_only_the_attention(cli, copy):
 
 
 @pytest.mark.slow
+def test_a_lost_stage_costs_only_its_own_summaries(cli, study, copy):
+    shutil.rmtree(stage_of(copy, 0, "predict"))
+    page = rebuilt(cli, copy)
+    assert f"The summaries or scores of {SYSTEMS[0]} on {DATASET} are gone" in page
+    assert (copy / "table.csv").read_text() == (study / "table.csv").read_text()
+    (dataset,) = embedded(copy)
+    assert [system["name"] for system in dataset["systems"]] == SYSTEMS[1:3]
+    assert sum("steps" in example["outputs"][1] for example in dataset["examples"]) == 7
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["edited", "gone"])
 def test_no_examples_are_shown_from_other_data(change, cli, study, copy, tmp_path):
     plan = json.loads((copy / "plan.json").read_text())
@@ -101,7 +112,13 @@ def test_examples_keep_to_their_share_of_the_page(cli, study, copy, monkeypatch)
     monkeypatch.setattr(examples, "MOST_BYTES", sum(map(examples.embedded_size, first)))
     rebuilt(cli, copy)
     (dataset,) = embedded(copy)
-    assert (dataset["examples"], dataset["count"]) == (first, 7)
+    assert [e["id"] for e in dataset["examples"]] == [e["id"] for e in first]
+    assert dataset["count"] == 7
+
+    last = embedded(study)[0]["examples"][-1]["id"]
+    outcome = cli("report", f"--workdir={copy.parent}", f"--example={last}", "--example=typo")
+    assert embedded(copy)[0]["examples"][0]["id"] == last
+    assert "lacks the example 'typo'" in outcome.err
 
 
 @pytest.mark.slow
