@@ -21,6 +21,7 @@ from sumlab.nn.attention import KeyValues, MultiHeadAttention
 from sumlab.nn.batch import Batch
 from sumlab.nn.layers import Dropout, length_mask
 from sumlab.nn.output import OutputLayer
+from sumlab.runtime.layout import whole
 
 # For `init="copying"`. See `_start_copying`.
 _BRANCH = 0.1  # All other branches start small, so that a position's vector stays near its token's.
@@ -206,8 +207,9 @@ class Transformer(nnx.Module):
 
     def _embed(self, ids: Array) -> Array:
         # The look-up is in float32, so that a frequent token's gradients are summed in float32.
-        x = self.embedding(ids) * self.config.embedding_scale
-        return x.astype(self.embedding.embedding.dtype)
+        table_VD = whole(self.embedding.embedding[...])
+        x = jnp.take(table_VD.astype(jnp.float32), ids, axis=0) * self.config.embedding_scale
+        return x.astype(table_VD.dtype)
 
     def _embed_target(self, ids: Array, position: Array, limit: int, dropout: Dropout) -> Array:
         x = self._embed(ids)

@@ -8,6 +8,7 @@ from flax import nnx
 from jax import Array
 
 from sumlab.nn.layers import LOG_ZERO, Dropout, Linear, length_mask
+from sumlab.runtime.layout import on_own_rows
 
 
 class KeyValues(NamedTuple):
@@ -97,18 +98,27 @@ class MultiHeadAttention(nnx.Module):
         self, x_BTD: Array, memory: KeyValues, length_B: Array | None, bias_HTS: Array | None
     ) -> Array:
         queries = self._placed(self._split_heads(self.query(x_BTD)))
-        read = jax.nn.dot_product_attention(
-            queries.swapaxes(1, 2),
-            memory.keys.swapaxes(1, 2),
-            memory.values.swapaxes(1, 2),
-            bias=None if bias_HTS is None else bias_HTS[None],
-            scale=self.scale,
-            is_causal=length_B is None,
-            # A row that only fills the batch must still have something to attend to.
-            key_value_seq_lengths=None if length_B is None else jnp.maximum(jnp.int32(length_B), 1),
-            # cuDNN would round a bias to half precision, and not every card gives its gradient.
-            implementation=_implementation(queries) if bias_HTS is None else "xla",
-        )
+        # cuDNN would round a bias to half precision, and not every card gives its gradient.
+        implementation = _implementation(queries) if bias_HTS is None else "xla"
+
+        def attend(bias_HTS: Array | None, rows: tuple[list[Array], Array | None]) -> Array:
+            heads, length_B = rows
+            return jax.nn.dot_product_attention(
+                *(x.swapaxes(1, 2) for x in heads),
+                bias=None if bias_HTS is None else bias_HTS[None],
+                scale=self.scale,
+                is_causal=length_B is None,
+                key_value_seq_lengths=length_B,
+                implementation=implementation,
+            )
+
+        # A row that only fills the batch must still have something to attend to.
+        length_B = None if length_B is None else jnp.maximum(jnp.int32(length_B), 1)
+        rows = [queries, *memory], length_B
+        # Left to split cuDNN's call itself, JAX would give each device the whole batch's query
+        # lengths, and put an address into the program that keeps it out of the compilation cache.
+        alone = implementation == "cudnn"
+        read = on_own_rows(attend, bias_HTS, rows) if alone else attend(bias_HTS, rows)
         return self.output(read.reshape(*x_BTD.shape[:2], -1))
 
     def _placed(self, x: Array, position: Array | None = None) -> Array:

@@ -13,6 +13,7 @@ Features = dict[str, Any]
 Batch = dict[str, Any]
 
 MIN_WIDTH = 128  # The narrowest batch to summarize, since each new width has to be compiled.
+_MOST_POSITIONS = 2048  # Positions whose logits an accelerator holds at once.
 
 
 class Shape(NamedTuple):
@@ -34,6 +35,11 @@ def pad(sequences: Sequence[Sequence[int]], rows: int, width: int) -> tuple[np.n
         length_B[row] = min(len(sequence), width)
         ids_BT[row, : length_B[row]] = sequence[:width]
     return ids_BT, length_B
+
+
+def positions_at_once(count: int) -> int:
+    """The size of the equal chunks in which an accelerator takes so many positions' logits."""
+    return -(-count // max(1, -(-count // _MOST_POSITIONS)))
 
 
 def power_of_two(minimum: int) -> int:

@@ -1,5 +1,6 @@
 """The small parts that every network uses: padding masks, a linear layer and dropout."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax import Array
+
+from sumlab.runtime.layout import whole
 
 # Stands for log 0. Being finite, it gives zero gradients where -inf would give NaN.
 LOG_ZERO = -1e30
@@ -21,14 +24,36 @@ def length_mask(length_B: Array, width: int) -> Array:
 
 
 class Linear(nnx.Linear):
-    """Flax's linear layer, with the same results and a backward pass that is faster on a CPU."""
+    """Flax's linear layer, with the same results and a backward pass that is faster on a CPU.
+
+    A kernel that is split among devices is whole only while it is multiplied.
+    """
+
+    gathers_twice = False  # Whether the backward pass gathers it anew. `gathered` sets this.
 
     def __call__(self, inputs: Array, out_sharding: None = None) -> Array:
-        if jax.default_backend() != "cpu":
-            return super().__call__(inputs)
-        rows = _stored_gradient(inputs.reshape(-1, self.in_features) @ self.kernel[...])
+        on_cpu = jax.default_backend() == "cpu"
+        times = jax.checkpoint(_times) if self.gathers_twice else _times
+        rows = times(inputs.reshape(-1, self.in_features) if on_cpu else inputs, self.kernel[...])
+        rows = _stored_gradient(rows) if on_cpu else rows
         rows = rows if self.bias is None else rows + self.bias[...]
         return rows.reshape(*inputs.shape[:-1], self.out_features)
+
+
+def gathered(model: Any) -> Any:
+    """A copy of a model with split weights, in which no split can spread to the activations.
+
+    Each `Linear` gathers its own kernel, once for each pass. All other weights are made whole here.
+    """
+
+    def gather(part: Any) -> Any:
+        if not isinstance(part, Linear):
+            return whole(part)
+        part = copy.copy(part)
+        part.gathers_twice = True
+        return part
+
+    return jax.tree.map(gather, model, is_leaf=lambda part: isinstance(part, Linear))
 
 
 class Dropout:
@@ -72,6 +97,10 @@ class Dropout:
         if self._key is not None:
             for _ in range(draws):
                 self._key, _ = jax.random.split(self._key)
+
+
+def _times(x: Array, kernel: Array) -> Array:
+    return x @ whole(kernel)
 
 
 @jax.custom_vjp

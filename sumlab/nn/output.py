@@ -16,11 +16,14 @@ from flax import nnx
 from jax import Array
 from jax.typing import DTypeLike
 
+from sumlab.nn.batch import positions_at_once
+from sumlab.runtime.layout import on_own_rows, whole
+
 ModuleT = TypeVar("ModuleT")
 Terms = dict[str, Array]
 Measure = Callable[[Any, Any], Terms]
 
-_CHUNK = 192  # Positions taken at once, which is enough for products to run at full speed.
+_CHUNK = 192  # Positions that a CPU takes at once, enough for products to run at full speed.
 _FEW = 16  # Rows are few if the matrix has at least this many times as many.
 
 
@@ -35,14 +38,13 @@ class OutputLayer:
 
     def __call__(self, hidden: Array) -> Array:
         form = "...d,vd->...v" if self.transposed else "...d,dv->...v"
-        return self._biased(
-            jnp.einsum(form, hidden, self.kernel, preferred_element_type=jnp.float32)
-        )
+        product = _wide_product if self.kernel.dtype == jnp.float32 else _narrow_backwards
+        return self._biased(product(form, hidden, whole(self.kernel)))
 
     def of_few(self, hidden: Array) -> Array:
         """The same, for the few rows of a decoding step."""
         if self.transposed and jax.default_backend() == "cpu":
-            return self._biased(times_transposed(hidden, self.kernel, jnp.float32))
+            return self._biased(times_transposed(hidden, whole(self.kernel), jnp.float32))
         return self(hidden)
 
     def _biased(self, logits: Array) -> Array:
@@ -61,14 +63,20 @@ def sum_over_positions(measure: Measure, weights: Any, inputs: Any, weight_BT: A
     The arrays of `inputs` are [B, T, ...], and `measure` must accept any leading axes in place of
     those two. Only the term `loss` has a gradient, and none of it reaches `weight_BT`.
 
-    One CPU device skips the positions that weigh nothing, and takes the rest a chunk at a time.
-    Other devices take all at once, since gathering positions would mix the devices' rows.
+    Each device takes its own positions a chunk at a time. A CPU skips those that weigh nothing.
     """
-    weight_BT = jax.lax.stop_gradient(weight_BT)
-    if jax.default_backend() == "cpu" and jax.device_count() == 1 and weight_BT.size > _CHUNK:
-        return _in_chunks(measure, weights, inputs, weight_BT)
-    loss, terms = _weigh(measure, weights, inputs, weight_BT)
-    return jax.lax.stop_gradient(terms) | {"loss": loss}
+
+    def own_sums(weights: Any, rows: tuple[Any, Array]) -> Terms:
+        inputs, weight_BT = rows
+        if weight_BT.size > _chunk_size(weight_BT):
+            terms = _in_chunks(measure, weights, inputs, weight_BT)
+        else:
+            loss, terms = _weigh(measure, weights, inputs, weight_BT)
+            terms = jax.lax.stop_gradient(terms) | {"loss": loss}
+        return {name: total[None] for name, total in terms.items()}
+
+    sums = on_own_rows(own_sums, weights, (inputs, jax.lax.stop_gradient(weight_BT)))
+    return {name: totals.sum() for name, totals in sums.items()}
 
 
 def for_few_rows(module: ModuleT) -> ModuleT:
@@ -103,8 +111,26 @@ class _TransposedLinear(nnx.Module):
         self.bias = linear.bias
 
     def __call__(self, x: Array) -> Array:
-        product = times_transposed(x, self.kernel[...])
+        product = times_transposed(x, whole(self.kernel[...]))
         return product if self.bias is None else product + self.bias[...]
+
+
+def _wide_product(form: str, hidden: Array, kernel: Array) -> Array:
+    return jnp.einsum(form, hidden, kernel, preferred_element_type=jnp.float32)
+
+
+def _narrow_gradients(form: str, inputs: tuple[Array, Array], of_logits: Array) -> Any:
+    """Rounds the logits' gradient to the inputs' type, or both products would be in float32."""
+    narrow, backwards = jax.vjp(functools.partial(jnp.einsum, form), *inputs)
+    return backwards(of_logits.astype(narrow.dtype))
+
+
+_narrow_backwards = jax.custom_vjp(_wide_product, nondiff_argnums=(0,))
+_narrow_backwards.defvjp(lambda form, *x: (_wide_product(form, *x), x), _narrow_gradients)
+
+
+def _chunk_size(weight_BT: Array) -> int:
+    return _CHUNK if jax.default_backend() == "cpu" else positions_at_once(weight_BT.size)
 
 
 def _weigh(measure: Measure, weights: Any, inputs: Any, weight: Array) -> tuple[Array, Terms]:
@@ -116,19 +142,23 @@ def _fold(
     add: Callable[[Any, Any, Array, Any], Any], start: Any, inputs: Any, weight_BT: Array
 ) -> Any:
     """Calls add(total, a chunk's inputs, its weights, its indices) until no position is left."""
-    size = -(-weight_BT.size // _CHUNK) * _CHUNK
+    each = _chunk_size(weight_BT)
+    chunks = -(-weight_BT.size // each)
     # Spare places lie beyond the last row, so they weigh nothing and writing to them does nothing.
     inputs, weight_BT = jax.tree.map(jnp.asarray, (inputs, weight_BT))
-    rows, columns = jnp.nonzero(weight_BT, size=size, fill_value=(len(weight_BT), 0))
+    rows, columns = jnp.nonzero(weight_BT, size=chunks * each, fill_value=(len(weight_BT), 0))
 
     def step(chunk: Array, total: Any) -> Any:
-        where = tuple(x.reshape(-1, _CHUNK)[chunk] for x in (rows, columns))
+        where = tuple(x.reshape(-1, each)[chunk] for x in (rows, columns))
         weight = weight_BT.at[where].get(mode="fill", fill_value=0)
         return add(
             total, jax.tree.map(lambda x: x.at[where].get(mode="clip"), inputs), weight, where
         )
 
-    return jax.lax.fori_loop(0, -(-jnp.count_nonzero(weight_BT) // _CHUNK), step, start)
+    # A GPU would wait for the host at each turn of a loop whose length depends on the data.
+    if jax.default_backend() == "cpu":
+        return jax.lax.fori_loop(0, -(-jnp.count_nonzero(weight_BT) // each), step, start)
+    return jax.lax.fori_loop(0, chunks, step, start)
 
 
 def _zeros(measure: Measure, weights: Any, inputs: Any) -> Terms:
@@ -164,9 +194,11 @@ def _sums_and_gradients(
             jax.tree.map(lambda x, part: x.at[where].set(part), of_inputs, of_chunk),
         )
 
-    of_weights, of_inputs = jax.tree.map(jnp.zeros_like, (weights, real))
-    start = ((_zeros(measure, weights, inputs), of_weights), of_inputs)
+    # The chunks' gradients are added up in float32, whatever the type of the weights.
+    of_weights = jax.tree.map(lambda x: jnp.zeros(x.shape, jnp.float32), weights)
+    start = ((_zeros(measure, weights, inputs), of_weights), jax.tree.map(jnp.zeros_like, real))
     (terms, of_weights), of_inputs = _fold(add, start, inputs, weight_BT)
+    of_weights = jax.tree.map(lambda x, weight: x.astype(weight.dtype), of_weights, weights)
     return terms, (of_weights, dict.fromkeys(inputs) | of_inputs)
 
 

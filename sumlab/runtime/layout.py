@@ -1,12 +1,17 @@
-"""Where arrays lie among a job's devices: one mesh axis, along which a batch's rows are split."""
+"""Where arrays lie among a job's devices: one mesh axis, along which a batch's rows are split.
 
+Rows never leave their device. A weight that is split along the same axis is made `whole` before it
+meets them, or the compiler would split the activations as the weight is split.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental import multihost_utils
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from sumlab.base.config import LayoutKind
 from sumlab.runtime import hosts
@@ -61,15 +66,42 @@ class Layout:
         return NamedSharding(self._mesh, PartitionSpec(*[None] * longest, _AXIS))
 
 
+def whole(weight: jax.Array) -> jax.Array:
+    """Within a program, gives every device all of a weight. On one device it does nothing."""
+    if (mesh := _mesh_of(weight)) is None:
+        return weight
+    return jax.lax.with_sharding_constraint(weight, NamedSharding(mesh, PartitionSpec()))
+
+
+def on_own_rows(function: Callable[[Any, Any], Any], shared: Any, rows: Any) -> Any:
+    """function(shared, rows), which each device runs on its own rows as if it were alone.
+
+    The arrays of `rows` are [B, ...]. The devices' results are joined along their first axis.
+    """
+    mesh = _mesh_of(rows)
+    if mesh is None or len(jax.tree.leaves(rows)[0]) % mesh.size:
+        return function(shared, rows)
+    split = PartitionSpec(_AXIS)
+    return jax.shard_map(
+        function, mesh=mesh, in_specs=(PartitionSpec(), split), out_specs=split, check_vma=False
+    )(shared, rows)
+
+
 def fetch(tree: Any) -> Any:
     """Whole NumPy arrays on every host. They come one by one, so no device holds them all."""
 
-    def whole(array: Any) -> np.ndarray:
+    def to_host(array: Any) -> np.ndarray:
         if _spans_hosts(array) and not array.is_fully_replicated:
             return multihost_utils.process_allgather(array, tiled=True)
         return np.asarray(array)
 
-    return jax.tree.map(whole, tree)
+    return jax.tree.map(to_host, tree)
+
+
+def _mesh_of(tree: Any) -> AbstractMesh | None:
+    """The mesh of a `Layout` of several devices, if the arrays come from one and span it."""
+    meshes = (jax.typeof(leaf).sharding.mesh for leaf in jax.tree.leaves(tree))
+    return next((m for m in meshes if m.size > 1 and m.auto_axes == (_AXIS,)), None)
 
 
 def _outline(array: Any, sharding: NamedSharding) -> jax.ShapeDtypeStruct:

@@ -34,6 +34,13 @@ class Cost(NamedTuple):
     flops: float  # Of one example's forward pass. Training takes three times as many.
     activations: float  # Numbers that one example keeps for the backward pass.
     search_state: float = 0  # Numbers that one example holds while it is decoded, with its beams.
+    serial_steps: int = 0  # Steps of the forward pass that wait for one another, as an LSTM's do.
+    wide_activations: float = 0  # Those of `activations` that are float32 in any precision.
+    # One example's positions in `sum_over_positions`, and the logits of each. A device holds only a
+    # chunk of these at a time, so they are no part of `activations`.
+    positions: float = 0
+    vocab_size: int = 0
+    table: int = 0  # The parameters of the output layer, which each device needs whole.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -149,7 +156,7 @@ def check_training(system: Trainable, vocab_size: int = 0) -> None:
     config = system.training
     if cost := system.cost(vocab_size, config.source_length, config.target_length):
         _check(2 * 4 * cost.parameters, "The model and its gradients need", "Lower its sizes.")
-        rows = config.batch_size / config.choice.microbatches
+        rows = config.batch_size / config.microbatches if config.microbatches else 1
         _check(
             _CERTAIN * _BYTES[config.choice.precision] * cost.activations * rows,
             "A batch of training needs",

@@ -12,6 +12,7 @@ import optax
 from jax import Array
 
 from sumlab.nn.batch import Batch
+from sumlab.nn.layers import gathered
 from sumlab.nn.weights import Blueprint, Weights, cast
 from sumlab.runtime.compilation import memory_of
 from sumlab.runtime.layout import Layout
@@ -150,7 +151,11 @@ class Steps:
 
     def _losses(self, weights: Weights, batch: Batch, key: Array | None) -> Losses:
         weights = cast(weights, self._config.choice.precision)
-        return self._task.loss(self._blueprint.build(weights), batch, key)
+        if not self.layout.splits_weights:
+            return self._task.loss(self._blueprint.build(weights), batch, key)
+        # Weights are cast while they are split, so they and their gradients travel narrow.
+        weights = jax.lax.with_sharding_constraint(weights, self._shardings.weights)
+        return self._task.loss(gathered(self._blueprint.build(weights)), batch, key)
 
 
 def make_schedule(config: OptimizerConfig, steps: int) -> optax.Schedule:

@@ -29,12 +29,14 @@ def four_devices(folder):
     import jax
     import numpy as np
 
+    from sumlab.nn import output
     from sumlab.nn.weights import Blueprint
     from sumlab.runtime.layout import Layout, fetch
     from sumlab.training import checkpoints
     from sumlab.training.steps import fresh_weights
     from tests.sumlab.training import layouts
 
+    output._CHUNK = 32  # A device has 50 positions, or 25 in each of two microbatches.
     for family, layout, microbatches in ON_FOUR_DEVICES:
         found = layouts.gradients(family, layout, microbatches)
         np.savez(folder / f"{family}-{layout}-{microbatches}.npz", **found)
