@@ -17,7 +17,7 @@ import more_itertools
 from absl import flags
 
 from sumlab.base import plugins
-from sumlab.base.errors import InputError, outcome, unknown
+from sumlab.base.errors import InputError, curing_memory, outcome, unknown
 from sumlab.base.files import refuse_url, user_path
 from sumlab.runtime import hosts, interrupts
 
@@ -33,7 +33,7 @@ COMMANDS = {
     "score": "Score predictions with ROUGE.",
     "compare": "Test whether systems' scores differ.",
     "gaps": "Select gap sentences, as PEGASUS does for pretraining.",
-    "prepare": "Split, score and tokenize a large corpus for pretraining, with Apache Beam.",
+    "prepare": "Split, score and tokenize a large corpus for pretraining.",
     "data": "Audit a dataset, or convert it to JSON Lines.",
     "export": "Write a model as a Hugging Face folder.",
     "serve": "Try models on a text of your own, in a browser.",
@@ -46,6 +46,10 @@ _COMMAND_FOR = {
     "recipes": "sumlab train --recipe=NAME --data=DATA --workdir=DIR",
     "launch": "sumlab run --study=NAME --launcher=slurm --workdir=DIR",
 }
+_CURE = (
+    "See that no other program is using the device. A search needs less with a lower "
+    "search.batch_size, or with search.precision=bfloat16."
+)
 _HELP = {"--help", "-help", "-h", "--helpshort", "-helpshort"}
 _FULL_HELP = {"--helpfull", "-helpfull"}
 _ABSL_LOGGING = {"logtostderr", "alsologtostderr"}  # Logs go there anyway.
@@ -142,7 +146,8 @@ def _load(name: str) -> tuple[ModuleType, flags.FlagValues]:
     return command, values
 
 
-def _running(name: str, values: flags.FlagValues) -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def _running(name: str, values: flags.FlagValues) -> Iterator[None]:
     flags.FLAGS.mark_as_parsed()  # Grain and Orbax read absl's global flags.
     for flag in filter(values.__contains__, ("workdir", "data_dir", "output")):
         if (name, flag) != ("prepare", "output"):  # Beam writes to buckets itself.
@@ -152,13 +157,14 @@ def _running(name: str, values: flags.FlagValues) -> contextlib.AbstractContextM
     for file in _python_files(values):
         plugins.allow(file)
     together = name in _ON_EVERY_HOST and not getattr(values, "dry_run", False)
-    return _among_hosts() if together else contextlib.nullcontext()
+    with _among_hosts() if together else contextlib.nullcontext(), curing_memory(name, _CURE):
+        yield
 
 
 def _python_files(values: flags.FlagValues) -> Iterator[str]:
     """Those that the flags name as code. A stored model that needs one of them may run it."""
     for name in filter(
-        values.__contains__, ("study", "recipe", "model", "strategy", "set", "grid")
+        values.__contains__, ("study", "recipe", "model", "strategy", "set", "grid", "metrics")
     ):
         for text in more_itertools.always_iterable(values[name].value):
             value = str(text).partition("=")[2] or str(text)

@@ -45,6 +45,10 @@ def describe_settings(
                     flag = path if isinstance(stage, Train) else f"{stage.name}.{path}"
                     entry = settings.setdefault(flag, (config, path, {}))
                     entry[2][_spell(value)] = None
+        for metric in getattr(stage, "metrics", ()):
+            for path, value in flatten(metric.config).items():
+                flag, settings = f"{metric.name}.{path}", stages.setdefault(stage.name, {})
+                settings.setdefault(flag, (metric.config, path, {}))[2][_spell(value)] = None
     yield _HEADING
     if swept:
         yield "\nThe study sweeps these. --grid=PATH=A,B replaces the values."

@@ -59,6 +59,7 @@ def _sizes(*, layers: int, dim: int, heads: int) -> dict[str, int]:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TransformerConfig(Config):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "small": _sizes(layers=6, dim=512, heads=8),  # The base model of Vaswani et al. (2017).
         "base": _sizes(layers=12, dim=768, heads=12),
         "large": _sizes(layers=16, dim=1024, heads=16),
     }

@@ -72,6 +72,14 @@ class Wrapper(Summarizer):
         other._inner = self._inner.with_candidates(count)
         return other
 
+    def with_few_shapes(self) -> Self:
+        other = copy.copy(self)
+        other._inner = self._inner.with_few_shapes()
+        return other
+
+    def warm_up(self) -> Iterator[None]:
+        return self._inner.warm_up()
+
     def replay(
         self, examples: Sequence[Example], summaries: Sequence[str], *, attention: bool
     ) -> list[Replay]:

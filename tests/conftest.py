@@ -31,6 +31,8 @@ os.environ.update(
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:  # Parallel workers inherit one.
     os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="sumlab-jax-")
     atexit.register(shutil.rmtree, os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
+# No test may write to the user's own cache of models' scores.
+os.environ["SUMLAB_CACHE_DIR"] = os.environ["JAX_COMPILATION_CACHE_DIR"] + "/scores"
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"  # Lowering would copy pytest's deep stack.
 gc.set_threshold(100_000, 20, 100)  # Tracing makes many objects, and few of them are garbage.

@@ -13,8 +13,8 @@ from sumlab.systems.system import find_system, system_names
 
 PUBLIC = {
     "sumlab": "Baseline BeamSummarizer Candidate Cell Comparison Config Cost Example InputError "
-    "Replay Results SearchConfig Setup StepDecoder Summarizer Summary Task Trainable compare "
-    "configure evaluate examples load run score train",
+    "Metric Replay Results SearchConfig Setup StepDecoder Summarizer Summary Task Trainable "
+    "compare configure evaluate examples load run score train",
     "pgen_jax": "CoverageConfig PointerGenerator PointerGeneratorConfig",
     "pegasus_gsg": "BASE GapConfig GapRule LARGE PositionEncoding Stack Transformer "
     "TransformerConfig make_gaps select_gaps",
@@ -32,6 +32,8 @@ PICKER = "sentences=3 max_words=None"
 # change no value: a field whose default changes gives this one as `formerly` (see Config).
 # A section shows as its class if all of it is at its defaults.
 IMPLIED = {
+    "AbsentNames": "",
+    "AbsentNumbers": "",
     "Architecture": "layers=12 dim=768 feedforward_dim=3072 heads=12 positions=512 segments=2 "
     "activation='gelu' layer_norm_epsilon=1e-12 dropout=0.1 attention_dropout=0.1",
     "Baseline": "",
@@ -39,11 +41,13 @@ IMPLIED = {
     "BertExtSearch": "batch_size=16 sentences=3 no_repeat_ngram=3",
     "BertExtSystem": "model=BertExtConfig training=TrainingConfig search=BertExtSearch "
     "max_sentences=64 oracle_sentences=3",
+    "BertScore": "model='FacebookAI/roberta-large' layers=None part='f1' leading_space=True",
     "CandidateConfig": "keep=5 fewest=2 most=3",
     "CapsuleConfig": "words=42 glove=False embedding_dim=300 filters=100 capsules=12 "
     "capsule_dim=30 routings=3 hidden_dim=100 decoder_dim=256 dropout=0.2",
     "CapsuleSystem": "model=CapsuleConfig training=TrainingConfig search=SelectionConfig "
     "reconstruction_weight=5e-05",
+    "CorrectedRouge": "of='rouge1' draws=10",
     "DppConfig": "capsule_weight=0.0",
     "DppSearchConfig": "batch_size=16 max_words=100 max_candidates=1000",
     "DppSystem": "model=DppConfig training=TrainingConfig search=DppSearchConfig",
@@ -53,6 +57,7 @@ IMPLIED = {
     "max_sentences=64 candidates=CandidateConfig gold_margin=0.0 "
     "rank_margin=0.01",
     "MatcherConfig": "frozen=False",
+    "Metric": "",
     "QfeConfig": "extractor='recurrent' vectors='learned' embedding_dim=300 character_filters=100 "
     "word_matches=False dim=150 glimpse=True dropout=0.2",
     "QfeSearchConfig": "batch_size=16 beam_size=5 max_evidence=12 threshold=0.3 answer_length=16",
@@ -122,7 +127,8 @@ IMPLIED = {
     "Trainable": "training=TrainingConfig search=SearchConfig",
     "TrainingConfig": "steps=1000 batch_size=16 microbatches=1 source_length=400 "
     "target_length=100 schedule='' source_buckets=1 target_buckets=1 optimizer=OptimizerConfig "
-    "precision='float32' rematerialize=False layout='data_parallel' seed=0 max_examples=None "
+    "precision='float32' rematerialize=None layout='auto' memory_gb=None seed=0 "
+    "max_examples=None "
     "validate_every=1000 checkpoint_seconds=600.0 validation_examples=1000 sample_examples=0 "
     "log_every=50 peak_tflops=None random_examples=True",
     "TransformerConfig": "encoder_layers=12 decoder_layers=12 dim=768 feedforward_dim=3072 "

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import io
+import json
 import logging
 import re
 from collections.abc import Iterator, Sequence
@@ -17,8 +18,9 @@ from sumlab.base.files import user_path
 from sumlab.data.seeded_split import PREFIX
 from sumlab.runs import records
 from sumlab.runs.edits import KEEP_HELP, foresee_edits, review_edits
-from sumlab.runs.estimates import describe_plan
+from sumlab.runs.forecast import describe, forecast
 from sumlab.runs.held_out import hold_out, seeded_splits, with_data
+from sumlab.runs.measured import with_metrics
 from sumlab.runs.ready import with_fitting_outputs, with_models
 from sumlab.runs.results import gather
 from sumlab.runs.runner import run_cells
@@ -36,11 +38,23 @@ from ..published import matching
 from ..recipes import SCALES
 from ..studies import STUDIES, find_study
 from ..study_plan import StudyPlan, corpora
-from . import launch_flags, report, shared_flags
+from . import launch_flags, report, scoring_flags, shared_flags
 
 logger = logging.getLogger("sumlab.run")
 
-_DECISIVE = ("study", "scale", "data", "corpus", "init", "seeds", "repeat", "set", "grid", "model")
+_DECISIVE = (
+    "study",
+    "scale",
+    "data",
+    "corpus",
+    "init",
+    "seeds",
+    "repeat",
+    "set",
+    "grid",
+    "model",
+    "metrics",
+)
 _WORKDIR_FOLDERS = ("cache", "data", "flags", "jobs", "models", "stages")
 _FLAG_FILE = "run.flags"
 
@@ -66,6 +80,8 @@ def define(values: flags.FlagValues) -> None:
         "baseline, or a file of summaries. May be repeated."
     )
     flags.DEFINE_multi_string("model", [], text, flag_values=values)
+    text = f"Metrics to add to ROUGE: {scoring_flags.METRICS_HELP} No model is trained again."
+    flags.DEFINE_list("metrics", [], text, flag_values=values)
     text = "The folder in --workdir for the tables. Default: the study's name."
     flags.DEFINE_string("name", None, text, flag_values=values)
     flags.DEFINE_list("seeds", "0", "Train each cell with each of these.", flag_values=values)
@@ -95,7 +111,8 @@ def planned(values: flags.FlagValues) -> tuple[list[Score], dict[str, Sequence[A
     """The cells' last stages before any data is read, and what the study sweeps."""
     if not values.study:
         return [], {}
-    cells = plan(find_study(values.study)[1], setup := _read_setup(values))
+    study = with_metrics(find_study(values.study)[1], values.metrics)
+    cells = plan(study, setup := _read_setup(values))
     return [cell.result for cell in cells], setup.swept_paths
 
 
@@ -104,11 +121,14 @@ def execute(values: flags.FlagValues) -> Outcome:
     label = _read_name(values, name)
     if callable(values.study) and values.launcher != "local":
         raise InputError("A job cannot be given a function. Give the study as FILE.py:NAME.")
-    setup, extended = _read_setup(values), with_models(study, values.model)
+    setup = _read_setup(values)
+    extended = with_metrics(with_models(study, values.model), values.metrics)
     cells = plan(extended, setup)
     if setup.corpus and not corpora(cells):
         raise InputError(f"The study {name} pretrains nothing. Drop --corpus, or give --data.")
     resources = launch_flags.read_resources(values)
+    number = resources.nodes * max(1, resources.gpus_on_a_node) if resources else 1
+    devices = shared_flags.read_devices(values, number)
     specs = values.data or ([values.corpus] if values.corpus else [])
     given = shared_flags.read_options(values).given()
     workspace = shared_flags.open_workspace(values, specs)
@@ -120,9 +140,9 @@ def execute(values: flags.FlagValues) -> Outcome:
         cells = [dataclasses.replace(cell, result=setup.sized(cell.result)) for cell in cells]
         announce(cell.result for cell in cells)
         stages = [*(cell.result for cell in cells), *_rescored(cells, given)]
-        devices = resources.nodes * max(1, resources.gpus_on_a_node) if resources else 1
-        lines = list(describe_plan(stages, devices))
-        if values.launcher != "local":
+        found = forecast(stages, workspace, devices)
+        lines = [json.dumps(found, indent=1)] if values.json else list(describe(found))
+        if values.launcher != "local" and not values.json:
             lines += ["", *slurm.describe_jobs(cells, resources)]
         if values.workdir and not values.keep_results:
             foresee_edits(stages, user_path(values.workdir))

@@ -20,7 +20,9 @@ from sumlab.data.derived import is_generated
 from sumlab.data.options import ReadOptions
 from sumlab.data.sources import open_dataset, would_join
 from sumlab.runs.workspace import Workspace
-from sumlab.runtime import hosts
+from sumlab.runtime import devices, hosts
+
+from .prepare_flags import prepare_command
 
 logger = logging.getLogger("sumlab.flags")
 
@@ -37,7 +39,7 @@ _READING = {
     "sheet": "The worksheet of an .xlsx file, if several hold data.",
 }
 # Flags that name files to read. A setting's value may be one too, as in vocab.file=PATH.
-_INPUTS = ("model", "init", "predictions", "references", "flagfile", "strategy", "set")
+_INPUTS = ("model", "init", "predictions", "references", "flagfile", "strategy", "set", "metrics")
 # The files by which a model's folder is known: ours, and Hugging Face's.
 _MODELS = (
     ("model.json", "weights.safetensors"),
@@ -89,7 +91,23 @@ def define_workspace(values: flags.FlagValues, scales: Sequence[str]) -> None:
     define_reading(values)
     text = "List the stages. Measures local data, and downloads none."
     flags.DEFINE_bool("dry_run", False, text, flag_values=values)
+    text = (
+        "Plan the dry run for such devices, as KIND:COUNT: h100:8, tpu-v5e:16, or cpu:2 for cores."
+    )
+    flags.DEFINE_string("device", None, text, flag_values=values)
+    flags.DEFINE_bool("json", False, "Print the dry run as JSON.", flag_values=values)
     flags.DEFINE_bool("force", False, "Redo every stage, finished or not.", flag_values=values)
+
+
+def read_devices(values: flags.FlagValues, number: int = 1) -> devices.Devices:
+    """What a dry run plans for: --device, or else so many devices of no particular kind."""
+    if not values.dry_run and (values.device is not None or values.json):
+        name = "json" if values.device is None else "device"
+        raise InputError(
+            f"--{name} is for a plan, and a run uses the devices that it finds. Add --dry_run, "
+            "or drop it."
+        )
+    return devices.unlimited(number) if values.device is None else devices.described(values.device)
 
 
 def required(values: flags.FlagValues, name: str) -> str:
@@ -146,16 +164,18 @@ def read_settings(values: flags.FlagValues, name: str = "set") -> dict[str, str]
     return settings
 
 
-def read_output(values: flags.FlagValues, *, is_data: bool = False) -> Path | None:
+def read_output(
+    values: flags.FlagValues, *, is_data: bool = False, flag: str = "output"
+) -> Path | None:
     """None for standard output. Refuses a file that would spoil an input, a model or a dataset."""
-    if values.output in (None, "-"):
+    if values[flag].value in (None, "-"):
         return None
-    if hosts.count() > 1 and values.output in ("/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"):
+    if hosts.count() > 1 and values[flag].value in ("/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"):
         return None  # The stream may have moved (see hosts.py).
-    output = required_path(values, "output")
+    output = required_path(values, flag)
     with layout.muted():  # The command itself opens the data, and says all this.
         data = open_data(values).files() if output.is_file() and values.data else []
-        _check_output(output, values, data, is_data)
+        _check_output(flag, output, values, data, is_data)
     return output
 
 
@@ -164,9 +184,11 @@ def open_workspace(values: flags.FlagValues, specs: Sequence[str]) -> Workspace:
 
     A dry run needs no --workdir, and must not write to this one.
     """
-    options = dict.fromkeys(specs, read_options(values))
+    options, prepare = dict.fromkeys(specs, read_options(values)), prepare_command(values)
     if values.dry_run:
-        return Workspace(Path(os.devnull), values.data_dir, options=options)
+        return Workspace(
+            Path(os.devnull), values.data_dir, options=options, prepare_command=prepare
+        )
     root = required_path(values, "workdir")
     if root.exists() and not root.is_dir():
         raise InputError(f"--workdir={root} is a file. Give a folder.")
@@ -177,11 +199,13 @@ def open_workspace(values: flags.FlagValues, specs: Sequence[str]) -> Workspace:
         )
     if (given := read_options(values).given()) and not specs:
         raise InputError(f"--{next(iter(given))} describes --data, which is not given.")
-    return Workspace(root, values.data_dir, options=options, force=values.force)
+    return Workspace(
+        root, values.data_dir, options=options, force=values.force, prepare_command=prepare
+    )
 
 
 def _check_output(
-    output: Path, values: flags.FlagValues, data: Sequence[Path], is_data: bool
+    flag: str, output: Path, values: flags.FlagValues, data: Sequence[Path], is_data: bool
 ) -> None:
     """Raises InputError unless JSON Lines may be written there. `data` are the files of --data.
 
@@ -189,12 +213,12 @@ def _check_output(
     """
     if readers.FORMATS.get(format_suffix(output), "json_values") != "json_values":
         raise InputError(
-            f"--output writes JSON Lines, which {output} would not be. End it in .jsonl."
+            f"--{flag} writes JSON Lines, which {output} would not be. End it in .jsonl."
         )
     if output.exists() and not output.is_file():
         return  # A device or a pipe, or else a folder, which writing refuses.
     if harm := _find_harm(output, values, data, is_data):
-        raise InputError(f"--output={output} would {harm}. Choose a file elsewhere.")
+        raise InputError(f"--{flag}={output} would {harm}. Choose a file elsewhere.")
 
 
 def _find_harm(

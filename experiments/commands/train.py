@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import logging
 import shlex
 from collections.abc import Callable
@@ -17,7 +18,7 @@ from sumlab.data.derived import is_generated
 from sumlab.data.prepared import MANIFEST
 from sumlab.decoding.config import SearchConfig
 from sumlab.runs.edits import KEEP_HELP, review_edits
-from sumlab.runs.estimates import describe_plan
+from sumlab.runs.forecast import describe, forecast
 from sumlab.runs.held_out import hold_out_for_training
 from sumlab.runs.sizing import Sizer, announce
 from sumlab.runs.stage import SEED, check_stages, configure, lineage
@@ -70,10 +71,11 @@ def execute(
     shared_flags.required(values, "recipe")
     data = shared_flags.required(values, "data")
     stage, scale = _read_stage(values, data)
+    devices = shared_flags.read_devices(values)
     workspace = shared_flags.open_workspace(values, [data])
     sizer = Sizer(workspace, dry=values.dry_run)
     if all(sizer.can_read(member.data) for member in lineage(stage)):
-        stage = hold_out_for_training(stage, workspace)
+        stage = hold_out_for_training(stage, workspace, dry=values.dry_run)
     if not values.dry_run:
         workspace.key(stage)  # Finds faulty data before any work is done.
     stage = sizer(stage)
@@ -81,7 +83,8 @@ def execute(
     if values.init is None and scale != "test" and not is_generated(data) and sizer.can_read(data):
         _warn_if_too_small(stage, workspace, values)
     if values.dry_run:
-        print(*describe_plan([stage]), sep="\n")
+        found = forecast([stage], workspace, devices)
+        print(json.dumps(found, indent=1) if values.json else "\n".join(describe(found)))
         return None
     review_edits([stage], workspace, keep=values.keep_results)
     model = trained_model(stage, workspace)

@@ -49,7 +49,7 @@ def rescored(result: Score, published: Published | None) -> Score | None:
     )
     if config == result.config:
         return None
-    return dataclasses.replace(result, name="score_as_paper", config=config)
+    return dataclasses.replace(result, name="score_as_paper", config=config, metrics=())
 
 
 def describe(

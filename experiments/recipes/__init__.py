@@ -11,7 +11,7 @@ from . import dpp, extractive, pegasus, pointer_generator, qfe, templates, unifi
 
 __all__ = ["RECIPES"]
 
-SCALES = ("test", "demo", "cpu", "paper")
+SCALES = ("test", "demo", "cpu", "gpu", "paper")
 
 # Each takes a scale, a dataset and perhaps a model to start from, and is public for studies.
 RECIPES: dict[str, Callable[..., Train]] = {

@@ -14,7 +14,7 @@ from sumlab_zoo.word_vectors import WordVectors, WordVectorsConfig
 
 from ..cli import launch
 from . import rules
-from .scales import by_scale
+from .scales import by_scale, column
 
 COMBINED = 0.2  # The capsule network's share of the similarity: the paper's λ on DUC-2004.
 _TUNED_ON = ("multi_news", "cnn_dailymail")
@@ -52,7 +52,7 @@ SCALES = by_scale(
         "training.optimizer.warmup_steps":  (0,          0,        50,       0),
         "training.optimizer.decay":         ("constant", "linear", "linear", "linear"),
         "training.max_examples":            (32,         2000,     25_000,   None),
-        "training.validate_every":          (1000,       1000,     500,      10_000),
+        "training.validate_every":          (1000,       60,       500,      10_000),
         "training.validation_examples":     (4,          200,      1000,     13_368),
     },
     dpp={
@@ -63,6 +63,7 @@ SCALES = by_scale(
         "training.optimizer.learning_rate": (0.05,       0.05,     0.05,     0.05),
         "training.optimizer.decay":         ("linear",   "linear", "linear", "linear"),
         "training.max_examples":            (8,          500,      1000,     None),
+        "training.validate_every":          (1000,       40,       80,       80),
         "training.validation_examples":     (8,          100,      100,      100),
         "search.max_words":                 (30,         30,       100,      100),
     },
@@ -101,7 +102,10 @@ def _summary_length(stage: Train, profile: Profile) -> dict[str, int]:
 
 def _capsule(scale: str, data: str) -> Train:
     sizes = SCALES[scale]
-    if scale in ("cpu", "paper"):  # As in the paper, its pairs of sentences are mined from news.
+    if column(scale) in (
+        "cpu",
+        "paper",
+    ):  # As in the paper, its pairs of sentences are mined from news.
         data = "cnn_dailymail"
     if sizes.capsule.model.glove:
         words = WordVectors(config=WordVectorsConfig(), data=data)

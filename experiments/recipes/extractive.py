@@ -21,7 +21,7 @@ from sumlab_zoo.strass.config import StrassSystem
 
 from ..cli import launch
 from . import rules
-from .scales import by_scale
+from .scales import by_scale, column
 
 _ENCODERS = {
     "test": EncoderConfig(dim=8, vocab=VocabConfig(kind="bpe", size=150, max_examples=32)),
@@ -89,15 +89,13 @@ SCALES = by_scale(
         # At paper scale, five epochs of CNN/DailyMail.
         "training.steps":                   (4,          200,      1000,     45_000),
         "training.batch_size":              (4,          8,        32,       32),
-        "training.microbatches":            (1,          1,        1,        2),
         "training.source_length":           (128,        160,      512,      512),
         "training.target_length":           (16,         64,       100,      180),
         "training.optimizer.learning_rate": (1e-3,       3e-3,     0.02,     2e-5),
         "training.optimizer.warmup_steps":  (0,          20,       50,       10_000),
         "training.optimizer.decay":         ("constant", "linear", "linear", "inverse_sqrt"),
-        "training.rematerialize":           (False,      False,    False,    True),
         "training.max_examples":            (16,         2000,     8000,     None),
-        "training.validate_every":          (1000,       100,      100,      1000),
+        "training.validate_every":          (1000,       40,       100,      1000),
         "training.validation_examples":     (4,          128,      1000,     13_368),
         "search.batch_size":                (4,          16,       16,       16),
         "max_sentences":                    (64,         64,       32,       64),
@@ -111,7 +109,7 @@ SCALES = by_scale(
         "training.optimizer.warmup_steps":  (0,          20,       50,       100),
         "training.optimizer.decay":         ("constant", "linear", "linear", "linear"),
         "training.max_examples":            (16,         2000,     8000,     None),
-        "training.validate_every":          (1000,       100,      100,      1000),
+        "training.validate_every":          (1000,       40,       100,      1000),
         "training.validation_examples":     (4,          128,      1000,     13_368),
         "search.batch_size":                (4,          16,       16,       16),
         "max_sentences":                    (8,          16,       32,       128),
@@ -150,7 +148,7 @@ def strass(scale: str, data: str, init: Path | None = None) -> Train:
 
 def encoder_stage(scale: str, data: str) -> EncoderStage:
     """The scale's encoder: a pretrained one, or at small scales one with random weights."""
-    config = _ENCODERS[scale]
+    config = _ENCODERS[column(scale)]
     rule = None if config.name else rules.where_untuned(_vocabulary, scale, data)
     return EncoderStage(config=config, data=data, rule=rule)
 

@@ -25,7 +25,7 @@ from sumlab_zoo.pegasus_pointer.config import PegasusPointerSystem
 
 from ..cli import launch
 from . import rules
-from .scales import by_scale
+from .scales import by_scale, column
 
 _FEWEST_STEPS = 50
 _VALIDATIONS = 8
@@ -90,7 +90,7 @@ SCALES = by_scale(
         "training.optimizer.decay":         ("constant", "linear",  "linear",  "inverse_sqrt"),
         "training.optimizer.clip_norm":     (None,       1,         1,         None),
         "training.max_examples":            (32,         None,      None,      None),
-        "training.validate_every":          (1000,       500,       1000,      5000),
+        "training.validate_every":          (1000,       100,       300,       5000),
         "training.validation_examples":     (4,          128,       256,       4096),
         "search.beam_size":                 (2,          4,         8,         8),
         "search.min_length":                (2,          0,         0,         0),
@@ -105,11 +105,23 @@ SCALES = by_scale(
     },
     finetune={
         "training.steps":                   (...,        300,       2700,      50_000),
-        "training.validate_every":          (...,        ...,       ...,       2000),
+        "training.validate_every":          (...,        60,        ...,       2000),
         "training.optimizer.warmup_steps":  (...,        ...,       ...,       10_000),
         "training.optimizer.learning_rate": (...,        ...,       0.015,     5e-4),
     },
 )  # fmt: skip
+# The paper's vocabulary, lengths and batch on a smaller model, so that a sweep takes a GPU a day.
+SCALES["gpu"] = SCALES["paper"]._replace(
+    pretrain=override(
+        SCALES["paper"].pretrain, {"model.preset": "small", "training.steps": 40_000}
+    ),
+    finetune=SCALES["paper"].finetune
+    | {
+        "training.steps": 8000,
+        "training.validate_every": 1000,
+        "training.optimizer.warmup_steps": 1000,
+    },
+)
 
 
 def vocab(scale: str, corpus: str) -> Vocab:
@@ -128,8 +140,9 @@ def finetune(scale: str, data: str, init: Train | Vocab | Path | None = None) ->
     """Fine-tunes PEGASUS on summaries; with no --init, pretrains on the same documents first."""
     sizes = SCALES[scale]
     changes = {"gaps": False, "label_smoothing": 0.1, **sizes.finetune}
-    if scale == "paper" and (published := DOWNSTREAM.get(known.identify(data) or "")):
-        changes |= published.settings()
+    if column(scale) == "paper" and (published := DOWNSTREAM.get(known.identify(data) or "")):
+        # The published steps and rates suit a large model, so `gpu` keeps its own.
+        changes |= published.settings() | (sizes.finetune if scale == "gpu" else {})
     system = sized_like(sizes.pretrain, init) if isinstance(init, Path) else sizes.pretrain
     system = override(system, changes)
     if isinstance(init, Vocab):  # From random weights.

@@ -52,7 +52,7 @@ SCALES = by_scale(
         "training.optimizer.decay":         ("constant", "linear", "linear",     "constant"),
         "training.optimizer.clip_norm":     (None,       2,        2,            2),
         "training.max_examples":            (32,         None,     None,         None),
-        "training.validate_every":          (1000,       250,      1000,         5000),
+        "training.validate_every":          (1000,       100,      500,          5000),
         "training.validation_examples":     (4,          128,      512,          13_368),
         "training.sample_examples":         (0,          0,        32,           64),
         "search.beam_size":                 (2,          4,        4,            4),
@@ -66,7 +66,7 @@ SCALES = by_scale(
     },
     coverage={
         "training.steps":                   (...,        150,      500,          3000),
-        "training.validate_every":          (...,        ...,      250,          500),
+        "training.validate_every":          (...,        30,       100,          500),
         "training.optimizer.warmup_steps":  (...,        ...,      20,           ...),
         "model.coverage.fresh_weights":     (...,        ...,      ...,          True),
         "training.optimizer.learning_rate": (...,        5e-3,     2e-3,         ...),

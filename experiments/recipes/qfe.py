@@ -35,7 +35,6 @@ SCALES = by_scale(
         # At paper scale, twenty passes over the 90,447 questions.
         "training.steps":                   (4,          500,       500,       25_000),
         "training.batch_size":              (4,          16,        8,         72),
-        "training.microbatches":            (1,          1,         1,         3),
         "training.source_length":           (48,         128,       1536,      2250),
         "training.target_length":           (3,          5,         6,         13),
         "training.source_buckets":          (1,          1,         2,         4),
@@ -44,7 +43,7 @@ SCALES = by_scale(
         "training.optimizer.decay":         ("constant", "linear",  "linear",  "constant"),
         "training.optimizer.clip_norm":     (None,       5,         5,         None),
         "training.max_examples":            (32,         None,      None,      None),
-        "training.validate_every":          (1000,       250,       125,       1000),
+        "training.validate_every":          (1000,       100,       100,       1000),
         "training.validation_examples":     (4,          128,       200,       2000),
         "search.batch_size":                (4,          32,        8,         16),
         "search.beam_size":                 (2,          5,         5,         5),

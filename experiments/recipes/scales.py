@@ -11,7 +11,7 @@ Table = Mapping[str, tuple[Any, ...]]
 ScaleT = TypeVar("ScaleT")
 
 
-def sizes(scale: str) -> str:
+def column(scale: str) -> str:
     """The column that a scale reads. `gpu` is `paper` but for PEGASUS's shape and steps."""
     return "paper" if scale == "gpu" else scale
 
@@ -24,11 +24,11 @@ def by_scale(record: type[ScaleT], **tables: Table) -> dict[str, ScaleT]:
     """
     fields = [_columns(tables[name], kind) for name, kind in record.__annotations__.items()]
     scales = {scale: record(*values) for scale, *values in zip(COLUMNS, *fields, strict=True)}
-    return scales | {"gpu": scales[sizes("gpu")]}
+    return scales | {"gpu": scales[column("gpu")]}
 
 
 def _columns(table: Table, kind: Any) -> Iterator[Any]:
     is_config = isinstance(kind, type) and issubclass(kind, Config)
-    for column in zip(*table.values(), strict=True):
-        settings = {path: cell for path, cell in zip(table, column, strict=True) if cell is not ...}
+    for cells in zip(*table.values(), strict=True):
+        settings = {path: cell for path, cell in zip(table, cells, strict=True) if cell is not ...}
         yield override(kind(), settings) if is_config else settings

@@ -24,7 +24,7 @@ from sumlab_zoo.templates.library import LibraryConfig, LibraryStage
 
 from ..cli import launch
 from . import pointer_generator, rules
-from .scales import by_scale
+from .scales import by_scale, column
 
 _TUNED_ON = ("gigaword", "cnn_dailymail")
 
@@ -63,7 +63,7 @@ SCALES = by_scale(
         "training.optimizer.decay":         ("constant", "linear", "linear", "linear"),
         "training.optimizer.clip_norm":     (None,       5,        5,        5),
         "training.max_examples":            (32,         None,     None,     None),
-        "training.validate_every":          (1000,       300,      500,      5000),
+        "training.validate_every":          (1000,       120,      500,      5000),
         "training.validation_examples":     (4,          128,      1000,     8000),
         "search.beam_size":                 (2,          4,        5,        5),
         "search.min_length":                (2,          0,        0,        0),
@@ -82,6 +82,7 @@ SCALES = by_scale(
     },
     reranking={
         "steps":                            (...,        200,      1500,     ...),
+        "validate_every":                   (...,        40,       300,      ...),
         "batch_size":                       (...,        ...,      ...,      48),
         "source_length":                    (...,        ...,      ...,      50),
         "optimizer.learning_rate":          (...,        5e-3,     2e-3,     ...),
@@ -123,7 +124,7 @@ def reranker(scale: str, data: str) -> Train:
 
 def _sized(scale: str, data: str) -> Re3SumSystem:
     system = SCALES[scale].re3sum
-    if scale not in ("cpu", "paper") or known.identify(data) == "gigaword":
+    if column(scale) not in ("cpu", "paper") or known.identify(data) == "gigaword":
         return system
     pointer = flatten(pointer_generator.SCALES[scale].pointer)
     limits = {path: pointer[path] for path in _LIMITS}

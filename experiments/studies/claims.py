@@ -15,7 +15,7 @@ _TRANSLATOR = r"(|, translate\.model=[^,]*)"  # Labels name a translator that --
 _JOINT = "end to end, inconsistency weight "
 _REPEATS: Final = "duplicate_trigrams"
 _STRATEGY = "Random|Lead|(?:Ind|Seq)-(?:Orig|Uniq)"
-_NEWS = r"\d+ documents of (?:tfds:c4/realnewslike|cnn_dailymail)"
+_NEWS = r"\d+ documents of (?:hf:allenai/c4/realnewslike|cnn_dailymail)"
 _OTHER_TEXT = r"\d+ documents of (?:c4|aeslc)"
 _PRETRAINING = Claim("Pretraining raises ROUGE", _ZHANG, r"Transformer \+ GSG", "Transformer")
 

@@ -12,6 +12,8 @@ from sumlab.runs.stage import StageT, configure, lineage
 from sumlab.runs.study import Setup
 from sumlab.runs.train import Train
 
+from ..recipes.scales import column
+
 _SYNTHETIC_SCALES = ("test", "demo")
 # Sweeps train for less than the recipes do, so that a cell takes 10 to 15 minutes on two cores.
 # Every sweep starts from these settings, which lets them share the cells that they have in common.
@@ -22,6 +24,8 @@ _CPU_SWEEP = {
     "pretrain.training.steps": 600,
     "finetune.training.steps": 700,
 }
+# PEGASUS's ablations (its section 6.1) take the likeliest token at each step.
+_GREEDY = {"finetune.search.beam_size": 1, "finetune.search.stopping": "first_finished"}
 _CPU_SAMPLES = {"validation": 1000, "test": 2000}
 
 # Comparisons of systems report on test. Sweeps choose a setting, so they report on validation.
@@ -39,7 +43,10 @@ def datasets(setup: Setup, *real: str) -> Sequence[str]:
 
 def pretraining_corpus(setup: Setup) -> str:
     """With --data and no --corpus, the vocabulary and the pretraining come from that data too."""
-    return setup.corpus or datasets(setup, "c4" if setup.scale == "paper" else "cnn_dailymail")[0]
+    return (
+        setup.corpus
+        or datasets(setup, "c4" if column(setup.scale) == "paper" else "cnn_dailymail")[0]
+    )
 
 
 def held_out(setup: Setup, split: Split) -> PredictConfig:
@@ -55,8 +62,8 @@ def sampled(setup: Setup, split: Split) -> PredictConfig:
 
 
 def for_sweep(setup: Setup, stage: StageT) -> StageT:
-    """The stage with a sweep's shorter training, which only `cpu` scale has."""
-    return configure(stage, _CPU_SWEEP if setup.scale == "cpu" else {})
+    """The stage as a sweep has it: trained for less on a CPU, and greedy at the paper's sizes."""
+    return configure(stage, {"cpu": _CPU_SWEEP, "paper": _GREEDY}.get(column(setup.scale), {}))
 
 
 def objective_of(setup: Setup, pretrained: Train) -> GapConfig:

@@ -21,6 +21,7 @@ from sumlab.runs.train import Train
 
 from ..cli import launch
 from ..recipes import extractive, pegasus, templates, unified
+from ..recipes.scales import column
 from .common import datasets, flops_of, is_synthetic, pretraining_corpus, sampled, steps_within
 from .pointer_generator import four_systems
 from .pretraining import with_and_without
@@ -36,7 +37,7 @@ def compare(setup: Setup) -> Iterator[Cell]:
         raise InputError("flops takes one number, as in --set=flops=1e14, or inf for no limit.")
     for data in datasets(setup, "cnn_dailymail"):
         cells = _chosen(setup, data, names)
-        if not budget and (setup.scale == "paper" or names == [_HEADLINE]):
+        if not budget and (column(setup.scale) == "paper" or names == [_HEADLINE]):
             yield from cells
         else:
             yield from (_within(setup, cell, budget or _own_budget(setup, data)) for cell in cells)

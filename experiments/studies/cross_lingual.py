@@ -28,6 +28,7 @@ from sumlab_zoo.cross_lingual.translation import (
 
 from ..cli import launch
 from ..recipes.pointer_generator import pointer, pointer_coverage
+from ..recipes.scales import column
 from .common import datasets, is_synthetic, sampled
 
 _GERMAN = "scitldr_de_mt"  # Its documents are in German, so half of their round trip is done.
@@ -63,7 +64,7 @@ def cross_lingual(setup: Setup) -> Iterator[Cell]:
         raise InputError(
             f"{bare[0]} would reach every translation. Name one, as in from_german.{bare[0]}."
         )
-    for data in datasets(setup, "cnn_dailymail" if setup.scale == "paper" else _GERMAN):
+    for data in datasets(setup, "cnn_dailymail" if column(setup.scale) == "paper" else _GERMAN):
         inputs = _inputs(setup, data)
         for (trained, source), (read, text) in itertools.product(
             {"clean": inputs["clean"], "noise": inputs["German"]}.items(), inputs.items()

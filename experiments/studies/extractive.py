@@ -25,6 +25,7 @@ from sumlab_zoo.oracle import Oracle
 
 from ..cli import launch
 from ..recipes.extractive import bertext, matchsum, strass
+from ..recipes.scales import column
 from .common import datasets, sampled
 
 _ROBERTA = EncoderConfig(name="FacebookAI/roberta-base")
@@ -57,7 +58,7 @@ def _rows(
     for label, ngram in (("BertExt", 0), ("BertExt + trigram blocking", 3)):
         yield label, extractor, {"bertext.search.no_repeat_ngram": ngram}, label
     yield "MatchSum", matcher, {}, "MatchSum (BERT-base)"
-    if scale == "paper":
+    if column(scale) == "paper":
         roberta = EncoderStage(name="roberta", config=_ROBERTA, data=data)
         other = dataclasses.replace(matcher, encoder=roberta)  # type: ignore[call-arg]
         yield "MatchSum, RoBERTa", other, {}, "MatchSum (RoBERTa-base)"

@@ -17,6 +17,7 @@ from sumlab.runs.study import Cell, Setup, evaluate
 
 from ..cli import launch
 from ..recipes import pegasus
+from ..recipes.scales import column
 from .common import datasets, for_sweep, gap_sentences_of, pretraining_corpus, sampled
 
 _RATIOS = {
@@ -35,14 +36,16 @@ _SHORT_NOTE = (
 def gsr(setup: Setup) -> Iterator[Cell]:
     """PEGASUS by gap-sentence ratio."""
     pretrained = for_sweep(setup, pegasus.pretrain(setup.scale, pretraining_corpus(setup)))
-    if setup.scale == "paper":  # As in the paper's sweep, so that high ratios fit the target limit.
+    if (
+        column(setup.scale) == "paper"
+    ):  # As in the paper's sweep, so that high ratios fit the target limit.
         pretrained = configure(pretrained, {"gaps.max_words": 400})
     if gap_sentences_of(setup, pretrained).min_ratio is not None:
         raise InputError(
             "This study's rows stand for one ratio each, and gaps.min_ratio would draw it at "
             "random. Add --set=gaps.min_ratio=none."
         )
-    for ratio in setup.sweep("gaps.ratio", _RATIOS[setup.scale]):
+    for ratio in setup.sweep("gaps.ratio", _RATIOS[column(setup.scale)]):
         for data in datasets(setup, "xsum", "cnn_dailymail"):
             model = for_sweep(setup, pegasus.finetune(setup.scale, data, pretrained))
             yield Cell(

@@ -23,6 +23,7 @@ from sumlab.runs.vocab import Vocab
 
 from ..cli import launch
 from ..recipes import pegasus
+from ..recipes.scales import column
 from .common import datasets, for_sweep, objective_of, pretraining_corpus, sampled
 
 _EXAMPLES = "finetune.training.max_examples"
@@ -41,7 +42,7 @@ def low_resource(setup: Setup) -> Iterator[Cell]:
     """PEGASUS by the number of fine-tuning examples, with and without pretraining."""
     counts = setup.sweep(_EXAMPLES, _COUNTS.get(setup.scale, (0, 10, 100, 1000, 10_000)))
     # At `cpu` scale, pretraining has read CNN/DailyMail's articles, and XSum has too few.
-    real = DOWNSTREAM if setup.scale == "paper" else ("aeslc",)
+    real = DOWNSTREAM if column(setup.scale) == "paper" else ("aeslc",)
     for data in datasets(setup, *real):
         for series, init in _starts(setup).items():
             for count in counts:
@@ -58,7 +59,7 @@ def low_resource(setup: Setup) -> Iterator[Cell]:
                     x=("Fine-tuning examples", count),
                     series=series,
                     notes=(_NOTE,) if setup.init else (_NOTE, _VOCABULARY_NOTE),
-                    optional=setup.scale == "paper" and not setup.datasets,
+                    optional=column(setup.scale) == "paper" and not setup.datasets,
                 )
 
 
@@ -73,7 +74,7 @@ def _starts(setup: Setup) -> dict[str, Train | Vocab | Path]:
 
 def _finetune(scale: str, data: str, init: Train | Vocab | Path, count: int) -> Train:
     tuned = pegasus.finetune(scale, data, init)
-    if scale == "paper":
+    if column(scale) == "paper":
         return configure(tuned, {"finetune.preset": "low_resource_10000"})
     if count <= 100 and scale != "test":  # The model overfits these within a hundred steps.
         return configure(tuned, {"finetune.training.validate_every": 20})

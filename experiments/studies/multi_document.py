@@ -25,6 +25,7 @@ from sumlab_zoo.dpp.config import DppSearchConfig
 
 from ..cli import launch
 from ..recipes.dpp import COMBINED, dpp, dpp_cosine
+from ..recipes.scales import column
 from .common import datasets, held_out
 
 _WORDS = "search.max_words"
@@ -43,7 +44,7 @@ def multi_document(setup: Setup) -> Iterator[Cell]:
 
 
 def _systems(setup: Setup, data: str) -> Iterator[Cell]:
-    for_duc = _PAPER_TRAINING if setup.scale == "paper" else _OPEN_TRAINING
+    for_duc = _PAPER_TRAINING if column(setup.scale) == "paper" else _OPEN_TRAINING
     training = for_duc if data == _DUC else data
     cosine, with_capsule = dpp_cosine(setup.scale, training), dpp(setup.scale, training)
     if data == _DUC:  # Pins DUC's word limit, which the training data's summaries would change.

@@ -18,6 +18,7 @@ from sumlab.runs.train import Train
 
 from ..cli import launch
 from ..recipes import pegasus
+from ..recipes.scales import column
 from .common import datasets, for_sweep, objective_of, pretraining_corpus, sampled
 
 _SIZES = {
@@ -37,7 +38,9 @@ def pegasus_vocab(setup: Setup) -> Iterator[Cell]:
     pretrained = for_sweep(setup, pegasus.pretrain(setup.scale, pretraining_corpus(setup)))
     objective_of(setup, pretrained)
     kinds = setup.sweep("vocab.kind", ("unigram", "bpe"))
-    for kind, size in itertools.product(kinds, setup.sweep("vocab.size", _SIZES[setup.scale])):
+    for kind, size in itertools.product(
+        kinds, setup.sweep("vocab.size", _SIZES[column(setup.scale)])
+    ):
         for data in datasets(setup, "xsum", "cnn_dailymail"):
             model = for_sweep(setup, pegasus.finetune(setup.scale, data, pretrained))
             yield Cell(

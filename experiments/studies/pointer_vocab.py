@@ -18,6 +18,7 @@ from sumlab.runs.study import Cell, Setup, evaluate
 
 from ..cli import launch
 from ..recipes.pointer_generator import pointer
+from ..recipes.scales import column
 from .common import datasets, for_sweep, sampled
 
 _SIZES = {
@@ -35,7 +36,7 @@ _NOTE = (
 def pointer_vocab(setup: Setup) -> Iterator[Cell]:
     """Word vocabulary size, with and without the pointer."""
     switches = setup.sweep("model.pointer", (False, True))
-    sizes = setup.sweep("vocab.size", _SIZES[setup.scale])
+    sizes = setup.sweep("vocab.size", _SIZES[column(setup.scale)])
     for data, copies, size in itertools.product(datasets(setup, "cnn_dailymail"), switches, sizes):
         # One recipe for both, since the paper's baseline also trains for longer.
         model = for_sweep(setup, pointer(setup.scale, data))

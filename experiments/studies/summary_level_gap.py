@@ -20,6 +20,7 @@ from sumlab_zoo.oracle import Oracle
 
 from ..cli import launch
 from ..recipes.extractive import BUDGETS, budget
+from ..recipes.scales import column
 from .common import datasets, held_out
 
 _FEWEST_CANDIDATES = 100  # The gap grows with their number, so every dataset gets about as many.
@@ -37,7 +38,7 @@ _PUBLISHED = (
 def summary_level_gap(setup: Setup) -> Iterator[Cell]:
     """What choosing sentence by sentence loses, as in Section 3 of Zhong et al. (2020)."""
     part = held_out(setup, "test")
-    for data in datasets(setup, *(BUDGETS if setup.scale == "paper" else _CPU_DATA)):
+    for data in datasets(setup, *(BUDGETS if column(setup.scale) == "paper" else _CPU_DATA)):
         count = budget(data).sentences
         pool = next(n for n in itertools.count(count) if math.comb(n, count) >= _FEWEST_CANDIDATES)
         candidates = CandidateConfig(keep=pool, fewest=count, most=count)

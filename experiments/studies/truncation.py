@@ -19,6 +19,7 @@ from sumlab.runs.study import Cell, Setup, evaluate
 
 from ..cli import launch
 from ..recipes.pointer_generator import pointer
+from ..recipes.scales import column
 from .common import datasets, for_sweep, sampled
 
 _SOURCE_LENGTHS = {
@@ -35,7 +36,7 @@ _NOTE = (
 
 def truncation(setup: Setup) -> Iterator[Cell]:
     """The pointer-generator by source limit, fixed or growing, at equal compute."""
-    lengths = setup.sweep("training.source_length", _SOURCE_LENGTHS[setup.scale])
+    lengths = setup.sweep("training.source_length", _SOURCE_LENGTHS[column(setup.scale)])
     for data in datasets(setup, "cnn_dailymail"):
         model = for_sweep(setup, pointer(setup.scale, data))
         reference = setup.configured(model)  # Every row gets as many FLOPs as this.

@@ -1,14 +1,12 @@
-"""What a dry run prints: each stage's parameters, memory and arithmetic. It imports no JAX."""
+"""Each stage's parameters and arithmetic, by formula. It imports no JAX."""
 
 import bisect
 import dataclasses
-import json
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sumlab.base.config import override, unusual_values
+from sumlab.base.config import override
 from sumlab.base.errors import InputError
 from sumlab.decoding.config import SearchConfig
 from sumlab.runs.given import Given
@@ -19,29 +17,14 @@ from sumlab.systems import models
 from sumlab.systems.system import Cost, Trainable
 from sumlab.text.subwords import SHIFT
 
-_BYTES = {"float32": 4, "bfloat16": 2}
-# How many numbers an optimizer keeps for each parameter. Too small to count are Adafactor's row and
-# column of each matrix, and Muon's second number for embeddings and vectors.
-_OPTIMIZER_STATE = {"adam": 2, "adagrad": 1, "adafactor": 0, "muon": 1}
 _MOST_STEPS = 2**31
-_PREFIXES = ("", "k", "M", "G", "T", "P", "E", "Z", "Y")
 
 
 class Estimate(NamedTuple):
     parameters: int
-    parts: dict[str, float]  # Bytes, by what they hold.
     flops: float  # Of all of a training's steps, or of decoding one example.
-    sharded: bool  # Whether devices split the weights, and not only the batch.
     vocabulary_known: bool = True
     frozen_parameters: int = 0
-
-    @property
-    def memory(self) -> float:
-        return sum(self.parts.values())
-
-    def memory_on_each(self, devices: int) -> float:
-        split = self.parts if self.sharded else ("activations", "search")
-        return sum(part / devices if name in split else part for name, part in self.parts.items())
 
 
 def estimate(stage: Stage) -> Estimate | None:
@@ -95,21 +78,10 @@ def _training(stage: Train, ids: int) -> Estimate | None:
             return None
         flops += passes * cost.flops * config.batch_size * (phase.stop - phase.start)
 
-    assert cost is not None  # That of the last phase, which has the longest examples.
-    weights, width = 4 * cost.parameters, _BYTES[config.choice.precision]
-    rows = math.ceil(config.batch_size / config.choice.microbatches)
-    parts = {
-        "weights": weights + (width * cost.parameters if width < 4 else 0),  # And a narrow copy.
-        "gradients": weights
-        * (2 if config.choice.microbatches > 1 else 1),  # And their running sum.
-        "optimizer": weights * _OPTIMIZER_STATE[config.optimizer.kind],
-        "activations": width * cost.activations * rows,
-    }
-    parts = {name: part for name, part in parts.items() if part}
+    assert cost is not None
     frozen = stage.frozen_cost() or Cost(0, 0, 0)
     flops += frozen.flops * (config.max_examples or config.steps * config.batch_size)
-    sharded = config.choice.layout == "fully_sharded"
-    return Estimate(cost.parameters, parts, flops, sharded, frozen_parameters=frozen.parameters)
+    return Estimate(cost.parameters, flops, frozen_parameters=frozen.parameters)
 
 
 def _decoding(system: Trainable, ids: int) -> Estimate | None:
@@ -119,13 +91,8 @@ def _decoding(system: Trainable, ids: int) -> Estimate | None:
     cost, encoding = (system.cost(ids, source, steps) for steps in (search.max_length, 0))
     if not cost or not encoding:
         return None
-    width = _BYTES[search.precision]
-    parts = {
-        "weights": width * cost.parameters,
-        "search": width * cost.search_state * search.batch_size,
-    }
     flops = encoding.flops + search.beam_size * (cost.flops - encoding.flops)
-    return Estimate(cost.parameters, parts, flops, search.layout == "fully_sharded")
+    return Estimate(cost.parameters, flops)
 
 
 def vocab_size(stage: Train | Given) -> int | None:
@@ -144,59 +111,3 @@ def number_stages(results: Iterable[Stage]) -> dict[str, tuple[int, Stage]]:
     for stage in (member for result in results for member in lineage(result)):
         numbered.setdefault(planned_key(stage), (len(numbered) + 1, stage))
     return numbered
-
-
-def describe_plan(results: Sequence[Stage], devices: int = 1) -> Iterator[str]:
-    """Each distinct stage with its settings and its cost, and then the totals."""
-    numbered = number_stages(results)
-    estimates = []
-    for number, stage in numbered.values():
-        parents = map(planned_key, stage.parents.values())
-        after = "".join(f", after {numbered[key][0]}" for key in parents)
-        yield f"{number:>3}. {stage.name} on {stage.data}{after}"
-        if settings := " ".join(_spell(stage.settings(unusual_values))):
-            yield f"     {settings}"
-        if found := estimate(stage):
-            estimates.append((stage, found))
-            yield f"     {_describe(found, training=isinstance(stage, Train))}"
-    if estimates:
-        trainings = [found for stage, found in estimates if isinstance(stage, Train)]
-        planned = sum(isinstance(stage, Train) for _, stage in numbered.values())
-        yield (
-            f"Total: {_scientific(sum(found.flops for found in trainings))} FLOPs of training in "
-            + (f"{len(trainings)} of " if len(trainings) < planned else "")
-            + f"{planned} stage{'' if planned == 1 else 's'}; "
-            f"at most {_bytes(max(found.memory for _, found in estimates))} at a time."
-        )
-        yield "These are estimates for full-length examples, on one device."
-        if devices > 1:
-            most = max(found.memory_on_each(devices) for _, found in estimates)
-            yield f"On {devices} devices, each holds at most {_bytes(most)}."
-
-
-def _describe(found: Estimate, training: bool) -> str:
-    size = f"{found.parameters:,} parameters"
-    if not found.vocabulary_known:
-        size += " besides the vocabulary, which no figure here counts"
-    parts = ", ".join(f"{name} {_bytes(part)}" for name, part in found.parts.items())
-    work = f"{_scientific(found.flops)} FLOPs" + ("" if training else " an example")
-    return f"{size}; {_bytes(found.memory)} ({parts}); {work}"
-
-
-def _scientific(value: float) -> str:
-    return f"{value:.1e}".replace("e+0", "e").replace("e+", "e")
-
-
-def _bytes(count: float) -> str:
-    power = 0
-    while count >= 999.5 and power + 1 < len(_PREFIXES):
-        count, power = count / 1000, power + 1
-    return f"{count:.3g} {_PREFIXES[power]}B"
-
-
-def _spell(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    for name, value in settings.items():
-        if isinstance(value, Mapping):
-            yield from _spell(value, f"{prefix}{name}.") if value else [f"{prefix}{name}"]
-        else:
-            yield f"{prefix}{name}={value if isinstance(value, str) else json.dumps(value)}"

@@ -1,42 +1,55 @@
 """What a Train stage does: featurize, train, and save the best model."""
 
 import logging
+import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from sumlab.base.errors import curing_memory, lacks_memory
 from sumlab.base.example import Example
-from sumlab.base.formats import write_record
+from sumlab.base.formats import read_record, write_record
 from sumlab.data.dataset import training_split, validation_split
 from sumlab.metrics.outputs import duplicate_rate
-from sumlab.nn.weights import Weights
-from sumlab.runs.train import RESULT, Train
+from sumlab.nn.batch import Shape
+from sumlab.nn.weights import Blueprint, Weights
+from sumlab.runs.fitting import chosen, find_fit
+from sumlab.runs.train import HARDWARE, RESULT, Train
 from sumlab.runs.training_data import trained_rows, training_data
 from sumlab.runs.workspace import Workspace
-from sumlab.runtime import hosts
+from sumlab.runtime import devices, hosts
 from sumlab.runtime.layout import fetch
 from sumlab.systems.models import copy_parts, read_weights, save_model
+from sumlab.text.tokenizer import Tokenizer
 from sumlab.text.vocab import load_tokenizer
 from sumlab.training.checkpoints import remove_checkpoints
+from sumlab.training.config import TrainingConfig
+from sumlab.training.features import FeatureStore
 from sumlab.training.pipeline import measure_truncation
 from sumlab.training.seen import write_seen
-from sumlab.training.steps import fresh_weights, warm_weights
+from sumlab.training.steps import Steps, fresh_weights, warm_weights
 from sumlab.training.task import Task
 from sumlab.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
 _COLLAPSED_PERCENT = 80  # Of words that are repeats. In CNN/DailyMail's references it is 22.
+_CURE = (
+    "See that no other program is using the device, or lower training.memory_gb, so that batches "
+    "are split further. The training then continues from its last checkpoint."
+)
 
 
 def fit(stage: Train, folder: Path, workspace: Workspace) -> None:
     if not hosts.from_leader((folder / RESULT).exists):  # Else an attempt died while tidying up.
-        result = _train(stage, folder, workspace)
+        with curing_memory(stage.name, _CURE):
+            result = _train(stage, folder, workspace)
         hosts.from_leader(lambda: write_record(folder / RESULT, result))
     hosts.from_leader(lambda: remove_checkpoints(folder))
 
 
 def _train(stage: Train, folder: Path, workspace: Workspace) -> dict[str, Any]:
-    config, source = stage.config.training, stage.source_folder(workspace)
+    source = stage.source_folder(workspace)
     tokenizer = load_tokenizer(source)
     parts, tuned = stage.part_folders(workspace), stage.config.tuned_parts
     task = stage.config.task(tokenizer, **parts)
@@ -46,6 +59,7 @@ def _train(stage: Train, folder: Path, workspace: Workspace) -> dict[str, Any]:
         lambda: write_seen(folder, trained_rows(stage, workspace), [source, *parts.values()])
     )
     samples = _samples(stage, workspace)
+    task, config, hardware = _fitted(stage, task, tokenizer, parts, train)
 
     def keep(weights: Weights) -> None:
         """Called at each new best, so that a run still going, or failed, can be used."""
@@ -65,8 +79,7 @@ def _train(stage: Train, folder: Path, workspace: Workspace) -> dict[str, Any]:
         "examples": len(train),
         "dropped": train.dropped,
         **measure_truncation(task, train, config),
-        "device": layout.devices[0].device_kind,
-        "devices": len(layout.devices),
+        **hardware,
     }
     summary = (
         "{parameters:,} parameters; {examples:,} examples ({dropped:,} unusable ones dropped); "
@@ -74,10 +87,6 @@ def _train(stage: Train, folder: Path, workspace: Workspace) -> dict[str, Any]:
         "which cuts {source_tokens_cut:.0f}% and {target_tokens_cut:.0f}% of their tokens"
     )
     logger.info("%s", summary.format(**facts))
-    if len(layout.devices) > 1:
-        logger.info("%d devices (%s), %s", facts["devices"], facts["device"], config.choice.layout)
-    else:  # So that a fall-back to the CPU is seen.
-        logger.info("1 device (%s)", facts["device"])
     filler = layout.rows(config.batch_size, config.choice.microbatches) - config.batch_size
     if filler and hosts.is_leader():
         logger.warning(
@@ -96,9 +105,50 @@ def _train(stage: Train, folder: Path, workspace: Workspace) -> dict[str, Any]:
         weights = warm_weights(
             blueprint, layout, config.seed, read_weights(source), task.may_be_new
         )
-    best = trainer.run(weights)
+    best = trainer.run(
+        weights, lambda step: _record_attempt(folder, {"from_step": step} | hardware)
+    )
     keep(best.weights)
     return facts | {"steps": config.steps, "best_step": best.step, "validation": best.validation}
+
+
+def _fitted(
+    stage: Train, task: Task, tokenizer: Tokenizer, parts: Mapping[str, Path], train: FeatureStore
+) -> tuple[Task, TrainingConfig, dict[str, Any]]:
+    """The task and the config with which the stage fits this job's devices, and their record."""
+
+    def task_of(candidate: Train) -> Task:
+        same = candidate.config.training.rematerialize == stage.config.training.choice.rematerialize
+        return task if same else candidate.config.task(tokenizer, **parts)
+
+    def compiled(candidate: Train) -> float:
+        config, own = candidate.config.training, task_of(candidate)
+        logger.info("Compiling a step to learn its memory: %s", config.choice)
+        steps = Steps(own, Blueprint(own.init), config)
+        shape = Shape(steps.rows, config.source_length, config.target_length)
+        try:
+            needed = steps.memory(own.collate([own.draw(train[0], 0, 0)], shape))
+        except Exception as error:  # A TPU's compiler refuses a program that does not fit.
+            if not lacks_memory(error):
+                raise
+            needed = None
+        return hosts.from_leader(lambda: needed) or math.inf
+
+    found = devices.found()
+    choice, memory, room = find_fit(stage, tokenizer.size, found, compiled)
+    used = f"; a step takes {memory / 1e9:.3g} of {room / 1e9:.3g} GB" if memory else ""
+    logger.info("%s: %s%s", found, choice, used)  # So that a fall-back to the CPU is seen, too.
+    record = {"device": found.name, "devices": found.number, **choice._asdict()}
+    record["memory_per_device_gb"] = memory and memory / 1e9
+    fitted = chosen(stage, choice)
+    return task_of(fitted), fitted.config.training, record
+
+
+def _record_attempt(folder: Path, attempt: dict[str, Any]) -> None:
+    """Keeps every attempt's choice, since a training may move between machines."""
+    if hosts.is_leader():
+        earlier = read_record(folder / HARDWARE)["attempts"] if (folder / HARDWARE).exists() else []
+        write_record(folder / HARDWARE, {"attempts": [*earlier, attempt]})
 
 
 def _samples(stage: Train, workspace: Workspace) -> list[Example]:

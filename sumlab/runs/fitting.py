@@ -30,11 +30,6 @@ class Fit(NamedTuple):
     def fits(self) -> bool:
         return self.memory is None or self.memory <= self.room
 
-    def __str__(self) -> str:
-        precision, layout, parts, again = self.choice
-        words = [precision, layout, f"{parts} microbatch{'es' if parts > 1 else ''}"]
-        return ", ".join(words + ["rematerialized"] * again)
-
 
 def chosen(stage: Train, choice: Choice) -> Train:
     """The stage with nothing left open. It has another key, so it must not be stored."""
@@ -46,7 +41,7 @@ def memory_of(stage: Train, vocab_size: int, devices: int) -> dict[str, float] |
     """The bytes on each device by formula, for the longest examples. None if it has no cost."""
     config = stage.config.training
     cost = stage.cost(vocab_size, config.source_length, config.target_length)
-    return cost and training_memory(cost, config, devices)
+    return training_memory(cost, config, devices) if cost else None
 
 
 def plan_fit(stage: Train, vocab_size: int, devices: Devices) -> Fit:
@@ -54,7 +49,7 @@ def plan_fit(stage: Train, vocab_size: int, devices: Devices) -> Fit:
     room = _room(stage.config.training, devices)
     for choice in _choices(stage, vocab_size, devices):
         parts = memory_of(chosen(stage, choice), vocab_size, devices.number)
-        if (fit := Fit(choice, parts and sum(parts.values()), room)).fits:  # type: ignore[arg-type]
+        if (fit := Fit(choice, sum(parts.values()) if parts else None, room)).fits:
             break
     return fit
 
@@ -95,14 +90,18 @@ def shortfall(config: TrainingConfig, fit: Fit) -> str:
     }
     fixed = " and ".join(f"training.{name}" for name, is_set in given.items() if is_set)
     return (
-        f"Each has room for {fit.room / 1e9:.3g} GB, and a step needs {needs} ({fit}).\n"
+        f"Each has room for {fit.room / 1e9:.3g} GB, and a step needs {needs} ({fit.choice}).\n"
         + (f"Leave {fixed} unset, or use" if fixed else "Use")
         + " more devices, a smaller model or shorter length limits."
     )
 
 
+def room_on(devices: Devices) -> float:
+    return _ROOM * devices.memory
+
+
 def _room(config: TrainingConfig, devices: Devices) -> float:
-    return config.memory_gb * 1e9 if config.memory_gb else _ROOM * devices.memory
+    return config.memory_gb * 1e9 if config.memory_gb else room_on(devices)
 
 
 def _choices(stage: Train, vocab_size: int, devices: Devices) -> list[Choice]:

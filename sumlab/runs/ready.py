@@ -67,7 +67,7 @@ def with_models(study: Study, models: Sequence[str]) -> Study:
     def extended(setup: Setup) -> Iterator[Cell]:
         yield from (cells := list(study(setup)))
         firsts = {cell.result.data: cell for cell in reversed(cells)}
-        for label, model in map(_labelled, models):
+        for label, model in map(labelled, models):
             for cell in reversed(firsts.values()):
                 ranked = any(c.ranked for c in cells if c.result.data == cell.result.data)
                 result = _scored_like(cell.result, model)
@@ -105,7 +105,7 @@ def _outputs(cells: Iterable[Cell]) -> list[Outputs]:
     return [stage for cell in cells if isinstance(stage := cell.result.predictions, Outputs)]
 
 
-def _labelled(text: str) -> tuple[str, str]:
+def labelled(text: str) -> tuple[str, str]:
     label, model = split_label(text)
     if not model.strip():
         raise InputError("--model is empty. Give MODEL or LABEL=MODEL, or drop it.")
@@ -126,4 +126,4 @@ def _scored_like(other: Score, model: str) -> Score:
     else:
         config = GivenConfig(search=open_model(path).system().search)
         predictions = evaluate(Given(config=config, data=data, init=path), data, part).predictions
-    return Score(config=other.config, predictions=predictions, data=data)
+    return Score(config=other.config, metrics=other.metrics, predictions=predictions, data=data)

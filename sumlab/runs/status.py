@@ -42,7 +42,14 @@ def read_curves(stages: Path, names: Mapping[str, str]) -> dict[str, dict[str, A
         log = read_log(stages / folder)
         if any(log.values()):
             curves[folder] = {"name": name} | {split: _thin(log[split], count) for split in log}
+            if log["validation"]:
+                curves[folder]["kept"] = _best(log["validation"])["step"]
     return curves
+
+
+def _best(entries: list[dict[str, Any]]) -> dict[str, Any]:
+    """Of two equal losses the trainer keeps the later."""
+    return min(reversed(entries), key=lambda entry: entry["loss"])
 
 
 def _thin(entries: list[dict[str, Any]], count: int) -> list[list[float]]:
@@ -50,7 +57,7 @@ def _thin(entries: list[dict[str, Any]], count: int) -> list[list[float]]:
     if not entries:
         return []
     kept = {round(index * (len(entries) - 1) / (count - 1)) for index in range(count)}
-    kept.add(min(range(len(entries)), key=lambda index: entries[index]["loss"]))
+    kept.add(entries.index(_best(entries)))
     return [[entries[index]["step"], round(entries[index]["loss"], 4)] for index in sorted(kept)]
 
 
@@ -96,7 +103,7 @@ def _training(folder: Path, estimate: bool) -> Record:
         return {}
     found = {"step": max(entries[-1]["step"] for entries in log.values() if entries)}
     if log["validation"]:
-        best = min(log["validation"], key=lambda entry: entry["loss"])
+        best = _best(log["validation"])
         found |= {"best_validation_loss": best["loss"], "best_step": best["step"]}
     if estimate and log["train"]:
         config = read_record(folder / states.STAGE)["config"]["training"]

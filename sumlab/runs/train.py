@@ -31,6 +31,7 @@ from sumlab.text.vocab import load_tokenizer
 from sumlab.training.seen import SEEN
 
 RESULT = "training.json"
+HARDWARE = "hardware.json"  # The devices of each attempt, and what was chosen for them.
 HELD_OUT = "held_out.json"  # The rows that stood in for a validation split, if any did.
 # The settings that a model has been trained to expect, so that training it further keeps them.
 _INHERITED = ("keep_source_end", "search.keep_source_end", "search.first_token")
@@ -69,14 +70,24 @@ class Train(Reading):
         return {"system": f"{name_of(self.config)}@{self.config.version}", **values(self.config)}
 
     def migrated(self, record: dict[str, Any]) -> dict[str, Any]:
-        """The first release's default was to train on the first rows, where a limit applied.
+        """Two defaults have changed since the first release.
 
-        Where none did, or the rows are generated, a random sample is the same rows.
+        It trained on the first rows, where a limit applied. Where none did, or the rows are
+        generated, a random sample is the same rows. And it chose nothing for the devices, so its
+        float32 and its microbatches stand for a choice that is now left open.
         """
-        training = dict(record["config"]["training"])
+        training, settings = dict(record["config"]["training"]), dict(record["settings"])
         if not training["max_examples"] or is_generated(self.data):
             training.pop("random_examples", None)
-        return record | {"config": record["config"] | {"training": training}}
+        if "memory_gb" not in training:
+            own, left_open = self.config.training, dict[str, Any]()
+            if own.precision == "auto" and training["precision"] == "float32":
+                left_open["precision"] = "auto"
+            if own.microbatches is None:
+                left_open["microbatches"] = None
+            training |= left_open
+            settings["training"] = settings.get("training", {}) | left_open
+        return record | {"config": record["config"] | {"training": training}, "settings": settings}
 
     def with_settings(self, settings: Mapping[str, Any]) -> Self:
         """If only one of the search's length limits is given, the other moves out of its way."""

@@ -52,11 +52,13 @@ class Workspace:
         *,
         options: Mapping[str, ReadOptions] | None = None,
         force: bool = False,
+        prepare_command: str = "sumlab prepare",  # With the flags that plan the same stages.
     ) -> None:
         self._options = {spec.removeprefix(PREFIX): o for spec, o in (options or {}).items()}
         self.root = root
-        self._data_dir = data_dir
+        self.data_dir = data_dir
         self.force = force
+        self.prepare_command = prepare_command
         self._sources: dict[str, Dataset] = {}
         self._datasets: dict[str, Dataset] = {}
         self._ready: set[Path] = set()
@@ -84,20 +86,20 @@ class Workspace:
 
     def with_column(self, spec: str, column: str) -> Dataset:
         """The data behind any seeded split, with its documents read from another column."""
-        spec = spec.removeprefix(PREFIX)
-        options = dataclasses.replace(
-            self._options.get(spec, ReadOptions()), document_column=column
-        )
-        return open_dataset(spec, self._data_dir, options)
+        options = dataclasses.replace(self.options(spec), document_column=column)
+        return open_dataset(spec.removeprefix(PREFIX), self.data_dir, options)
+
+    def options(self, spec: str) -> ReadOptions:
+        return self._options.get(spec.removeprefix(PREFIX), ReadOptions())
 
     def is_local(self, name: str) -> bool:
         """Whether a dataset's bare name opens files here, with no download."""
-        folder = data_folder(self._data_dir)
+        folder = data_folder(self.data_dir)
         return Path(name).exists() or bool(folder and name in named_datasets(Path(folder)))
 
     def local(self, name: str) -> Path | None:
         """The file or folder of that name under --data_dir, if there is one."""
-        folder = data_folder(self._data_dir)
+        folder = data_folder(self.data_dir)
         path = user_path(folder) / name if folder else None
         return path if path and os.path.exists(path) else None  # noqa: PTH110
 
@@ -191,7 +193,7 @@ class Workspace:
         """A dataset such as `mix:` opens its members here, so that they get their options."""
         if spec not in self._options and (derived := open_derived(spec, self.source)):
             return derived
-        return open_dataset(spec, self._data_dir, self._options.get(spec))
+        return open_dataset(spec, self.data_dir, self._options.get(spec))
 
     def _fill(
         self, folder: Path, make: Callable[[Path], None], outdated: Callable[[Path], bool]

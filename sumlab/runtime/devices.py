@@ -1,11 +1,12 @@
 """The devices that a job has, or that a plan is made for. Only `found` imports JAX."""
 
+import math
 import re
 from typing import NamedTuple
 
 import psutil
 
-from sumlab.base.errors import InputError, unknown
+from sumlab.base.errors import InputError
 from sumlab.runtime import hosts
 
 CPU = "cpu"
@@ -64,11 +65,15 @@ def described(spec: str) -> Devices:
         cores = _CORE._replace(tflops=number * _CORE.tflops)
         return Devices(CPU, 1, psutil.virtual_memory().total, False, cores)
     if name not in KINDS:
-        listing = ", ".join([*KINDS, CPU])
-        raise InputError(f"{unknown('device', name, KINDS)}\nThe kinds are: {listing}.")
+        raise InputError(f"Unknown device {name!r}. Choose from: {', '.join([*KINDS, CPU])}.")
     kind = KINDS[name]
     share = 1 if name.startswith("tpu") else _GPU_SHARE
     return Devices(name, number, share * kind.memory_gb * 1e9, kind.bfloat16, kind)
+
+
+def unlimited(number: int) -> Devices:
+    """Stands in for devices of which a plan knows only the number."""
+    return Devices("any", number, math.inf, False, None)
 
 
 def found() -> Devices:

@@ -48,6 +48,12 @@ class Choice(NamedTuple):
     microbatches: int
     rematerialize: bool
 
+    def __str__(self) -> str:
+        parts = f"{self.microbatches} microbatch{'es' if self.microbatches > 1 else ''}"
+        return ", ".join(
+            [self.precision, self.layout, parts] + ["rematerialized"] * self.rematerialize
+        )
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainingConfig(Config):

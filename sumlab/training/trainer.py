@@ -70,14 +70,15 @@ class Trainer:
         self._keep = keep
         self._throughput = Throughput(flops, self.layout.devices, config.peak_tflops)
 
-    def run(self, weights: Weights) -> Trained:
-        """Donates `weights` to the first step, so they cannot be used again."""
+    def run(self, weights: Weights, begun: Callable[[int], None] = lambda step: None) -> Trained:
+        """Donates `weights`, so they cannot be used again. `begun` gets the steps already done."""
         config, state = self._config, self._steps.initial_state(weights)
         with contextlib.closing(Checkpoints(self._folder)) as self._checkpoints:
             start, validated = self._checkpoints.index.latest, self._checkpoints.index.validated
             if start:
                 logger.info("resuming from step %d", start)
                 state = self._checkpoints.restore(start, state)
+            begun(start)
             self._unlogged = Means(self._checkpoints.index.unlogged)
             self._log = MetricsLog(self._folder, start, validated)
             with contextlib.closing(self._log), interrupts.held() as signals:

@@ -32,11 +32,9 @@ from sumlab.text.sentences import split_sentences
 from sumlab.text.word_vocab import WordTokenizer
 from sumlab.text.words import CLITICS
 from sumlab.training.task import Losses, Task
-from sumlab_zoo.dpp.config import CapsuleConfig, CapsuleSystem
+from sumlab_zoo.dpp.config import WIDTHS, CapsuleConfig, CapsuleSystem
 from sumlab_zoo.dpp.task import STOP_WORDS
 from sumlab_zoo.oracle import greedy_selection
-
-_WIDTHS = (3, 4, 5, 6, 7)
 
 # The three sentences of a training row: one of the summary, the article's sentence that is most
 # like it, and another sentence of the article.
@@ -55,10 +53,10 @@ class Encoded(NamedTuple):
 class CapsuleNetwork(nnx.Module):
     def __init__(self, config: CapsuleConfig, vocab_size: int, *, rngs: nnx.Rngs) -> None:
         self.config = config
-        width, channels = config.embedding_dim, len(_WIDTHS) * config.filters
+        width, channels = config.embedding_dim, len(WIDTHS) * config.filters
         self.words = nnx.Embed(vocab_size, width, rngs=rngs)
         self.convolutions = nnx.List(
-            [nnx.Linear(size * width, config.filters, rngs=rngs) for size in _WIDTHS]
+            [nnx.Linear(size * width, config.filters, rngs=rngs) for size in WIDTHS]
         )
         votes = 2 * config.capsules * config.capsule_dim
         self.votes = nnx.Linear(channels, votes, use_bias=False, rngs=rngs)
@@ -84,7 +82,7 @@ class CapsuleNetwork(nnx.Module):
         maps_BPC = jnp.concatenate(
             [
                 convolution(_neighbourhoods(embedded_BPD, size))
-                for size, convolution in zip(_WIDTHS, self.convolutions, strict=True)
+                for size, convolution in zip(WIDTHS, self.convolutions, strict=True)
             ],
             axis=-1,
         )

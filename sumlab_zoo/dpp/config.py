@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING, ClassVar
 from sumlab.base.config import UNKEYED, Config
 from sumlab.base.errors import InputError
 from sumlab.runs.train import Train
-from sumlab.systems.system import SelectionConfig, Trainable
+from sumlab.systems.system import Cost, SelectionConfig, Trainable
 from sumlab.text.tokenizer import Tokenizer
 from sumlab.text.word_vocab import WordTokenizer
 from sumlab_zoo.word_vectors import WordVectors
 
 if TYPE_CHECKING:
     from sumlab.training.task import Task
+
+WIDTHS = (3, 4, 5, 6, 7)  # Of the capsule network's convolutions.
+FEATURES = ("constant", "cluster_size", "length", "short", "early", "centrality")  # Of a sentence.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -72,6 +75,24 @@ class CapsuleSystem(Trainable):
                 "The capsule network writes no samples. Set dpp.training.sample_examples."
             )
 
+    def cost(self, vocab_size: int, source_length: int, target_length: int) -> Cost:
+        """A row's three sentences always fill the network's positions."""
+        model, positions = self.model, 3 * (self.model.words + 2)
+        width, channels, dim = model.embedding_dim, len(WIDTHS) * model.filters, model.decoder_dim
+        votes = 2 * model.capsules * model.capsule_dim
+        encoder = sum(WIDTHS) * width * model.filters + channels * votes
+        decoder = 4 * dim * (width + dim) + dim * vocab_size
+        head = (model.capsule_dim + 4 * channels + 2 * model.words + 2) * model.hidden_dim + 1
+        biases = channels + 6 * dim + vocab_size
+        rebuilt = bool(self.reconstruction_weight)
+        kept = sum(WIDTHS) * width + channels + (1 + model.routings) * votes
+        return Cost(
+            parameters=vocab_size * width + encoder + decoder + head + 2 * channels * dim + biases,
+            flops=2 * (positions * (encoder + rebuilt * decoder) + 2 * head),
+            activations=positions * (kept + rebuilt * 8 * dim),
+            serial_steps=rebuilt * model.words,
+        )
+
     def task(self, tokenizer: Tokenizer, **parts: Path) -> "Task":
         from sumlab_zoo.dpp.capsules import PairTask
 
@@ -113,6 +134,10 @@ class DppSystem(Trainable):
     @property
     def parts(self) -> tuple[str, ...]:
         return ("capsule",) if self.model.capsule_weight else ()
+
+    def cost(self, vocab_size: int, source_length: int, target_length: int) -> Cost:
+        """Two Cholesky factors, in float32. The capsule network's scoring is not counted."""
+        return Cost(len(FEATURES), 2 * source_length**3 / 3, 16 * source_length**2)
 
     def task(self, tokenizer: Tokenizer, **parts: Path) -> "Task":
         from sumlab_zoo.dpp.task import DppTask

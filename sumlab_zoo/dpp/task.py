@@ -28,7 +28,7 @@ from sumlab.text.sentences import split_sentences
 from sumlab.text.words import WORD
 from sumlab.training.task import Losses, Task
 from sumlab_zoo.baselines import cut_to_words
-from sumlab_zoo.dpp.config import DppSystem
+from sumlab_zoo.dpp.config import FEATURES, DppSystem
 from sumlab_zoo.oracle import greedy_selection
 from sumlab_zoo.wrapper import Windowed
 
@@ -42,7 +42,6 @@ only or other our out over re s said say says she should so some such t than tha
 then there these they this those through to too under until up ve very was we were what when where
 which while who whom whose why will with would you your"""
 STOP_WORDS = frozenset(_STOP_LIST.split())
-FEATURES = ("constant", "cluster_size", "length", "short", "early", "centrality")
 
 _SHORT = 8  # Words.
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from sumlab.base.config import UNKEYED, Config
-from sumlab.systems.system import SelectionConfig, Trainable
+from sumlab.systems.system import Cost, SelectionConfig, Trainable
 from sumlab.text.tokenizer import Tokenizer
 from sumlab_zoo.encoder.stage import EncoderTrain
 from sumlab_zoo.word_vectors import WordVectors
@@ -78,6 +78,36 @@ class QfeSystem(Trainable):
     def validate(self) -> None:
         self.require_at_least(1, "query_length", "max_sentences")
         self.require_at_least(0, "evidence_weight", "coverage_weight")
+
+    def cost(self, vocab_size: int, source_length: int, target_length: int) -> Cost:
+        """Frozen vectors are taken to be `embedding_dim` wide. Extracting is not counted."""
+        model, source, query = self.model, source_length, self.query_length
+        dim, filters, matches = model.dim, model.character_filters, 3 * model.word_matches
+
+        def gru(inputs: int, width: int = dim) -> int:
+            return 3 * width * (inputs + width + 1)
+
+        # The weights that both the text and the question meet, and those of the text alone.
+        shared = 2 * gru(model.embedding_dim + filters + matches) + 2 * matches * dim
+        own = 4 * gru(dim) + 6 * gru(3 * dim) + 2 * (8 * dim * dim + 7 * dim) + 2 * (2 * dim + 1)
+        wide = 2 * dim
+        extractor = wide + 1
+        if model.extractor == "recurrent":
+            extractor = (
+                3 * wide * (wide + 1) + gru(wide, wide) + model.glimpse * wide * (3 * wide + 1)
+            )
+        tables = vocab_size * model.embedding_dim * (model.vectors == "learned")
+        tables += bool(filters) * (256 * 8 + 41 * filters)
+        spelling = 12 * 40 * filters  # Twelve windows, each of five letters.
+        pairs = source * (source + query)
+        return Cost(
+            parameters=tables + shared + own + extractor + 3 * (wide + 1),
+            flops=2 * ((source + query) * (shared + spelling) + source * own + 2 * pairs * wide),
+            # Each of the six layers keeps its gates in both directions. Attention is in float32.
+            activations=(source + query) * (6 * 16 * dim + 24 * dim + 12 * (40 + filters))
+            + 4 * pairs,
+            serial_steps=6 * source + query + target_length,
+        )
 
     def task(self, tokenizer: Tokenizer, **parts: Path) -> "Task":
         from sumlab_zoo.qfe.inputs import Inputs

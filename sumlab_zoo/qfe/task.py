@@ -92,7 +92,7 @@ class QfeTask(Task):
         def read(model: Reader, batch: Batch, key: Array | None) -> Any:
             return model(batch, Dropout(system.model.dropout, key))
 
-        reading = jax.checkpoint(read) if system.training.rematerialize else read
+        reading = jax.checkpoint(read) if system.training.choice.rematerialize else read
         answer, evidence = reading(model, batch, key)
         terms = model.extractor.losses(evidence, batch["gold"], batch["steps"].shape[1])
         extraction_B = terms["evidence"] + system.coverage_weight * terms.get("coverage", 0)

@@ -218,4 +218,5 @@ def _rewriter_cost(
         flops=2 * (products + 2 * seen * target * dim + own_products),
         activations=(read + target) * 8 * layers * dim + target * (seen + vocab_size),
         search_state=2 * seen * dim + system.search.beam_size * (vocab_size + 2 * layers * dim),
+        serial_steps=layers * (seen + target),
     )

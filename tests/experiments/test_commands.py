@@ -146,7 +146,8 @@ def test_list_describes_each_name_on_a_line(cli, news):
 def test_help_shows_a_commands_own_flags_only(cli, command):
     assert f"\n  {command} " in cli("--help").out
     text = cli(command, "--help").out
-    assert ("\n  --data_dir " in text) == (command not in ("export", "status", "report"))
+    without_data = ("export", "status", "report", "serve", "check_device")
+    assert ("\n  --data_dir " in text) == (command not in without_data)
     assert "--flagfile " in text
     on_workdirs = ("run", "train", "compare", "status", "report")
     assert ("\n  --workdir " in text) == (command in on_workdirs)

@@ -23,7 +23,7 @@ def test_every_cell_of_every_study_computes_something_of_its_own(study, scale):
     splits = {cell.result.predictions.config.split for cell in cells}
     tables = ("compare", "pointer_generator", "pretraining", "low_resource", "downstream")
     tables += ("multi_document", "evidence", "extractive", "summary_level_gap", "constrained")
-    tables += ("unified", "templates", "cross_lingual", "pegasus_pointer")
+    tables += ("unified", "templates", "cross_lingual", "pegasus_pointer", "metric_agreement")
     assert splits == {"test" if study in tables else "validation"}
 
 

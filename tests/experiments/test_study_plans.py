@@ -12,7 +12,7 @@ from experiments.studies import STUDIES
 from pegasus_gsg.system import DOWNSTREAM
 from sumlab.base.config import flatten
 from sumlab.base.errors import InputError
-from sumlab.runs.estimates import describe_plan, estimate
+from sumlab.runs.estimates import estimate, number_stages
 from sumlab.runs.stage import configure, lineage, planned_key
 from sumlab.runs.study import Setup, plan
 from sumlab.runs.train import Train
@@ -44,9 +44,8 @@ def test_a_plot_has_one_axis_and_one_cell_at_each_point(study, scale):
     points = [(cell.series, cell.x) for cell in cells if cell.x]
     assert len(set(points)) == len(points)
     assert len({x[0] for _, x in points}) <= 1
-    assert f"score on {next(iter(cells)).result.data}" in "".join(
-        describe_plan([cell.result for cell in cells])
-    )
+    stages = [stage for _, stage in number_stages(cell.result for cell in cells).values()]
+    assert ("score", next(iter(cells)).result.data) in {(s.name, s.data) for s in stages}
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,8 @@ def from_stage(first):
         ("predict.limit", 2, "predict"),
         ("training.seed", 0, None),
         ("training.log_every", 1, None),
+        ("training.precision", "float32", "pretrain"),  # Only what is left open is not keyed.
+        ("training.memory_gb", 1, None),
         ("search.batch_size", 1, None),
     ],
 )
@@ -152,6 +154,8 @@ def training(tmp_path):
         (PointerGeneratorSystem(), {"training.steps": 7}, 1),
         (PointerGeneratorSystem(), {"training.steps": 7, "training.log_every": 1}, 1),
         (PegasusSystem(), {"training.steps": 7}, 2),
+        (PegasusSystem(), {"training.steps": 7, "training.precision": "float32"}, 2),
+        (PegasusSystem(), {"training.steps": 7, "training.microbatches": 1}, 2),
         (
             PointerGeneratorSystem(),
             {"training.max_examples": 5, "training.random_examples": False},
@@ -175,6 +179,8 @@ def test_a_released_stage_is_found_in_its_own_folder(
         (PointerGeneratorSystem(), {"training.max_examples": 5}, 9),  # It took the first rows.
         (PegasusSystem(), {"training.steps": 7, "model.rotary": True}, 9),  # A newer field.
         (PegasusSystem(), {"training.steps": 7, "gaps": True}, 9),
+        (PegasusSystem(), {"training.steps": 7, "training.precision": "bfloat16"}, 9),
+        (PegasusSystem(), {"training.steps": 7, "training.microbatches": 2}, 9),
     ],
 )
 def test_no_other_stage_is_taken_for_a_released_one(training, tmp_path, system, settings, size):

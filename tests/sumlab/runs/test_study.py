@@ -5,7 +5,7 @@ import pytest
 from experiments.recipes import pegasus
 from sumlab.base.config import flatten
 from sumlab.base.errors import InputError
-from sumlab.runs.estimates import describe_plan
+from sumlab.runs.estimates import number_stages
 from sumlab.runs.predict import PredictConfig
 from sumlab.runs.stage import lineage
 from sumlab.runs.study import Cell, Setup, evaluate, plan
@@ -75,9 +75,9 @@ def test_seeds_reach_every_training_and_keep_the_labels():
 
 def test_a_plan_lists_a_shared_stage_once():
     planned = cells(grid={"search.beam_size": ["1", "3"]}, seeds=[0, 1])
-    lines = list(describe_plan([cell.result for cell in planned]))
+    names = [stage.name for _, stage in number_stages(c.result for c in planned).values()]
     counts = {"vocab": 1, "pretrain": 4, "finetune": 4, "predict": 9, "score": 9}
-    assert {name: sum(f". {name} on absent" in line for line in lines) for name in counts} == counts
+    assert {name: names.count(name) for name in counts} == counts
 
 
 @pytest.mark.parametrize(
