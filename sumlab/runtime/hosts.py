@@ -28,7 +28,7 @@ T = TypeVar("T")
 _HOSTS, _INDEX, _ADDRESS = "SUMLAB_HOSTS", "SUMLAB_HOST_INDEX", "JAX_COORDINATOR_ADDRESS"
 _LOOPBACK = ("localhost", "127.", "[::1]")
 _POLL_SECONDS = 0.2
-_FAREWELL_SECONDS = 5  # How long the leader waits for the others to exit after a failure.
+_FAREWELL_SECONDS = 5  # How long the coordinator waits for the others to exit after a failure.
 
 _job: "_Job | None" = None
 
@@ -37,12 +37,12 @@ _job: "_Job | None" = None
 def joined() -> Iterator[None]:
     """Makes this process one of a job's, if the environment says so (see docs/clusters.md)."""
     global _job
-    if _job or (client := _connect()) is None:
+    if _job or (connection := _connect()) is None:
         yield
         return
     import jax
 
-    _job = _Job(client, jax.process_index(), jax.process_count())
+    _job = _Job(connection, jax.process_index(), jax.process_count())
     try:
         with _without_greetings(), failing_together():
             yield
@@ -122,11 +122,13 @@ def failing_together() -> Iterator[None]:
 class _Job:
     """This process's connection to the others. A thread watches for the failure of any."""
 
-    def __init__(self, client: Any, index: int, count: int) -> None:
+    def __init__(self, connection: Any, index: int, count: int) -> None:
         self.index, self.count = index, count
         self.alone = False
-        self._client = client
+        self._client = connection.client
         self._rounds = itertools.count()
+        # The process that runs the service. On a TPU slice, it need not be the leader.
+        self._coordinator = self.exchange(connection.service is not None).index(True)
         self._ending = threading.Lock()
         self._finished = threading.Event()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
@@ -175,7 +177,7 @@ class _Job:
             try:
                 failure = self._peek("failure")
             except RuntimeError:
-                self._exit(0, 1, "It no longer answers.")
+                self._exit(self._coordinator, 1, "It no longer answers.")
             if failure:
                 self._exit(*json.loads(failure))
 
@@ -185,9 +187,9 @@ class _Job:
             where = "" if origin == self.index else f"Host {origin}: "
             print(f"sumlab: {where}{message}", file=sys.stderr, flush=True)
             self.put(f"left/{self.index}", True)
-            # The leader runs the service, and JAX aborts a process that outlives it.
+            # JAX aborts a process that outlives the coordinator.
             deadline = time.monotonic() + _FAREWELL_SECONDS
-            while self.index == 0 and time.monotonic() < deadline:
+            while self.index == self._coordinator and time.monotonic() < deadline:
                 everyone = all(self._peek(f"left/{index}") for index in range(self.count))
                 time.sleep(_POLL_SECONDS)
                 if everyone:
@@ -197,7 +199,7 @@ class _Job:
 
 
 def _connect() -> Any | None:
-    """The client of the job's coordination service, or None for a job of one process."""
+    """JAX's state, with its coordination `client` and `service`. None for a job of one process."""
     if (arguments := _arguments(os.environ.get(_HOSTS, "").strip())) is None:
         return None
     import jax
@@ -214,7 +216,7 @@ def _connect() -> Any | None:
             f"Cannot join the other hosts with {_HOSTS}={os.environ[_HOSTS]}: "
             f"{str(error).splitlines()[0]}\nStart the command on every host, or unset {_HOSTS}."
         ) from error
-    return distributed.global_state.client
+    return distributed.global_state
 
 
 @contextlib.contextmanager

@@ -1,6 +1,9 @@
-"""How the environment is read. Nothing here connects to anything."""
+"""How the environment is read, and how processes on loopback end together."""
 
 import os
+import socket
+import subprocess
+import sys
 from unittest import mock
 
 import pytest
@@ -61,3 +64,40 @@ def test_only_the_named_kind_of_cluster_is_detected(variables, method):
 def test_a_mistake_is_named(change, message):
     with pytest.raises(InputError, match=message):
         initialized_with(EXPLICIT | change)
+
+
+# A TPU slice numbers its hosts by their places in it, so the coordinator may get any number.
+RENUMBERED = """
+import os, time, jax
+from sumlab.base.errors import InputError
+from sumlab.runtime import hosts
+
+jax.process_index = lambda: 1 - int(os.environ["SUMLAB_HOST_INDEX"])
+with hosts.joined():
+    hosts.barrier("the start")
+    if hosts.is_leader():
+        time.sleep(100)
+    raise InputError("No data.")
+"""
+
+
+@pytest.mark.slow
+def test_the_coordinator_leaves_last_even_if_it_is_not_host_0():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    variables = {name: value for name, value in os.environ.items() if "_proxy" not in name.lower()}
+    variables |= EXPLICIT | {"JAX_COORDINATOR_ADDRESS": address}
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-c", RENUMBERED],
+            env=variables | {"SUMLAB_HOST_INDEX": index},
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        for index in "01"
+    ]
+    assert [(process.communicate()[1], process.returncode) for process in processes] == [
+        ("sumlab: No data.\n", 2),
+        ("sumlab: Host 1: No data.\n", 2),
+    ]
