@@ -5,6 +5,7 @@ tables. A job is `sumlab run` with the study's flags and `--job=NAME`, so it pla
 """
 
 import dataclasses
+import logging
 import os
 import re
 import signal
@@ -87,6 +88,9 @@ def work(arguments: Sequence[str], folder: str, environment: Mapping[str, str | 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(STOPPED))  # Until `main` has its own.
     warning = signal.Signals[f"SIG{WARNING_SIGNAL}"]
     signal.signal(warning, lambda *_: signal.raise_signal(signal.SIGTERM))
+    # Slurm sends SIGCONT before either, which submitit would log as a warning.
+    signal.signal(signal.SIGCONT, signal.SIG_DFL)
+    logging.getLogger("submitit").propagate = False  # It has handlers of its own.
 
     os.chdir(folder)
     for name, value in environment.items():

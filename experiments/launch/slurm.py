@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -32,6 +33,7 @@ from .jobs import (
 )
 
 _WARNING_SECONDS = 180  # Before the time limit. Slurm may send the signal up to a minute earlier.
+_ENDING_SECONDS = 90  # How long a launch waits for jobs that Slurm is stopping.
 
 Options = dict[str, str | int | bool]
 
@@ -46,6 +48,9 @@ _RESERVED = {
 _UNWRITABLE = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]|hetjob|packjob", re.IGNORECASE)
 # Some versions of srun do not inherit the job's CPUs. Its output goes to the job's log.
 _SRUN = 'srun --unbuffered ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"}'
+# To preempt or requeue a job, Slurm sends SIGTERM to all of its processes, and SIGKILL after
+# KillWait. If the script died of the first, srun would go with it, and with srun the log's end.
+_OUTLAST_SIGTERM = "trap : TERM"
 # The batch script requeues a job that has saved and stopped, so that this happens once however many
 # hosts stop. It leaves alone a job that Slurm no longer counts as running, which is cancelled or
 # being requeued already. The cap on restarts ends a job that never gets far enough to save.
@@ -183,22 +188,23 @@ def queue_jobs(
 
     with filelock.FileLock(root / "jobs" / ".launch.lock"):
         # The queue is read before the workdir, or a job that ends in between would be in neither.
-        queued = _queued()
+        queued = _queued(suffix)
         ids: dict[str, str] = {}
-        fresh = False
+        fresh: set[str] = set()
         for job in unfinished_jobs(cells, workspace):
-            if found := queued.get(f"{job.name}-{suffix}"):
+            # A job that waits for a lost parent will never start, though Slurm may list it still.
+            if (found := queued.get(job.name)) and fresh.isdisjoint(job.after):
                 ids[job.name] = found[-1]
                 yield f"{found[-1]} {job.describe()} (already queued)"
                 continue
             states.forget_failure(root, job.name)
             dependency = _dependency("afterok", [ids[name] for name in job.after])
             ids[job.name] = submit(job.name, job.name, job.stage.on_devices, dependency)
-            fresh = True
+            fresh.add(job.name)
             yield f"{ids[job.name]} {job.describe()}"
 
         label = f"{TABLES}-{digest(sorted(arguments))}"
-        earlier = queued.get(f"{label}-{suffix}", [])
+        earlier = queued.get(label, [])
         if earlier and not fresh:
             yield f"{earlier[-1]} scores and tables (already queued)"
         else:  # An earlier job for the tables does not wait for the new jobs, so one must follow.
@@ -230,20 +236,37 @@ def _dependency(kind: str, ids: Sequence[str]) -> str:
     return ":".join([kind, *ids]) if ids else ""
 
 
-def _queued() -> dict[str, list[str]]:
-    """The ids of this user's unfinished jobs, by name."""
-    query = ["squeue", "--noheader", "--all", f"--user={getpass.getuser()}", "--format=%i %j"]
+def _queued(suffix: str) -> dict[str, list[str]]:
+    """The ids of a workdir's unfinished jobs, oldest first, by their names without the suffix."""
+    deadline = time.monotonic() + _ENDING_SECONDS
+    while True:
+        jobs = [job for job in _squeue() if job[-1].endswith(f"-{suffix}")]
+        # A cancelled job and a requeued one look alike until their processes have ended.
+        ending = [number for number, state, _ in jobs if state == "COMPLETING"]
+        if not ending:
+            break
+        if time.monotonic() > deadline:
+            raise InputError(
+                f"Slurm is still stopping job {ending[0]}, so nothing was queued. "
+                "Run the command again once squeue no longer shows it as CG."
+            )
+        time.sleep(2)
+    queued: dict[str, list[str]] = {}
+    for number, _, name in sorted(jobs, key=lambda job: int(job[0])):
+        queued.setdefault(name.removesuffix(f"-{suffix}"), []).append(number)
+    return queued
+
+
+def _squeue() -> list[list[str]]:
+    """The id, state and name of each of this user's jobs."""
+    query = ["squeue", "--noheader", "--all", f"--user={getpass.getuser()}", "--format=%i %T %j"]
     answer = subprocess.run(query, capture_output=True, text=True, errors="replace")
     if answer.returncode:
         raise InputError(
             f"squeue failed, so nothing was queued: {' '.join(answer.stderr.split())}\n"
             "Run the command again once it answers."
         )
-    queued: dict[str, list[str]] = {}
-    for line in answer.stdout.splitlines():
-        number, _, name = line.strip().partition(" ")
-        queued.setdefault(name, []).append(number)
-    return queued
+    return [line.strip().split(" ", 2) for line in answer.stdout.splitlines()]
 
 
 def _submit(
@@ -260,6 +283,7 @@ def _submit(
         stderr_to_stdout=True,
         wckey=None,
         job_name=None,
+        setup=[_OUTLAST_SIGTERM],
         teardown=[_REQUEUE],
         additional_parameters=options,
     )

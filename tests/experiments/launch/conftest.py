@@ -14,7 +14,7 @@ COMMANDS = {
         [ -e "$SPOOL/refuse" ] && { echo "sbatch: error: invalid partition" >&2; exit 1; }
         id=$((101 + $(ls "$SPOOL" | grep -c '[.]sh$')))
         cp "$1" "$SPOOL/$id.sh"
-        echo "$id $(sed -n 's/^#SBATCH --job-name=//p' "$1")" >> "$SPOOL/queue"
+        echo "$id PENDING $(sed -n 's/^#SBATCH --job-name=//p' "$1")" >> "$SPOOL/queue"
         echo "Submitted batch job $id"
     """,
     "squeue": 'case "$*" in *--jobs=*) cat "$SPOOL/state";; *) cat "$SPOOL/queue";; esac',

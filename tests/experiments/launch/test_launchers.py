@@ -107,6 +107,21 @@ def test_a_second_launch_queues_only_what_is_missing(cli, cluster, tmp_path):
     assert "already" not in cli(*ONE_CELL, f"--workdir={tmp_path}/other", SLURM).out
 
 
+def test_a_launch_replaces_a_job_that_is_being_cancelled(cli, cluster, tmp_path, monkeypatch):
+    command = [*ONE_CELL, f"--workdir={tmp_path}", SLURM]
+    cli(*command)
+    queue = cluster.spool / "queue"
+    queue.write_text(queue.read_text().replace("102 PENDING", "102 COMPLETING"))
+    with monkeypatch.context() as patch:
+        patch.setattr(slurm, "_ENDING_SECONDS", 0)
+        assert "still stopping job 102, so nothing was queued" in cli(*command, check=False).err
+
+    monkeypatch.setattr(slurm.time, "sleep", lambda seconds: cluster.drop(102))
+    assert cli(*command).out.count("already queued") == 1
+    assert cluster.options(106)["dependency"] == "afterok:105"  # 103 waits for 102 in vain.
+    assert cli(*command).out.splitlines()[2] == "106 predict on news (already queued)"
+
+
 @pytest.mark.slow
 def test_scripts_run_with_awkward_paths(cli, cluster, news, tmp_path, monkeypatch):
     python = tmp_path / f"{AWKWARD}\n#SBATCH --mem=1 \\ python"
