@@ -12,7 +12,7 @@ FEATURES = {
     "hub": ["datasets>=5.2"],
     "keywords": ["textblob>=0.19"],  # For its lexicon of parts of speech.
     "meteor": ["nltk>=3.9.1"],
-    "serve": ["gradio>=6.34"],
+    "serve": ["fastapi", "gradio>=6.34,<7", "textblob>=0.19", "uvicorn"],
     "slurm": ["submitit>=1.5.4"],
 }
 ALL = [package for packages in FEATURES.values() for package in packages]
@@ -69,7 +69,8 @@ setup(
     extras_require={
         **FEATURES,
         "all": ALL,
-        "cuda": ["jax[cuda12]"],
+        "cuda": ["jax[cuda13]"],  # The CUDA that PyTorch installs, so that the two share it.
+        "cuda12": ["jax[cuda12]"],  # For drivers before 580, and cards before Turing.
         "tfds-build": ["tensorflow", "beautifulsoup4"],
         "torch": ["torch>=2.10"],  # Before that, its weights-only loader could run code.
         "translate": ["sacremoses", "torch>=2.10", "transformers>=4.50"],
