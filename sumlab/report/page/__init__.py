@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 import hashlib
+import itertools
 import struct
 from importlib import resources
 from pathlib import Path
@@ -67,6 +68,7 @@ def write_page(
         caveat=caveat(results),
         table=table,
         best=best,
+        width=_width,
         latex={s.title: _download(*file) for s, file in zip(sheets, sources, strict=True)},
         csv=_download("table.csv", spreadsheet(results)),
         departures_title=tables.DEPARTURES,
@@ -113,6 +115,12 @@ def _main_table(results: dict[str, Any]) -> tuple[cells.Table, set[tuple[str, st
     header = [*cells.NAME_HEADERS, *(column.header for column in columns)]
     details = [*table.details[:1], *details, *table.details[1:]]
     return dataclasses.replace(table, header=header, blocks=blocks, details=details), best
+
+
+def _width(table: cells.Table) -> int:
+    """Of the columns of figures, in characters with the space between them."""
+    columns = list(zip(table.header, *itertools.chain(*table.blocks), strict=True))
+    return sum(max(map(len, column)) + 2 for column in columns[table.names :])
 
 
 def _download(name: str, content: str | bytes) -> _Download:

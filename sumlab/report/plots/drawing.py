@@ -168,16 +168,16 @@ def _curves(chart: Curves) -> Figure:
         parts.append((symbol(color=MUTED, **_RING), chart.kept))
     figure, axes = sheet(chart, [key, parts], height=_HEIGHT, left=_LEFT)
     for name, runs in chart.runs.items():
-        style = series_style(chart.looks[name])
+        style = functools.partial(series_style, chart.looks[name])
         for run in runs:
             if points := run["train"]:
-                line = {"marker": "." if len(points) == 1 else "", "linewidth": 1.1, "alpha": 0.8}
-                axes.plot(*zip(*points, strict=True), **style | line)
+                line = style(marker="." if len(points) == 1 else "", linewidth=1.1, alpha=0.8)
+                axes.plot(*zip(*points, strict=True), **line)
             if points := run["validation"]:
-                marks = {"linestyle": "", "markersize": 4.5 if len(points) <= 12 else 2.5}
-                axes.plot(*zip(*points, strict=True), **style | marks, zorder=3)
+                marks = style(linestyle="", markersize=4.5 if len(points) <= 12 else 2.5)
+                axes.plot(*zip(*points, strict=True), **marks, zorder=3)
             for point in run["kept"]:
-                axes.plot(*point, color=style["color"], **_RING, zorder=4, clip_on=False)
+                axes.plot(*point, **style(**_RING), zorder=4, clip_on=False)
     axes.set(xlabel="step", ylabel="loss")
     axes.set_xlim(left=0)
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))

@@ -317,9 +317,11 @@ def test_the_page_alone_gives_its_plots_and_tables(page, study, tmp_path):
 def test_a_wide_table_is_printed_whole_and_dark_on_white(page, tmp_path):
     fields = ["rouge1", "rouge2", "rougeL", "rougeLsum", "rougeSU4", "answer_em", "answer_f1"]
     fields += ["mean_words", "duplicate_trigrams", "unknown_rate", "cutoff_rate"]
+    added = [f"a_metric_with_a_long_name_{number}" for number in range(5)]
     rows = [
         {"system": "a long name " * 4, "dataset": "news", "seed": seed, "count": 9}
-        | dict.fromkeys(fields, 20 + 30 * seed)
+        | dict.fromkeys(fields + added, 20 + 30 * seed)
+        | {f"{name}_signature": f"metric:{name}" for name in added}
         | {"pretrain_target_truncated": 87.6, "cost": {"flops": 4.32e15}}
         for seed in (0, 1)
     ]
@@ -329,7 +331,7 @@ def test_a_wide_table_is_printed_whole_and_dark_on_white(page, tmp_path):
     background = "getComputedStyle(document.body).backgroundColor"
     assert page.evaluate(background) == "rgb(21, 24, 28)"
     printed = pdf_text(page.pdf(format="A4"))
-    assert "35.00±21.21" * 8 + "35.0" * 4 + "87.6" in printed
+    assert "35.00±21.21" * 13 + "35.0" * 4 + "87.6" in printed
     assert "4.32e15" in printed  # From a table that is folded on the screen.
     page.emulate_media(media="print")
     assert page.evaluate(background) == "rgb(255, 255, 255)"
