@@ -13,7 +13,7 @@ from sumlab.runtime import interrupts
 from ..cli import launch
 from . import shared_flags
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger("sumlab.serve")
 
 _LOOPBACK = "127.0.0.1"
 

@@ -81,4 +81,6 @@ def test_the_server_answers_only_its_own_page(cli, monkeypatch, tmp_path):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(models, "warm_up", visit)
-    assert cli("serve", "--model=lead3", "--port=0", check=False).status == 130
+    outcome = cli("serve", "--model=lead3", "--port=0", check=False)
+    assert outcome.status == 130
+    assert outcome.err.startswith("Open that address in a browser.")
