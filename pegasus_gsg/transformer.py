@@ -17,6 +17,7 @@ from pegasus_gsg.config import TransformerConfig
 from pegasus_gsg.layers import ALL_POSITIONS, DecoderLayer, EncoderLayer, Norm
 from pegasus_gsg.positions import OwnPositions, position_encoding
 from pegasus_gsg.watching import cross_attention
+from sumlab.decoding.rules import log_normalizer
 from sumlab.nn.attention import KeyValues, MultiHeadAttention
 from sumlab.nn.batch import Batch
 from sumlab.nn.layers import Dropout, length_mask
@@ -156,7 +157,7 @@ class Transformer(nnx.Module):
         self, memory: Memory, state: Cache, token_BN: Array, position: Array
     ) -> tuple[Array, Cache]:
         logits_BNV, state = self.step_logits(memory, state, token_BN, position)
-        return jax.nn.log_softmax(logits_BNV), state
+        return logits_BNV - log_normalizer(logits_BNV), state
 
     def step_logits(
         self, memory: Memory, state: Cache, token_BN: Array, position: Array
@@ -174,8 +175,8 @@ class Transformer(nnx.Module):
         heads = self.config.heads
         sources = [split(layer.cross_attention.project(encoded_BSD)) for layer in self.decoder]
         rows, entries = len(length_B), max_length * hypotheses
-        empty = jnp.zeros((rows, heads, entries, self.config.head_size), encoded_BSD.dtype)
-        own = [split(KeyValues(empty, empty), unit=hypotheses) for _ in self.decoder]
+        empty = jnp.zeros((rows, 1, heads, entries, self.config.head_size), encoded_BSD.dtype)
+        own = [KeyValues(empty, empty) for _ in self.decoder]
         memory = Memory(sources, length_mask(length_B, encoded_BSD.shape[1])[:, None])
         return memory, Cache(own, jnp.zeros((rows, hypotheses, entries), bool))
 

@@ -10,6 +10,8 @@ from jax import Array
 from sumlab.nn.layers import LOG_ZERO, Dropout, Linear, length_mask
 from sumlab.runtime.layout import on_own_rows
 
+_MANY_PAIRS = 2**22  # Of a query and a key, over all rows and heads.
+
 
 class KeyValues(NamedTuple):
     keys: Array  # [B, heads, positions, head size]
@@ -74,17 +76,41 @@ class MultiHeadAttention(nnx.Module):
             mask_BTS = jnp.tri(x_BTD.shape[1], dtype=bool)[None]
         else:
             mask_BTS = length_mask(length_B, memory.keys.shape[2])[:, None]
-        form, queries = "bhtd,bhsd->bhts", self.queries(x_BTD)
+        queries = self.queries(x_BTD)
+
+        def attend(heads: tuple[Array, KeyValues, Array | None]) -> Array:
+            return self._plain(*heads, mask_BTS, dropout)
+
+        # Outside training, a CPU takes one head at a time, whose logits then stay in its cache.
+        pairs = queries.size // queries.shape[-1] * memory.keys.shape[2]
+        if pairs < _MANY_PAIRS or dropout.is_on(rate=1):
+            return self.merge(attend((queries, memory, bias_HTS)))
+        heads = jax.tree.map(
+            lambda x: jnp.moveaxis(x, -3, 0)[..., None, :, :], (queries, memory, bias_HTS)
+        )
+        return self.merge(jax.lax.map(attend, heads)[:, :, 0].swapaxes(0, 1))
+
+    def _plain(
+        self,
+        queries: Array,
+        memory: KeyValues,
+        bias_HTS: Array | None,
+        mask_BTS: Array,
+        dropout: Dropout,
+    ) -> Array:
+        form = "bhtd,bhsd->bhts"
         logits = jnp.einsum(form, queries, memory.keys, preferred_element_type=jnp.float32)
         logits = _masked(logits, mask_BTS, bias_HTS)
         # Softmax, with its division left until the values are summed, which spares both passes a
         # sweep over every pair of positions. The maximum needs no gradient only because it cancels
         # in a softmax: remove `stop_gradient` if you replace the exponential.
         weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(-1, keepdims=True)))
+        if not dropout.is_on(rate=1):  # Or XLA would hold them in memory that it maps at each call.
+            weights = jax.lax.optimization_barrier(weights)
         total = weights.sum(-1, keepdims=True)
         # One mask serves the whole batch and all heads.
-        weights = dropout(weights.astype(x_BTD.dtype), shared_axes=(0, 1), rate=self.dropout_rate)
-        return self.merge((weights @ memory.values / total).astype(x_BTD.dtype))
+        weights = dropout(weights.astype(queries.dtype), shared_axes=(0, 1), rate=self.dropout_rate)
+        return (weights @ memory.values / total).astype(queries.dtype)
 
     def queries(self, x_BTD: Array, position: Array | None = None) -> Array:
         """[B, heads, T, head size], already scaled."""

@@ -31,7 +31,7 @@ _SETTINGS |= {"gated_feedforward": True, "scale_output": True, "final_dropout": 
 SYSTEM = override(tiny.SYSTEM, {f"model.{name}": value for name, value in _SETTINGS.items()})
 
 
-def test_stepwise_equals_teacher_forcing_with_a_cache_in_blocks(monkeypatch):
+def test_stepwise_equals_teacher_forcing_with_a_large_cache(monkeypatch):
     monkeypatch.setattr(cache, "_FEWEST_BYTES", 1)
     model, _ = random_model(lambda rngs: Transformer(SYSTEM.model, 11, rngs=rngs), scale=0.5)
     target_BNT = np.random.default_rng(0).integers(11, size=(2, 3, 5), dtype=np.int32)
@@ -113,3 +113,13 @@ def test_the_cost_formulas_equal_the_model(changes):
 def test_sizes_that_cannot_work_are_refused(setting, value):
     with pytest.raises(InputError, match=f"{setting} must"):
         override(SYSTEM, {f"model.{setting}": value})
+
+
+def test_attention_by_single_heads_equals_attention_by_all(monkeypatch):
+    model, _ = random_model(lambda rngs: Transformer(SYSTEM.model, 11, rngs=rngs), scale=0.5)
+    inputs = np.arange(10).reshape(2, 5), np.array([5, 2]), np.arange(8).reshape(2, 4)
+    expected = jax.jit(lambda model: model(*inputs))(model)
+    monkeypatch.setattr("sumlab.nn.attention._MANY_PAIRS", 1)
+    traced = jax.jit(lambda model: model(*inputs)).trace(model)
+    assert str(traced.jaxpr).count("scan[") >= 3
+    np.testing.assert_allclose(traced.lower().compile()(model), expected, atol=2e-5)
