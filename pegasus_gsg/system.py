@@ -118,6 +118,14 @@ class PegasusSystem(Trainable):
         return PegasusTask(self, tokenizer)
 
 
+class _Block(NamedTuple):
+    """What a part of the Transformer costs for one example."""
+
+    products: int  # Multiply-adds.
+    kept: int  # Numbers kept for the backward pass.
+    wide: int  # Those of them that are float32 in any precision.
+
+
 def _estimate(system: PegasusSystem, vocab_size: int, source: int, target: int) -> Cost:
     """The size and the arithmetic by formula, so that planning needs no JAX.
 
@@ -129,34 +137,41 @@ def _estimate(system: PegasusSystem, vocab_size: int, source: int, target: int) 
     decoders = 0 if gaps and gaps.strategy == "none" else model.decoder_layers
     outputs = (target if decoders else 0) + (gaps.mlm_ratio * source if gaps else 0)
 
-    def attention(queries: int, keys: int) -> tuple[int, int]:
-        """Multiply-adds, and numbers kept for the backward pass. Dropout doubles the weights."""
+    # Every block keeps its norm's input, which is float32, and its norm's output.
+    def attention(queries: int, keys: int) -> _Block:
+        # The scores are kept before dropout in float32, and after it. So is what the heads read,
+        # before and after the softmax's division. A fused kernel would keep no scores.
+        wide = queries * (dim + heads * keys + width)
         products = 2 * (queries + keys) * dim * width + 2 * queries * keys * width
-        vectors = 2 * queries * dim + 2 * (queries + keys) * width
-        return products, vectors + 2 * heads * queries * keys
+        return _Block(products, 2 * wide + (queries + 2 * keys) * width, wide)
 
-    def feedforward(length: int) -> tuple[int, int]:
-        return (expansions + 1) * length * dim * inner, 2 * length * (dim + expansions * inner)
+    def feedforward(length: int) -> _Block:
+        products = (expansions + 1) * length * dim * inner
+        return _Block(products, 2 * length * (dim + expansions * inner), length * dim)
 
-    encoder = [attention(source, source), feedforward(source)]
-    decoder = [attention(target, target), attention(target, source), feedforward(target)]
-    encoder_products, encoder_kept = map(sum, zip(*encoder, strict=True))
-    decoder_products, decoder_kept = map(sum, zip(*decoder, strict=True))
-
-    products = model.encoder_layers * encoder_products + decoders * decoder_products
+    encoder = _sum([attention(source, source), feedforward(source)])
+    decoder = _sum([attention(target, target), attention(target, source), feedforward(target)])
+    layers = [encoder] * model.encoder_layers + [decoder] * decoders
+    products, kept, wide = _sum(layers)
     if system.training.rematerialize:  # Each layer's input, and the inside of one layer at a time.
-        inputs = (model.encoder_layers * source + decoders * target) * dim
-        kept = inputs + max(encoder_kept, decoder_kept if decoders else 0)
-    else:
-        kept = model.encoder_layers * encoder_kept + decoders * decoder_kept
+        _, kept, wide = max(layers, key=lambda layer: layer.kept)
+        kept += (model.encoder_layers * source + decoders * target) * dim
     beams = system.search.beam_size
     keys_and_values = 2 * model.decoder_layers * (source + beams * target) * width
     return Cost(
         parameters=_parameters(model, vocab_size),
         flops=2 * (products + outputs * dim * vocab_size),
-        activations=kept + outputs * vocab_size,
-        search_state=max(encoder_kept, keys_and_values + beams * vocab_size),
+        activations=kept,
+        wide_activations=wide,
+        search_state=max(encoder.kept, keys_and_values + beams * vocab_size),
+        positions=outputs,
+        vocab_size=vocab_size,
+        table=vocab_size * dim,
     )
+
+
+def _sum(blocks: list[_Block]) -> _Block:
+    return _Block(*map(sum, zip(*blocks, strict=True)))
 
 
 def _parameters(model: TransformerConfig, vocab_size: int) -> int:

@@ -172,8 +172,8 @@ def test_masked_words_alone_cost_no_decoder():
 
 
 def test_rematerialising_keeps_the_layers_inputs_and_one_layers_insides():
-    encoder = 6 * 7 * 8 + 2 * 2 * 7 * 7 + 2 * 7 * (8 + 12)
-    decoder = 6 * 5 * 8 + 2 * 2 * 5 * 5 + (4 * 5 + 2 * 7) * 8 + 2 * 2 * 5 * 7 + 2 * 5 * (8 + 12)
-    assert SMALL.cost(31, 7, 5).activations == 2 * encoder + 3 * decoder + 5 * 31
+    encoder = 7 * 7 * 8 + 2 * 2 * 7 * 7 + 2 * 7 * (8 + 12)
+    decoder = 7 * 5 * 8 + 2 * 2 * 5 * 5 + (5 * 5 + 2 * 7) * 8 + 2 * 2 * 5 * 7 + 2 * 5 * (8 + 12)
+    assert SMALL.cost(31, 7, 5).activations == 2 * encoder + 3 * decoder
     frugal = override(SMALL, {"training.rematerialize": True})
-    assert frugal.cost(31, 7, 5).activations == (2 * 7 + 3 * 5) * 8 + decoder + 5 * 31
+    assert frugal.cost(31, 7, 5).activations == (2 * 7 + 3 * 5) * 8 + decoder

@@ -1,8 +1,12 @@
-"""What one device holds during a training step or a search, by formula. It imports no JAX."""
+"""What one device holds during a training step or a search, by formula. It imports no JAX.
+
+benchmarks/partitioning.py compares these figures with the compiler's.
+"""
 
 import math
 
 from sumlab.decoding.config import SearchConfig
+from sumlab.nn.batch import positions_at_once
 from sumlab.systems.system import Cost
 from sumlab.training.config import TrainingConfig
 
@@ -13,15 +17,21 @@ _OPTIMIZER_STATE = {"adam": 2, "adagrad": 1, "adafactor": 0, "muon": 1}
 
 
 def training_memory(cost: Cost, config: TrainingConfig, devices: int = 1) -> dict[str, float]:
-    """Bytes on each device, by what they hold."""
-    weights, width = 4 * cost.parameters, _BYTES[config.choice.precision]
-    share = 1 / devices if config.choice.layout == "fully_sharded" else 1
-    rows = math.ceil(config.batch_size / config.choice.microbatches / devices)
+    """Bytes on each device, by what they hold, as the backward pass begins."""
+    choice = config.choice
+    width = _BYTES[choice.precision]
+    shares = devices if choice.layout == "fully_sharded" else 1
+    own = cost.parameters / shares
+    narrow_copy = width * own if width < 4 else 0
+    rows = math.ceil(config.batch_size / choice.microbatches / devices)
     parts = {
-        "weights": share * (weights + (width * cost.parameters if width < 4 else 0)),
-        "gradients": share * weights * (2 if config.choice.microbatches > 1 else 1),
-        "optimizer": share * weights * _OPTIMIZER_STATE[config.optimizer.kind],
-        "activations": width * cost.activations * rows,
+        "weights": 4 * own + narrow_copy + (width * cost.table if shares > 1 else 0),
+        # Microbatches add theirs to one sum as they arise. The output layer's comes first, whole.
+        "gradients": 4 * (own + cost.table),
+        "optimizer": 4 * own * _OPTIMIZER_STATE[config.optimizer.kind],
+        "activations": rows * (width * cost.activations + (4 - width) * cost.wide_activations),
+        # One chunk of them, and its gradient.
+        "logits": 2 * 4 * positions_at_once(math.ceil(rows * cost.positions)) * cost.vocab_size,
     }
     return {name: part for name, part in parts.items() if part}
 
@@ -29,8 +39,9 @@ def training_memory(cost: Cost, config: TrainingConfig, devices: int = 1) -> dic
 def search_memory(cost: Cost, search: SearchConfig, devices: int = 1) -> dict[str, float]:
     """Bytes on each device, by what they hold."""
     width = _BYTES[search.precision]
-    share = 1 / devices if search.layout == "fully_sharded" else 1
+    shares = devices if search.layout == "fully_sharded" else 1
+    tables = (shares > 1) + 1
     return {
-        "weights": share * width * cost.parameters,
+        "weights": width * (cost.parameters / shares + tables * cost.table),
         "search": width * cost.search_state * math.ceil(search.batch_size / devices),
     }

@@ -1,11 +1,14 @@
 """Sums by chunks and transposed products against their plain forms."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
 
+from sumlab.nn.batch import positions_at_once
 from sumlab.nn.layers import length_mask
 from sumlab.nn.output import OutputLayer, for_few_rows, sum_over_positions, times_transposed
 from tests.sumlab.nn.random_weights import random_model
@@ -79,3 +82,30 @@ def test_a_transposed_copy_computes_the_same_and_leaves_the_original():
     copy, call = for_few_rows(model), jax.jit(lambda model: model(x))
     assert (model.layers[0].kernel.shape, copy.layers[0].kernel.shape) == ((4, 50), (50, 4))
     np.testing.assert_allclose(call(copy), call(model), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("count", "size"), [(0, 0), (1600, 1600), (2048, 2048), (2049, 1025), (8192, 2048)]
+)
+def test_an_accelerators_chunks_are_equal_and_bounded(count, size):
+    assert positions_at_once(count) == size
+
+
+def test_an_accelerator_holds_a_chunks_logits_and_multiplies_them_in_bfloat16(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr("sumlab.nn.batch._MOST_POSITIONS", 7)  # 63 chunks, the last not full.
+    weight_BT = np.float32(length_mask(np.array([110, 1, 81, 110]), 110))
+    kernel, hidden = jnp.bfloat16(KERNEL), jnp.bfloat16(HIDDEN)
+
+    def gradients(total):
+        return jax.jit(jax.grad(lambda k, h: total(k, BIAS, h, weight_BT)["loss"], (0, 1)))
+
+    program = gradients(chunked).lower(kernel, hidden).as_text()
+    assert "7x5xf32" in program
+    assert "110x5x" not in program
+    assert not re.search(r"dot_general.*\(tensor<7x5xf32>, tensor<\w+xbf16>", program)
+    assert re.search(r"dot_general.*\(tensor<7x5xbf16>, tensor<3x5xbf16>", program)
+    expected = gradients(plain)(jnp.float32(kernel), jnp.float32(hidden))
+    # Adding the chunks up in bfloat16 would miss by more than this.
+    for found, wanted in zip(gradients(chunked)(kernel, hidden), expected, strict=True):
+        np.testing.assert_allclose(np.float32(found), wanted, atol=0.005 * abs(wanted).max())
