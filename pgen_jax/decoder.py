@@ -1,6 +1,5 @@
 """Summaries from the pointer-generator, and the attention and p_gen behind each of their words."""
 
-import functools
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,11 +10,12 @@ from flax import nnx
 from jax import Array
 
 from pgen_jax.config import PointerGeneratorSystem
-from pgen_jax.mixture import ExtendedVocab, all_log_probs, first_positions
-from pgen_jax.model import PointerGenerator, State, TeacherForced
+from pgen_jax.mixture import ExtendedVocab, first_positions, next_word
+from pgen_jax.model import PointerGenerator, TeacherForced
 from sumlab.base.example import Example
 from sumlab.decoding.beam_summarizer import BeamSummarizer
-from sumlab.decoding.search import Hypothesis
+from sumlab.decoding.copying import Copying
+from sumlab.decoding.search import mean_p_gen
 from sumlab.decoding.summarizer import Span, Trace
 from sumlab.nn.batch import Batch, pad
 from sumlab.runtime.layout import fetch
@@ -37,28 +37,34 @@ class PointerGeneratorDecoder(nnx.Module):
         self.model = model
         self.initial_attention = initial_attention
 
-    def start(self, batch: Batch, hypotheses: int, max_length: int) -> tuple[Any, State]:
+    def start(self, batch: Batch, hypotheses: int, max_length: int) -> tuple[Any, Any]:
         memory, state = self.model.encode(batch["source"], batch["source_length"])
         if self.initial_attention:
             state, _ = self.model.attend(memory, state)
         state = jax.tree.map(lambda x: jnp.repeat(x, hypotheses, axis=1), state)
-        return (memory, first_positions(memory.source_BS)), state
+        p_gen_BN = jnp.ones(state.coverage_BNS.shape[:2])
+        return (memory, first_positions(memory.source_BS)), (state, p_gen_BN)
 
-    def step(
-        self, memory: Any, state: State, token_BN: Array, position: Array
-    ) -> tuple[Array, State]:
-        encoded, first_BS = memory
+    def step(self, memory: Any, state: Any, token_BN: Array, position: Array) -> tuple[Array, Any]:
+        word, state = self.step_copying(memory, state, token_BN, position)
+        return word.log_probs(), state
+
+    def step_copying(
+        self, memory: Any, state: Any, token_BN: Array, position: Array
+    ) -> tuple[Copying, Any]:
+        (encoded, first_BS), (state, p_gen_BN) = memory, state
         state, step = self.model.advance(encoded, state, self.model.embed(token_BN))
         hidden_BND, gate_BN = self.model.read(encoded, step)
         logits_BNV = self.model.output_layer(hidden_BND)
-        log_prob_BNV = all_log_probs(
-            logits_BNV, gate_BN, step.log_attention, encoded.source_BS, first_BS
-        )
-        return log_prob_BNV, state
+        word = next_word(logits_BNV, gate_BN, step.log_attention, encoded.source_BS, first_BS)
+        return word, (state, p_gen_BN if gate_BN is None else nnx.sigmoid(gate_BN))
+
+    def last_p_gen(self, state: Any) -> Array:
+        return state[1]
 
     def replay(self, batch: Batch, tokens_BT: Array) -> TeacherForced:
         """The steps that wrote these tokens. This is cheap, since it skips the output layer."""
-        (memory, _), state = self.start(batch, 1, tokens_BT.shape[1])
+        (memory, _), (state, _) = self.start(batch, 1, tokens_BT.shape[1])
         return self.model.force(memory, state, tokens_BT)
 
     def attention_along(self, batch: Batch, target_BT: Array) -> tuple[Array, Array | None]:
@@ -85,7 +91,7 @@ class PointerSummarizer(BeamSummarizer):
             trained_source_length=system.training.source_length,
             encode=lambda example: self._vocab(example).source,
             render=self._spell,
-            p_gen=functools.partial(mean_p_gen, decoder) if copies else None,
+            p_gen=mean_p_gen if copies else None,
             encode_phrase=self._phrase_ids if copies else None,
             encode_summary=self._summary_ids,
             **options,
@@ -132,12 +138,6 @@ class PointerSummarizer(BeamSummarizer):
 
     def _spell(self, example: Example, ids: list[int]) -> str:
         return detokenize(self._vocab(example).decode(ids), example.text, self._tokenizer.version)
-
-
-@jax.jit
-def mean_p_gen(decoder: PointerGeneratorDecoder, batch: Batch, output: Hypothesis) -> Array:
-    """For each row, the mean over the steps that wrote its output."""
-    return decoder.replay(batch, output.tokens_BT).p_gen_BT.mean(axis=1, where=output.taken_BT)
 
 
 @jax.jit

@@ -3,7 +3,7 @@
     P(w) = p_gen P_vocab(w) + (1 - p_gen) Σ_{i: w_i = w} a_i    (See et al. 2017, equation 9)
 
 Training needs P of the target words alone (`gold_log_prob`), and the search needs all of it
-(`all_log_probs`). Both take `gate`, the logit of p_gen, which is None for a model with no pointer.
+(`next_word`). Both take `gate`, the logit of p_gen, which is None for a model with no pointer.
 Everything stays in log space, so neither a saturated gate nor vanishing attention can give NaN.
 """
 
@@ -13,6 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from sumlab.decoding.copying import Copying
+from sumlab.decoding.rules import log_normalizer
 from sumlab.nn.layers import LOG_ZERO
 from sumlab.nn.output import OutputLayer
 from sumlab.text.word_vocab import WordTokenizer
@@ -67,31 +69,25 @@ def gold_log_prob(logits: Array, target: Array, gate: Array | None, copy: Array 
     return generate if gate is None or copy is None else _mix(gate, generate, copy)
 
 
-def all_log_probs(
+def next_word(
     logits_BNV: Array,
     gate_BN: Array | None,
     log_attention_BNS: Array,
     source_BS: Array,
     first_BS: Array,
-) -> Array:
-    """log P over V + S ids, which is enough even if every word of the article is unknown.
-
-    `first_BS` is `first_positions(source_BS)`. Ids that the article does not use get -inf.
-    """
-    generate_BNV = jax.nn.log_softmax(logits_BNV)
+) -> Copying:
+    """P of every word. `first_BS` is `first_positions(source_BS)`."""
+    normalizer_BN1 = log_normalizer(logits_BNV)
+    is_first_BS = first_BS == jnp.arange(first_BS.shape[1])
     if gate_BN is None:
-        return generate_BNV
+        no_source = (x[..., :0] for x in (source_BS, is_first_BS, log_attention_BNS))
+        return Copying(logits_BNV, -normalizer_BN1, *no_source)
+    generate_BNS = _lookup(logits_BNV, source_BS[:, None]) - normalizer_BN1
     copy_BNS = jax.vmap(_pool_by_word)(log_attention_BNS, first_BS)
-    mixed_BNS = _mix(gate_BN[..., None], _lookup(generate_BNV, source_BS[:, None]), copy_BNS)
+    mixed_BNS = _mix(gate_BN[..., None], generate_BNS, copy_BNS)
     # A word that is not in the article has only the first term of the mixture.
-    extended_BNV = jnp.pad(
-        jax.nn.log_sigmoid(gate_BN)[..., None] + generate_BNV,
-        ((0, 0), (0, 0), (0, source_BS.shape[1])),
-        constant_values=-jnp.inf,
-    )
-    # The positions of one word all write the same value.
-    write = jax.vmap(lambda row_NV, source_S, mixed_NS: row_NV.at[:, source_S].set(mixed_NS))
-    return write(extended_BNV, source_BS, mixed_BNS)
+    shift_BN1 = jax.nn.log_sigmoid(gate_BN)[..., None] - normalizer_BN1
+    return Copying(logits_BNV, shift_BN1, source_BS, is_first_BS, mixed_BNS)
 
 
 def first_positions(source_BS: Array) -> Array:

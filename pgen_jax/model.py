@@ -9,6 +9,7 @@ up name the article's own unknown words.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -19,11 +20,12 @@ from jax import Array
 from pgen_jax.config import PointerGeneratorConfig
 from pgen_jax.mixture import copy_log_prob, likelihood
 from sumlab.nn.layers import LOG_ZERO, length_mask
-from sumlab.nn.output import OutputLayer
+from sumlab.nn.output import OutputLayer, times_transposed
 from sumlab.nn.recurrent import BiLSTM, LSTMCell, LSTMState
 from sumlab.text.word_vocab import WordTokenizer
 
 _GLOROT = nnx.initializers.glorot_uniform()
+_PART = 32  # See `_dot_in_parts`.
 
 
 class Memory(NamedTuple):
@@ -31,7 +33,7 @@ class Memory(NamedTuple):
 
     source_BS: Array
     mask_BS: Array
-    values_BSD: Array  # h_i, the encoder's outputs.
+    values_BDS: Array  # h_i, the encoder's outputs.
     keys_BSD: Array  # W_h h_i.
     feeds_BSD: Array  # h_i times the rows of `merge` that take the context.
 
@@ -127,7 +129,9 @@ class PointerGenerator(nnx.Module):
         mask_BS = length_mask(length_B, source_BS.shape[1])
         values_BSD, (cell_BD, output_BD) = self.encoder(self.embed(source_BS), mask_BS)
         feeds_BSD = values_BSD @ self.merge.kernel[self.embedding.features :]
-        memory = Memory(source_BS, mask_BS, values_BSD, self.attention.key(values_BSD), feeds_BSD)
+        memory = Memory(
+            source_BS, mask_BS, values_BSD.mT, self.attention.key(values_BSD), feeds_BSD
+        )
         lstm = (nnx.relu(self.reduce_cell(cell_BD)), nnx.relu(self.reduce_output(output_BD)))
         state = State(lstm, jnp.zeros_like(feeds_BSD[:, 0]), jnp.zeros(mask_BS.shape))
         return memory, jax.tree.map(lambda x: x[:, None], state)
@@ -147,13 +151,15 @@ class PointerGenerator(nnx.Module):
         """Gives log a_t, and a state whose context and coverage (equation 10) include it."""
         state_BND = jnp.concatenate(state.lstm, -1, dtype=memory.keys_BSD.dtype)
         log_BNS = self.attention(state_BND, memory.keys_BSD, state.coverage_BNS, memory.mask_BS)
-        feed_BND = _context(log_BNS, memory.feeds_BSD)
-        return State(state.lstm, feed_BND, state.coverage_BNS + jnp.exp(log_BNS)), log_BNS
+        attention_BNS = jnp.exp(log_BNS)
+        feed_BND = attention_BNS.astype(memory.feeds_BSD.dtype) @ memory.feeds_BSD
+        return State(state.lstm, feed_BND, state.coverage_BNS + attention_BNS), log_BNS
 
     def read(self, memory: Memory, step: Step) -> tuple[Array, Array | None]:
         """The output layer's input (equation 4), and the logit of p_gen (equation 8) if any."""
         cell, output = step.lstm
-        context = _context(step.log_attention, memory.values_BSD)
+        attention = jnp.exp(step.log_attention).astype(output.dtype)
+        context = times_transposed(attention, memory.values_BDS)  # Σ_i a_i h_i (equation 3).
         hidden = self.project(jnp.concatenate([output, context], -1))
         if self.switch is None:
             return hidden, None
@@ -205,13 +211,19 @@ class CoverageAttention(nnx.Module):
     ) -> Array:
         """log a, [B, N, S]. `keys_BSD` is `self.key` of the encoder's outputs."""
 
-        # The sums are too large to keep for every step, so the backward pass computes them again.
-        @functools.partial(jax.checkpoint, prevent_cse=False)
-        def scores(query_BND: Array, coverage_BNS: Array) -> Array:
-            sum_BNSD = keys_BSD[:, None] + _outer(jnp.ones_like(coverage_BNS), query_BND)
+        def features(query_BND: Array, coverage_BNS: Array, part: slice = slice(None)) -> Array:
+            ones_BNS = jnp.ones_like(coverage_BNS)
+            sum_BNSD = keys_BSD[:, None, :, part] + _outer(ones_BNS, query_BND[..., part])
             if self.coverage is not None:
-                sum_BNSD += _outer(coverage_BNS, self.coverage[...])
-            return _dot(jnp.tanh(sum_BNSD), self.score[...])
+                sum_BNSD += _outer(coverage_BNS, self.coverage[part])
+            return jnp.tanh(sum_BNSD)
+
+        # The features are too large to keep for every step, so the backward pass repeats them.
+        @functools.partial(jax.checkpoint, prevent_cse=False)
+        def scores(*inputs: Array) -> Array:
+            if state_BND.shape[1] > 1 and jax.default_backend() == "cpu":
+                return _dot_in_parts(functools.partial(features, *inputs), self.score[...], mask_BS)
+            return _dot(features(*inputs), self.score[...])
 
         scores_BNS = scores(self.query(state_BND), coverage_BNS.astype(keys_BSD.dtype))
         scores_BNS = jnp.where(mask_BS[:, None], scores_BNS.astype(jnp.float32), LOG_ZERO)
@@ -222,11 +234,6 @@ def coverage_loss(attention_BTS: Array) -> Array:
     """Σ_i min(a_i, c_i) at each step (equation 12), where c sums the earlier steps' attention."""
     coverage_BTS = jnp.pad(jnp.cumsum(attention_BTS, axis=1), ((0, 0), (1, 0), (0, 0)))[:, :-1]
     return jnp.minimum(attention_BTS, coverage_BTS).sum(-1)
-
-
-def _context(log_attention_BNS: Array, values_BSD: Array) -> Array:
-    """Σ_i a_i h_i (equation 3)."""
-    return jnp.exp(log_attention_BNS).astype(values_BSD.dtype) @ values_BSD
 
 
 def _outer(x_BNS: Array, vector: Array) -> Array:
@@ -243,6 +250,18 @@ def _dot(x_BNSD: Array, vector_D: Array) -> Array:
     """x @ vector, as a batch of products. XLA would give a single product only one CPU core."""
     vector_BND = jnp.broadcast_to(vector_D, (*x_BNSD.shape[:2], len(vector_D)))
     return jnp.einsum("bnsd,bnd->bns", x_BNSD, vector_BND)
+
+
+def _dot_in_parts(x: Callable[[slice], Array], vector_D: Array, mask_BS: Array) -> Array:
+    """The same for a search on a CPU, where `x` gives any part of the width.
+
+    XLA adds the parts up as it computes them, and so never stores the whole. The mask keeps that
+    work out of its library for sums, which is twice as slow at it.
+    """
+    width = _PART if len(vector_D) % _PART == 0 else len(vector_D)
+    parts = [slice(start, start + width) for start in range(0, len(vector_D), width)]
+    terms_BNSD = sum(x(part).astype(jnp.float32) * vector_D[part] for part in parts)
+    return jnp.where(mask_BS[:, None, :, None], terms_BNSD, 0).sum(-1)
 
 
 def _uniform(key: Array, size: int, bound: float) -> Array:

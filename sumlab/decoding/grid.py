@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from sumlab.decoding.rules import best_candidates
+from sumlab.decoding.rules import best_in_each
 
 
 class Phrases(NamedTuple):
@@ -101,7 +101,6 @@ class Grid(NamedTuple):
         They are the phrases' tokens, and the best of the others. Those others all lead to one
         level, or to two if some of them continue a word.
         """
-        rows, hypotheses, size = total_BNV.shape
         token_BC = self.phrases.token_BC
         repeated_BC = jnp.tril(token_BC[:, :, None] == token_BC[:, None], -1).any(2)
         own_BNC = jnp.take_along_axis(total_BNV, token_BC[:, None], 2)
@@ -110,9 +109,8 @@ class Grid(NamedTuple):
         for kind_V in (
             (True,) if self.continues_V is None else (self.continues_V, ~self.continues_V)
         ):
-            of_kind = jnp.where(kind_V, total_BNV, -jnp.inf).reshape(-1, 1, size)
-            best = best_candidates(of_kind, count + self.levels - 1)
-            total_BNK, _, token_BNK = (x.reshape(rows, hypotheses, -1) for x in best)
+            of_kind_BNV = jnp.where(kind_V, total_BNV, -jnp.inf)
+            total_BNK, token_BNK = best_in_each(of_kind_BNV, count + self.levels - 1)
             offered_BNK = (token_BNK[..., None] == token_BC[:, None, None]).any(3)
             totals.append(jnp.where(offered_BNK, -jnp.inf, total_BNK))
             tokens.append(token_BNK)

@@ -10,7 +10,8 @@ from jax import Array
 
 from sumlab.decoding.config import LengthPenalty, SearchConfig, StoppingName
 
-_BLOCK = 128  # `best_candidates` first ranks blocks of this many tokens.
+_BLOCK = 128  # `best_candidates` first ranks blocks of about this many tokens.
+_GROUP = 16  # `log_normalizer` first sums groups of up to this many blocks.
 # The f(n) of `SearchConfig.length_penalty`.
 _PENALTY_BASES: dict[LengthPenalty, Callable[[Array | int], Array | float]] = {
     "power": lambda length: length,
@@ -31,10 +32,9 @@ def restrict(
     """Bans and forces tokens, without renormalising the rest. A forced token has log p = 0."""
     size = log_prob_BNV.shape[-1]
     token_V = jnp.arange(size)
-    banned_V = (token_V == ids.end) & (position < config.min_length)
-    if config.ban_unknown:
-        banned_V |= token_V == ids.unknown
-    log_prob_BNV = jnp.where(banned_V, -jnp.inf, log_prob_BNV)
+    for token, banned in fixed_bans(position, config, ids):
+        # This is written in place, since a pass over the whole vocabulary is slow.
+        log_prob_BNV = log_prob_BNV.at[..., token].min(jnp.where(banned, -jnp.inf, jnp.inf))
     if 0 < config.no_repeat_ngram <= config.max_length:
         history_BNT = _history(tokens_BNT, ids)
         block = functools.partial(_block_repeats, length=position + 1, n=config.no_repeat_ngram)
@@ -50,6 +50,20 @@ def restrict(
     if config.force_end:
         log_prob_BNV = force(ids.end, config.max_length - 1)
     return log_prob_BNV
+
+
+def fixed_bans(
+    position: Array, config: SearchConfig, ids: SpecialIds
+) -> list[tuple[int, Array | bool]]:
+    """The tokens that may be banned whatever has been written, each with whether it is now."""
+    bans: list[tuple[int, Array | bool]] = [(ids.unknown, True)] if config.ban_unknown else []
+    return [*bans, (ids.end, position < config.min_length)] if config.min_length else bans
+
+
+def has_only_fixed_bans(config: SearchConfig) -> bool:
+    """Whether neither `restrict` nor a penalty does anything else."""
+    forces = config.force_end or config.first_token is not None
+    return not (forces or config.no_repeat_ngram or config.repetition_penalty != 1)
 
 
 def penalize_repeats(
@@ -80,26 +94,55 @@ def _block_repeats(log_prob_V: Array, history_T: Array, length: Array, n: int) -
     return log_prob_V.at[history_T[n - 1 :]].min(jnp.where(repeats_G, -jnp.inf, jnp.inf))
 
 
-def best_candidates(total_BNV: Array, count: int) -> tuple[Array, Array, Array]:
+def best_candidates(next_BNV: Array, so_far_BN: Array, count: int) -> tuple[Array, Array, Array]:
     """Each row's highest totals, best first, with their hypotheses and tokens: three of [B, K].
 
     A tie goes to the lower index. The K best lie in the K blocks with the highest maxima, and
-    finding those is quicker than ranking a whole vocabulary.
+    finding those is quicker than ranking a whole vocabulary, or even adding it up.
     """
-    rows, _, size = total_BNV.shape
+    rows, hypotheses, size = next_BNV.shape
     if size < count * _BLOCK:
-        total_BK, flat_BK = jax.lax.top_k(
-            total_BNV.reshape(rows, -1), min(count, total_BNV[0].size)
-        )
+        total = (so_far_BN[..., None] + next_BNV).reshape(rows, -1)
+        total_BK, flat_BK = jax.lax.top_k(total, min(count, total.shape[1]))
         return total_BK, *jnp.divmod(flat_BK, size)
-    flat = total_BNV.reshape(rows, -1)
-    padded = jnp.pad(flat, ((0, 0), (0, -flat.shape[1] % _BLOCK)), constant_values=-jnp.inf)
-    blocks = jax.lax.optimization_barrier(padded.reshape(rows, -1, _BLOCK))  # Computed once.
-    block_BK = jnp.sort(jax.lax.top_k(blocks.max(-1), count)[1])
-    chosen = jnp.take_along_axis(blocks, block_BK[..., None], 1)
+    blocks = _blocks(next_BNV)
+    block, peaks = blocks.shape[-1], blocks.max(-1).reshape(rows, hypotheses, -1)
+    each, peaks = peaks.shape[-1], (so_far_BN[..., None] + peaks).reshape(rows, -1)
+    block_BK = jnp.sort(jax.lax.top_k(peaks, count)[1])
+    chosen = jnp.take_along_axis(blocks.reshape(rows, -1, block), block_BK[..., None], 1)
+    chosen += jnp.take_along_axis(so_far_BN, block_BK // each, 1)[..., None]
     total_BK, place_BK = jax.lax.top_k(chosen.reshape(rows, -1), count)
-    flat_BK = jnp.take_along_axis(block_BK, place_BK // _BLOCK, 1) * _BLOCK + place_BK % _BLOCK
-    return total_BK, *jnp.divmod(flat_BK, size)
+    parent_BK, block_BK = jnp.divmod(jnp.take_along_axis(block_BK, place_BK // block, 1), each)
+    return total_BK, parent_BK, block_BK * block + place_BK % block
+
+
+def best_in_each(score_BNV: Array, count: int) -> tuple[Array, Array]:
+    """Each hypothesis's highest scores, best first, and their tokens: two of [B, N, K]."""
+    *shape, size = score_BNV.shape
+    apart = score_BNV.reshape(-1, 1, size)
+    score, _, token = best_candidates(apart, jnp.zeros((len(apart), 1)), count)
+    return score.reshape(*shape, -1), token.reshape(*shape, -1)
+
+
+def log_normalizer(logits_BNV: Array) -> Array:
+    """logsumexp, [B, N, 1]. A CPU takes it in two rounds, since one long sum gets one core."""
+    if jax.default_backend() != "cpu" or logits_BNV.shape[-1] < _GROUP * _BLOCK:
+        return jax.nn.logsumexp(logits_BNV, -1, keepdims=True)
+    hold = jax.lax.optimization_barrier  # Or XLA would merge the rounds.
+    blocks = _blocks(logits_BNV)  # As they have one shape, a ranking shares them and their maxima.
+    peak = hold(blocks.max(-1)).max((1, 2))
+    total = hold(jnp.exp(blocks - peak[:, None, None, None]).sum((2, 3))).sum(1)
+    return (peak + jnp.log(total)).reshape(*logits_BNV.shape[:-1], 1)
+
+
+def _blocks(score_BNV: Array) -> Array:
+    """[B × N, groups, blocks, tokens]. It avoids padding if it can, since that takes a copy."""
+    size = score_BNV.shape[-1]
+    block = min(range(_BLOCK // 2, 2 * _BLOCK), key=lambda n: (size % n > 0, abs(n - _BLOCK)))
+    spare = -size % block
+    score = jnp.pad(score_BNV.reshape(-1, size), ((0, 0), (0, spare)), constant_values=-jnp.inf)
+    group = max(n for n in range(1, _GROUP + 1) if (size + spare) // block % n == 0)
+    return score.reshape(len(score), -1, group, block)
 
 
 def length_penalty(length: Array | int, config: SearchConfig) -> Array:

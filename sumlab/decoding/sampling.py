@@ -50,6 +50,11 @@ def _narrowed(log_prob_BV: Array, config: SearchConfig) -> Array:
     return jnp.where(logits_BV >= best_BK.min(axis=1, keepdims=True), logits_BV, -jnp.inf)
 
 
+def last_p_gen(decoder: Any, state: Any) -> Array:
+    """That of a StepDecoder, or 0 if it has none."""
+    return decoder.last_p_gen(state) if hasattr(decoder, "last_p_gen") else jnp.zeros(())
+
+
 class Apart(NamedTuple):
     """Shows the search a decoder's N hypotheses as N rows of one, which then never compete.
 
@@ -69,6 +74,9 @@ class Apart(NamedTuple):
 
     def step_logits(self, *inputs: Any) -> tuple[Array, Any]:
         return _step_apart(getattr(self.decoder, "step_logits", self.decoder.step), *inputs)
+
+    def last_p_gen(self, state: Any) -> Array:
+        return last_p_gen(self.decoder, jax.tree.map(lambda x: x[:, 0], state)).reshape(-1, 1)
 
 
 def _step_apart(

@@ -3,7 +3,6 @@
 Subwords can spell any word, so this model needs no extended vocabulary.
 """
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -14,9 +13,9 @@ from jax import Array
 from pegasus_gsg.config import TransformerConfig
 from pegasus_gsg.task import PegasusTask
 from pegasus_gsg.transformer import Transformer
-from pgen_jax.mixture import all_log_probs, copy_log_prob, first_positions, gold_log_prob
+from pgen_jax.mixture import copy_log_prob, first_positions, gold_log_prob, next_word
 from pgen_jax.model import coverage_loss
-from sumlab.decoding.search import Hypothesis
+from sumlab.decoding.search import mean_p_gen
 from sumlab.decoding.summarizer import Summarizer
 from sumlab.nn.batch import Batch
 from sumlab.nn.layers import LOG_ZERO, length_mask
@@ -103,15 +102,20 @@ class CopyTransformer(Transformer):
         memory, cache = self._start(encoded_BSD, length_B, hypotheses, max_length)
         coverage_BNS = jnp.zeros((len(length_B), hypotheses, source_BS.shape[1]))
         words = (source_BS, first_positions(source_BS))
-        return (memory, self.copy.read(encoded_BSD, length_B), words), (cache, coverage_BNS)
+        state = (cache, coverage_BNS, jnp.ones(coverage_BNS.shape[:2]))
+        return (memory, self.copy.read(encoded_BSD, length_B), words), state
 
     def step(self, memory: Any, state: Any, token_BN: Array, position: Array) -> tuple[Array, Any]:
-        (own, source, words), (cache, coverage_BNS) = memory, state
+        (own, source, words), (cache, coverage_BNS, _) = memory, state
         x_BND, cache = self._advance(own, cache, token_BN, position)
         log_BNS, gate_BN = self.copy.step(source, x_BND, coverage_BNS)
         logits_BNV = self.output_layer.of_few(x_BND)
-        log_prob_BNV = all_log_probs(logits_BNV, gate_BN, log_BNS, *words)
-        return log_prob_BNV[..., : logits_BNV.shape[-1]], (cache, coverage_BNS + jnp.exp(log_BNS))
+        log_prob_BNV = next_word(logits_BNV, gate_BN, log_BNS, *words).log_probs()
+        state = (cache, coverage_BNS + jnp.exp(log_BNS), nnx.sigmoid(gate_BN))
+        return log_prob_BNV[..., : logits_BNV.shape[-1]], state
+
+    def last_p_gen(self, state: Any) -> Array:
+        return state[2]
 
     def step_logits(self, *inputs: Any) -> tuple[Array, Any]:
         """A mixture has no logits but its log-probabilities."""
@@ -136,7 +140,7 @@ class PegasusPointerTask(PegasusTask):
         return CopyTransformer(self._system.model, self._tokenizer.size, rngs=rngs)
 
     def summarizer(self, model: Transformer) -> Summarizer:
-        return self._search(model, p_gen=functools.partial(_mean_p_gen, model))
+        return self._search(model, p_gen=mean_p_gen)
 
     def _target_losses(self, model: Any, x_BTD: Array, encoded_BSD: Array, batch: Batch) -> Losses:
         target_BT, length_B = batch["target"], batch["target_length"]
@@ -157,8 +161,3 @@ class PegasusPointerTask(PegasusTask):
         nll = -gold_log_prob(logits, inputs["gold"], inputs.get("gate"), inputs.get("copy"))
         uniform = jax.nn.logsumexp(logits, -1) - logits.mean(-1)
         return {"loss": (1 - smoothing) * nll + smoothing * uniform, "nll": nll}
-
-
-@jax.jit
-def _mean_p_gen(model: CopyTransformer, batch: Batch, output: Hypothesis) -> Array:
-    return model.attention_along(batch, output.tokens_BT)[1].mean(axis=1, where=output.taken_BT)

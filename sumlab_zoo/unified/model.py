@@ -13,7 +13,8 @@ from flax import nnx
 from jax import Array
 
 from pgen_jax.decoder import PointerGeneratorDecoder
-from pgen_jax.model import CoverageAttention, PointerGenerator, State, TeacherForced
+from pgen_jax.model import CoverageAttention, PointerGenerator, TeacherForced
+from sumlab.decoding.copying import Copying
 from sumlab.decoding.search import Hypothesis
 from sumlab.nn.batch import Batch
 from sumlab.nn.layers import length_mask
@@ -88,16 +89,16 @@ class UnifiedDecoder(PointerGeneratorDecoder):
         super().__init__(model.abstracter, initial_attention=initial_attention)
         self.extractor = model.extractor
 
-    def start(self, batch: Batch, hypotheses: int, max_length: int) -> tuple[Any, State]:
+    def start(self, batch: Batch, hypotheses: int, max_length: int) -> tuple[Any, Any]:
         log_prior_BS = self._log_prior(batch)
         memory, state = self._guided(log_prior_BS).start(batch, hypotheses, max_length)
         return (memory, log_prior_BS), state
 
-    def step(
-        self, memory: Any, state: State, token_BN: Array, position: Array
-    ) -> tuple[Array, State]:
+    def step_copying(
+        self, memory: Any, state: Any, token_BN: Array, position: Array
+    ) -> tuple[Copying, Any]:
         memory, log_prior_BS = memory
-        return self._guided(log_prior_BS).step(memory, state, token_BN, position)
+        return self._guided(log_prior_BS).step_copying(memory, state, token_BN, position)
 
     def replay(self, batch: Batch, tokens_BT: Array) -> TeacherForced:
         return self._guided(self._log_prior(batch)).replay(batch, tokens_BT)

@@ -7,9 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pgen_jax import decoder
-from pgen_jax.decoder import PointerGeneratorDecoder, locate, mean_p_gen
-from pgen_jax.mixture import ExtendedVocab, all_log_probs, first_positions
-from sumlab.decoding.search import Hypothesis
+from pgen_jax.decoder import PointerGeneratorDecoder, locate
+from pgen_jax.mixture import ExtendedVocab, first_positions, next_word
+from sumlab.decoding.config import SearchConfig
+from sumlab.decoding.rules import SpecialIds
+from sumlab.decoding.sampling import keys_for
+from sumlab.decoding.search import Hypothesis, beam_search, mean_p_gen, sample
 from sumlab.nn.batch import Shape
 from sumlab.nn.weights import Blueprint, weights_of
 from sumlab.text.detokenize import detokenize
@@ -54,10 +57,20 @@ def test_the_whole_distribution_equals_the_reference_and_sums_to_one(initial_att
         np.testing.assert_allclose(found_TV, expected_TV, rtol=1e-4)
 
 
+def test_wide_attention_scores_several_hypotheses_as_it_does_one():
+    model, _ = random_model(make_task({"model.coverage": True, "model.attention_dim": 96}).init)
+    random, mask_BS = np.random.default_rng(0), np.array([[True] * 5, [True] * 2 + [False] * 3])
+    shapes = (2, 3, 8), (2, 5, 96), (2, 3, 5)
+    state_BND, keys_BSD, coverage_BNS = (random.random(shape, np.float32) for shape in shapes)
+    attend = jax.jit(lambda state, coverage: model.attention(state, keys_BSD, coverage, mask_BS))
+    apart = [attend(state_BND[:, [n]], coverage_BNS[:, [n]]) for n in range(3)]
+    np.testing.assert_allclose(attend(state_BND, coverage_BNS), np.hstack(apart), atol=1e-5)
+
+
 def test_a_word_gets_the_attention_of_all_its_positions():
     source_BS = np.array([[2, 1, 2, 3]])  # Ids 2 and 3 are the article's own.
     attention_BNS = np.log([[[0.3, 0.1, 0.2, 0.4]]])
-    found = jax.jit(all_log_probs)(
+    found = jax.jit(lambda *x: next_word(*x).log_probs())(
         np.log([[[0.2, 0.8]]]),
         np.log([[0.25 / 0.75]]),
         attention_BNS,
@@ -79,18 +92,32 @@ def test_a_repeated_unknown_word_wins_and_is_printed_as_spelled():
     assert summarizer.summarize(articles) == ["McZed", "Ångström"]
 
 
-@pytest.mark.parametrize("initial_attention", [False, True])
-def test_mean_p_gen_covers_the_output_and_its_end_token(initial_attention):
-    task = make_task({"model.coverage": True})
-    model, weights = random_model(task.init)
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["beam", "forced_end", "sample"])
+def test_mean_p_gen_covers_each_output_and_the_end_token_that_it_chose(kind):
+    task, initial = make_task({"model.coverage": True}), kind == "beam"
+    weights = weights_of(random_model(task.init)[0])
+    weights["output_bias"] = jax.numpy.asarray(weights["output_bias"]).at[TOKENIZER.end_id].add(2)
+    decoder = PointerGeneratorDecoder(
+        Blueprint(task.init).build(weights), initial_attention=initial
+    )
     batch = make_batch(task, PAIRS[:2], Shape(2, 8, 6))
-    # The first row has ended after four tokens, and the second was cut off at three.
-    output = Hypothesis(batch["target"], np.array([4, 3]), np.zeros(2), np.array([True, False]))
-    decoder = PointerGeneratorDecoder(model, initial_attention=initial_attention)
-    for row, found in enumerate(mean_p_gen(decoder, batch, output)):
-        source, target = (batch[x][row, : batch[f"{x}_length"][row]] for x in ("source", "target"))
-        steps = reference.run(weights, source, target, initial_attention=initial_attention)
-        assert found == pytest.approx(np.mean([step.p_gen for step in steps]), rel=1e-5)
+    config = SearchConfig(beam_size=12, max_length=2, force_end=kind == "forced_end")
+    ids = SpecialIds(TOKENIZER.start_id, TOKENIZER.end_id, TOKENIZER.unknown_id)
+    if kind == "sample":
+        pool = sample(decoder, batch, config, ids, np.stack([keys_for(x, 0, 8) for x in "ab"]))
+    else:
+        pool = beam_search(decoder, batch, config, ids, several=True)
+    endings = set()
+    for row, own in enumerate(map(Hypothesis, *jax.device_get(pool))):
+        source = batch["source"][row, : batch["source_length"][row]]
+        for one, found in zip(map(Hypothesis, *own), mean_p_gen(batch, own), strict=True):
+            if one.score_B > -np.inf:
+                target = one.tokens_BT[: one.length_B + one.finished_B]
+                steps = reference.run(weights, source, target, initial_attention=initial)
+                assert found == pytest.approx(np.mean([step.p_gen for step in steps]), rel=1e-5)
+                endings.add(bool(one.finished_B))
+    assert endings == {False, True}
 
 
 @pytest.mark.slow
@@ -117,9 +144,9 @@ def test_a_trace_is_what_the_search_computed_for_its_summary(initial_attention, 
         p_gen_BN1 = jax.nn.sigmoid(gate_BN)[..., None]
         step_BNS = jax.numpy.concatenate([p_gen_BN1, jax.numpy.exp(log_attention_BNS)], -1)
         jax.debug.callback(lambda step_BNS: computed.extend(np.vstack(step_BNS)), step_BNS)
-        return all_log_probs(logits_BNV, gate_BN, log_attention_BNS, *rest)
+        return next_word(logits_BNV, gate_BN, log_attention_BNS, *rest)
 
-    monkeypatch.setattr(decoder, "all_log_probs", spy)
+    monkeypatch.setattr(decoder, "next_word", spy)
     search = SEARCH | {"initial_attention": initial_attention}
     task = make_task({"model.coverage": True} | {f"search.{k}": v for k, v in search.items()})
     model, weights = random_model(task.init)
