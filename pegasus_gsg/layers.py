@@ -12,9 +12,9 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from pegasus_gsg.cache import Blocks, read, write
+from pegasus_gsg.cache import Blocks, read_own, read_source, write
 from pegasus_gsg.config import Activation, TransformerConfig
-from sumlab.nn.attention import MultiHeadAttention
+from sumlab.nn.attention import KeyValues, MultiHeadAttention
 from sumlab.nn.layers import Dropout, Linear
 
 Branch = Callable[[Array], Array]  # The f of a residual block.
@@ -149,20 +149,21 @@ class DecoderLayer(nnx.Module):
         x_BND: Array,
         source: Blocks,
         mask_B1S: Array,
-        own: Blocks,
+        own: KeyValues,
         mask_BNC: Array,
         first: Array,
         bias_H1C: Array | None,
-    ) -> tuple[Array, Blocks]:
+    ) -> tuple[Array, KeyValues]:
         """One position of N hypotheses, which write to the cache `own` from entry `first` on."""
 
         def to_target(h: Array) -> Array:
             nonlocal own
-            own = write(own, self.self_attention.project(h, first // h.shape[1]), first)
-            return read(self.self_attention, h, own, mask_BNC, first, bias_H1C)
+            position = first // h.shape[1]
+            own = write(own, self.self_attention.project(h, position), first)
+            return read_own(self.self_attention, h, own, mask_BNC, position, bias_H1C)
 
         def to_source(h: Array) -> Array:
-            return read(self.cross_attention, h, source, mask_B1S)
+            return read_source(self.cross_attention, h, source, mask_B1S)
 
         x_BND = self._blocks(x_BND, to_target, to_source, Dropout())
         return x_BND, own

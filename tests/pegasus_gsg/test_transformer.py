@@ -106,18 +106,32 @@ def test_stepwise_equals_teacher_forcing_while_hypotheses_are_reordered(variant)
         np.testing.assert_allclose(stepwise_BNTV[:, n], forced_BTV, atol=2e-5)
 
 
-def test_a_cache_in_blocks_gives_what_a_whole_one_does(monkeypatch):
+def test_the_forms_for_large_caches_give_what_the_plain_ones_do(monkeypatch):
     model, _ = build()
     target_BNT = np.random.default_rng(0).integers(SIZE, size=(4, 3, 5), dtype=np.int32)
     batch = {"source": SOURCE_BS, "source_length": LENGTH_B}
     expected = shuffled_steps(model, batch, 0, target_BNT)
 
-    monkeypatch.setattr(cache, "_FEWEST_BYTES", 1)
-    memory, state = jax.eval_shape(lambda: model.start(batch, 3, 5))
-    sizes = [[block.keys.shape[3] for block in part.layers[0]] for part in (memory, state)]
-    assert sizes == [[1, 2, 2, 2], [3, 3, 3, 6]]
+    for name in ("_FEWEST_BYTES", "_FEWEST_HEADS", "_CHUNK"):
+        monkeypatch.setattr(cache, name, 1)
+    memory, _ = jax.eval_shape(lambda: model.start(batch, 3, 5))
+    assert len(memory.layers[0]) == MODEL.heads > 1
     retraced = jax.jit(lambda *inputs: shuffled_steps.__wrapped__(*inputs))
     np.testing.assert_allclose(retraced(model, batch, 0, target_BNT), expected, atol=2e-5)
+
+
+def test_a_large_cache_is_read_without_the_entries_that_no_hypothesis_needs():
+    random = np.random.default_rng(0)
+    queries, keys, values = (random.normal(size=(2, 4, count, 5)) for count in (3, 90, 90))
+    bias_H1C = random.normal(size=(4, 1, 90))
+    # The rows need different numbers of chunks, and one hypothesis nothing of the first chunk.
+    mask_BNC = random.random((2, 3, 90)) < np.array([0.5, 0.1])[:, None, None]
+    mask_BNC[0, 0, :60] = False
+    expected = jax.jit(cache._attend)(queries, cache.KeyValues(keys, values), mask_BNC, bias_H1C)
+    unneeded = ~mask_BNC.any(1)[:, None, :, None] & (np.arange(90) < 89)[:, None]  # 89 pads chunks.
+    own = cache.KeyValues(*(np.where(unneeded, np.nan, x)[:, None] for x in (keys, values)))
+    found = jax.jit(cache._attend_to_needed)(queries, own, mask_BNC, bias_H1C)
+    np.testing.assert_allclose(found, expected, atol=1e-5, equal_nan=False)
 
 
 def test_a_seed_gives_the_weights_and_dropout_masks_that_it_always_has():
