@@ -127,7 +127,7 @@ def main() -> None:
     parser.add_argument("--data_dir", help="Default: $SUMLAB_DATA_DIR.")
     parser.add_argument("--shards", type=int, default=8000)
     parser.add_argument("--rows", type=int, default=16_000, help="Examples in a shard.")
-    parser.add_argument("--batches", type=int, default=512, help="A window has 256.")
+    parser.add_argument("--batches", type=int, default=256, help="A window has 256.")
     parser.add_argument("--only", nargs="+", choices=_ROWS, default=list(_ROWS))
     options = parser.parse_args()
 

@@ -314,7 +314,7 @@ def draw_gaps(
         z = random.standard_normal(size) if normal else random.uniform(-1, 1, size)
         priorities = priorities * (1 + config.noise * z)
     selected = highest(priorities, ratio, config)
-    visible = itertools.compress(selected, random.random(len(selected)) < config.visible)
+    visible = itertools.compress(selected, (random.random(len(selected)) < config.visible).tolist())
     return selected, tuple(visible)
 
 
@@ -334,7 +334,9 @@ def fingerprint(sentences: Sequence[str]) -> np.ndarray:
 
 
 def generator(document: np.ndarray, seed: int, epoch: int) -> np.random.Generator:
-    return np.random.default_rng([*document.tolist(), seed, epoch])
+    words = [*document.tolist(), seed, epoch]
+    fit = min(words) >= 0 and max(words) < 2**32  # Then an array gives the same draws, sooner.
+    return np.random.default_rng(np.array(words, np.uint32) if fit else words)
 
 
 def _split_as_released(text: str) -> list[str]:

@@ -4,36 +4,21 @@ Fine-tuning reads a document and writes its reference. Pretraining makes both so
 the document alone, by gap sentences, masked words or both.
 """
 
-import dataclasses
-import functools
-import itertools
 import logging
 import math
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
 from jax import Array
 
-from pegasus_gsg.gaps import (
-    GapConfig,
-    all_sentences,
-    count_gaps,
-    cut_sentences,
-    draw_gaps,
-    fingerprint,
-    generator,
-    highest,
-    read_sentences,
-)
+from pegasus_gsg.examples import Framing, Pretraining
 from pegasus_gsg.system import PegasusSystem
 from pegasus_gsg.transformer import Transformer
 from sumlab.base.config import keyed_values
-from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.decoding.beam_summarizer import BeamSummarizer
 from sumlab.decoding.summarizer import Summarizer
@@ -43,13 +28,9 @@ from sumlab.nn.output import OutputLayer, for_few_rows, sum_over_positions
 from sumlab.nn.weights import Weights
 from sumlab.text.sentences import split_sentences
 from sumlab.text.tokenizer import Subwords
-from sumlab.training.objective import name_of_extra
 from sumlab.training.task import Losses, Task
 
 logger = logging.getLogger("sumlab.pegasus")
-
-# The shares of chosen words that become a mask or a random token. The rest stay as they are.
-_MASKED, _REPLACED = 0.8, 0.1
 
 
 class PegasusTask(Task):
@@ -57,10 +38,10 @@ class PegasusTask(Task):
         self._system = system
         self._tokenizer = tokenizer
         gaps, source_length = system.gaps, system.training.source_length
-        self._framing = _Framing(tokenizer, system.model.source_prefix)
+        self._framing = Framing(tokenizer, system.model.source_prefix)
         self._framing.check_length("training.source_length", source_length)
         self._framing.check_length("search.source_length", system.search.source_length)
-        self._objective = gaps and _Objective(gaps, tokenizer, self._framing, source_length)
+        self._objective = gaps and Pretraining(gaps, tokenizer, self._framing, source_length)
         self._mlm_ratio = gaps.mlm_ratio if gaps else 0
         self._encoder_only = bool(gaps and gaps.strategy == "none")
         if gaps:
@@ -79,7 +60,9 @@ class PegasusTask(Task):
         if self._objective:
             return self._objective.featurize(example.text)
         source, ids = self._source(example), self._tokenizer.encode(example.reference)
-        return {"source": source, "target": self._framing.target([ids])} if source and ids else None
+        if not (source and ids):
+            return None
+        return {"source": source, "target": self._framing.target([ids]).tolist()}
 
     def featurize_shared(self, example: Example, objectives: Sequence[Any]) -> Features | None:
         if self._objective:
@@ -159,7 +142,7 @@ class PegasusTask(Task):
 
     def _source(self, example: Example) -> list[int]:
         [ids] = self._framing.encode_source([example.text])
-        return self._framing.source([ids]) if ids else []
+        return self._framing.source([ids]).tolist() if ids else []
 
     def _target_losses(self, model: Any, x_BTD: Array, encoded_BSD: Array, batch: Batch) -> Losses:
         return self._cross_entropy(model, x_BTD, batch["target"], batch["target_length"])
@@ -186,186 +169,3 @@ class PegasusTask(Task):
         smoothing = self._system.label_smoothing
         smoothed = (1 - smoothing) * gold + smoothing * logits.mean(-1)
         return {"loss": normalizer - smoothed, "nll": normalizer - gold}
-
-
-class _Objective:
-    """Pretraining examples in token ids: what is stored once, and what each epoch draws from it."""
-
-    def __init__(
-        self, config: GapConfig, tokenizer: Subwords, framing: "_Framing", source_length: int
-    ) -> None:
-        self._framing = framing
-        self._config = config
-        self._tokenizer = tokenizer
-        self._source_length = source_length
-        self._masker = WordMasker(tokenizer, config) if config.mlm_ratio else None
-        self._is_random = config.is_random
-        self._sharers: tuple[Sequence[GapConfig], list[_Extras]] = ((), [])
-
-    def featurize(self, text: str) -> Features | None:
-        """Splits, scores and tokenizes. If no setting is random, it selects the gaps too."""
-        config = self._config
-        sentences = read_sentences(text, config)
-        if (stored := self._encode(sentences)) is None:
-            return None
-        stored["priorities"] = config.selector.rank(sentences, config)
-        return self._completed(stored | {"fingerprint": fingerprint(sentences)})
-
-    def featurize_shared(self, text: str, configs: Sequence[GapConfig]) -> Features | None:
-        """Splits and tokenizes once, and ranks the sentences once for each way of ranking."""
-        if self._sharers[0] is not configs:  # Naming the extras is slow.
-            self._sharers = configs, list(map(_Extras.of, configs))
-        whole = all_sentences(text, self._config)
-        cuts = [cut_sentences(whole, config) for config in configs]
-        if (stored := self._encode(max(cuts, key=len))) is None:
-            return None
-        for sentences, extras in zip(cuts, self._sharers[1], strict=True):
-            if extras.cut not in stored:
-                stored[extras.cut] = np.array([len(sentences), *fingerprint(sentences)], np.uint32)
-            if extras.ranking and extras.ranking not in stored:
-                stored[extras.ranking] = extras.config.selector.rank(sentences, extras.config)
-        return stored
-
-    def from_shared(self, stored: Features) -> Features:
-        config, extras = self._config, self._own_extras
-        count = int(stored[extras.cut][0])
-        if extras.ranking:
-            priorities = stored[extras.ranking]
-        else:
-            priorities = config.selector.rank([""] * count, config)
-        own = {
-            "tokens": stored["tokens"],
-            "sentence_lengths": stored["sentence_lengths"][:count],
-            "priorities": priorities,
-            "fingerprint": stored[extras.cut][1:],
-        }
-        return self._completed(own)
-
-    @functools.cached_property
-    def _own_extras(self) -> "_Extras":
-        return _Extras.of(self._config)
-
-    def _encode(self, sentences: Sequence[str]) -> Features | None:
-        pieces = self._framing.encode_source(sentences)
-        if len(sentences) < self._config.fewest_sentences or not any(pieces):
-            return None
-        return {
-            "tokens": np.fromiter(itertools.chain.from_iterable(pieces), np.int32),
-            "sentence_lengths": np.array([len(ids) for ids in pieces], np.int32),
-        }
-
-    def _completed(self, stored: Features) -> Features:
-        """The example itself or, if each epoch draws it anew, the most that a draw can give."""
-        if not self._is_random:
-            return self.draw(stored, seed=0, epoch=0)
-        config, lengths = self._config, stored["sentence_lengths"].tolist()
-        count = count_gaps(len(stored["priorities"]), config.ratio, config)
-        source_frame, target_frame = len(self._framing.source([])), len(self._framing.target([]))
-        return stored | {
-            "source_length": [source_frame + sum(lengths) + lengths.count(0)],
-            "target_length": [target_frame + sum(sorted(lengths, reverse=True)[:count])],
-        }
-
-    def draw(self, stored: Features, seed: int, epoch: int) -> Features:
-        config = self._config
-        if self._is_random:
-            random = generator(stored["fingerprint"], seed, epoch)
-            selected, visible = draw_gaps(stored["priorities"], config, random)
-        else:  # Seeding a generator is slow.
-            selected, visible = highest(stored["priorities"], config.ratio, config), ()
-        tokens, hidden = stored["tokens"].tolist(), set(selected) - set(visible)
-        ends = itertools.accumulate(stored["sentence_lengths"].tolist(), initial=0)
-        pieces = [tokens[start:end] for start, end in itertools.pairwise(ends)]
-        mask = [self._tokenizer.sentence_mask_id]
-        source = self._framing.source(mask if i in hidden else x for i, x in enumerate(pieces))
-        target = self._framing.target(pieces[index] for index in selected) if selected else []
-        if self._masker is None:
-            return {"source": source, "target": target}
-
-        # Only tokens within the source limit are masked, or a long document might show no mask.
-        read_S = np.array(source[: self._source_length])
-        corrupted_S, positions = self._masker.mask(read_S, random, self._framing.source_start)
-        return {
-            "source": corrupted_S.tolist() + source[self._source_length :],
-            "target": target,
-            "masked_position": positions,
-            "masked": read_S[positions],
-        }
-
-
-class _Extras(NamedTuple):
-    """The names under which a prepared corpus holds a config's cut and ranking."""
-
-    cut: str  # The number of sentences that are read, and then their fingerprint.
-    ranking: str | None
-    config: GapConfig  # With so high a ratio that its ranking serves every other.
-
-    @classmethod
-    def of(cls, config: GapConfig) -> "_Extras":
-        cut, *ranking = map(name_of_extra, config.extras())
-        return cls(cut, next(iter(ranking), None), dataclasses.replace(config, ratio=1 - 1e-7))
-
-
-class WordMasker:
-    """BERT's masked language model as the encoder's objective (Zhang et al. 2020, section 3.2)."""
-
-    def __init__(self, tokenizer: Subwords, config: GapConfig) -> None:
-        self._config = config
-        self._mask_id = tokenizer.word_mask_id
-        self._ordinary_ids = tokenizer.ordinary_ids
-        self._ordinary_V = tokenizer.byte_lengths > 0
-        self._starts_V = tokenizer.starts_word | (not config.mlm_whole_words)
-
-    def mask(
-        self, source_S: np.ndarray, random: np.random.Generator, start: int = 0
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Corrupts max(1, floor(ratio × n)) of n words; returns the source and their positions.
-
-        What comes before `start` is left alone.
-        """
-        positions = start + np.flatnonzero(self._ordinary_V[source_S[start:]])
-        if not len(positions):
-            return source_S, positions
-        # Whatever follows a special token starts a word too.
-        starts = self._starts_V[source_S[positions]] | (np.diff(positions, prepend=-2) > 1)
-        word_of, words = np.cumsum(starts) - 1, int(starts.sum())
-        count = max(1, math.floor(round(words * self._config.mlm_ratio, 9)))
-        chosen = random.permutation(words)[word_of] < count
-        positions, fate = positions[chosen], random.random(words)[word_of[chosen]]
-
-        corrupted_S = source_S.copy()
-        corrupted_S[positions] = np.select(
-            [fate < _MASKED, fate < _MASKED + _REPLACED],
-            [self._mask_id, random.choice(self._ordinary_ids, len(positions))],
-            source_S[positions],
-        )
-        return corrupted_S, positions
-
-
-class _Framing:
-    """Surrounds a text's ids with special tokens and, in a source, with the model's prefix."""
-
-    def __init__(self, tokenizer: Subwords, source_prefix: str) -> None:
-        self._tokenizer = tokenizer
-        self._prefix = source_prefix
-        self._opening = [*tokenizer.prefix_ids, *tokenizer.encode(source_prefix)]
-        self.source_start = len(self._opening)  # Where a source's own ids begin.
-
-    def encode_source(self, parts: Sequence[str]) -> list[list[int]]:
-        """The ids of each part, as they are when the parts follow the prefix."""
-        if not self._prefix:
-            return self._tokenizer.encode_sentences(parts)
-        return self._tokenizer.encode_sentences([self._prefix, *parts])[1:]
-
-    def source(self, parts: Iterable[Sequence[int]]) -> list[int]:
-        return list(itertools.chain(self._opening, *parts, [self._tokenizer.end_id]))
-
-    def target(self, parts: Iterable[Sequence[int]]) -> list[int]:
-        return list(itertools.chain(self._tokenizer.prefix_ids, *parts, [self._tokenizer.end_id]))
-
-    def check_length(self, name: str, length: int | None) -> None:
-        if self._prefix and length and length <= len(self.source([])):
-            raise InputError(
-                f"The prefix {self._prefix!r} leaves no room for a document in {length} tokens. "
-                f"Raise {name}."
-            )

@@ -119,8 +119,8 @@ def run(values: flags.FlagValues) -> None:
             print(output)
         else:
             any_family = not (values.exclude or values.vocab_data)
-            spare = pretrainings(spare, workspace)
-            print(*preparer.stored(stages, spare, any_family=any_family), sep="\n")
+            others = pretrainings(spare, workspace)
+            print(*preparer.stored(stages, others, any_family=any_family), sep="\n")
 
 
 def _results(values: flags.FlagValues) -> tuple[list[Stage], list[Stage]]:

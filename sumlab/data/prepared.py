@@ -40,6 +40,12 @@ def store_folder(data_dir: str | None) -> Path:
     return user_path(data_folder(data_dir) or cache).absolute() / STORE
 
 
+def prepared_from(spec: str) -> str:
+    """For a folder that training has found by itself, the corpus as it was named. Else `spec`."""
+    path = Path(spec, MANIFEST)
+    return read_record(path).get("spec", spec) if STORE in path.parts and path.is_file() else spec
+
+
 class ShardEntry(NamedTuple):
     """What the manifest says of one shard."""
 

@@ -16,7 +16,7 @@ from sumlab.runs.workspace import Workspace
 from sumlab.training.objective import objective_of
 
 # Bytes for each byte of text: when prepared, and in a workdir's caches of examples and features.
-_PREPARED, _CACHED = 0.6, 1.4
+_PREPARED, _CACHED = 0.5, 1.4
 _COMPRESSION = 2.7
 _DOCUMENT_BYTES = 2300  # The mean of C4's. It stands for any corpus that is not here.
 

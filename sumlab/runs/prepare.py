@@ -183,6 +183,7 @@ class Preparer:
             workers=self.workers,
             manifest={
                 "name": dataset.name,
+                "spec": stage.data,
                 "synthetic": dataset.synthetic,
                 "vocab": keyed_values(origin.config) if isinstance(origin, Vocab) else None,
                 "excluded": list(self.exclude),

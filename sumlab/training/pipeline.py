@@ -151,7 +151,7 @@ class WindowPlan:
             ("target", phase.target_length, config.target_buckets),
         ):
             # An example outside the sample may be longer than all in it.
-            lower = _bounds(sample.lengths(name), limit, buckets)[:-1] if buckets > 1 else []
+            lower = _bounds(sample.lengths(name), limit, buckets)[:-1] if buckets > 1 else range(0)
             self._bounds[name] = np.array([*lower, limit])
         self._runs = functools.lru_cache(maxsize=1)(self._order_runs)
         self._window = functools.lru_cache(maxsize=1)(self._shuffle_window)

@@ -181,7 +181,7 @@ def test_a_prepared_corpus_holds_a_rules_gaps_and_notices_an_edit(files, cli, ne
     store = open_features(corpus, system(), words, "train", None)
     for index, example in enumerate(open_dataset(str(news)).examples("train")):
         expected = system().task(words).featurize(example)
-        assert store[index]["target"] == expected["target"]
+        assert store[index]["target"].tolist() == expected["target"].tolist()
     with pytest.raises(InputError, match=r"gaps\.strategy\.lead at 2\.0, and this run has 1\.0"):
         open_features(corpus, system(**{"gaps.strategy.lead": 1}), words, "train", None)
     rule = files / "gap_rule.py"

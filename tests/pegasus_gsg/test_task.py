@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pegasus_gsg import GapConfig, make_gaps
-from pegasus_gsg.task import WordMasker
+from pegasus_gsg.examples import WordMasker
 from sumlab.base.config import flatten, override
 from sumlab.base.example import Example
 from sumlab.nn.batch import Shape
@@ -68,8 +68,12 @@ def test_a_cut_source_can_keep_its_end_token():
     assert batch["source"][:, -1].tolist() == [0, 0, END, 0]
 
 
+def as_lists(features):
+    return {name: values.tolist() for name, values in features.items()}
+
+
 def test_each_gap_gets_its_own_mask_and_both_sides_end():
-    assert make_task(GAPS).featurize(example(TEXT)) == {
+    assert as_lists(make_task(GAPS).featurize(example(TEXT))) == {
         "source": [*encode("Rain fell."), MASK, MASK, *encode("We left."), END],
         "target": [*encode("Cats like dogs.", "Dogs like cats."), END],
     }
@@ -90,7 +94,8 @@ def test_an_example_with_nothing_to_read_or_to_write_is_dropped(settings, text, 
 
 def test_pretraining_needs_no_reference():
     task = make_task(GAPS)
-    assert task.featurize(Example(id="0", documents=(TEXT,))) == task.featurize(example(TEXT))
+    alone = Example(id="0", documents=(TEXT,))
+    assert as_lists(task.featurize(alone)) == as_lists(task.featurize(example(TEXT)))
 
 
 def loss(task, key=None):
@@ -237,7 +242,10 @@ def test_a_draw_is_what_make_gaps_shows_and_fits_the_stored_bounds(fields, seed,
     gaps = make_gaps(LONG, override(GapConfig(), fields), seed=seed, epoch=epoch)
     pieces = [tokenizer().encode(part) for part in gaps.input.split("<mask_1>")]
     source = [id_ for ids in pieces for id_ in (*ids, SENTENCE_MASK)][:-1]
-    assert drawn == {"source": [*source, END], "target": [*tokenizer().encode(gaps.target), END]}
+    assert as_lists(drawn) == {
+        "source": [*source, END],
+        "target": [*tokenizer().encode(gaps.target), END],
+    }
     for name in ("source", "target"):
         assert len(drawn[name]) <= features[f"{name}_length"][0]
 
@@ -274,8 +282,8 @@ def test_masks_fall_within_the_source_limit_and_their_answers_restore_the_input(
     assert drawn["masked_position"].max() < 20
     restored = np.array(drawn["source"])
     restored[drawn["masked_position"]] = drawn["masked"]
-    assert (restored.tolist(), drawn["target"]) == (plain["source"], plain["target"])
-    assert drawn["source"] != plain["source"]
+    np.testing.assert_equal((restored, drawn["target"]), (plain["source"], plain["target"]))
+    assert drawn["source"].tolist() != plain["source"].tolist()
 
 
 @pytest.mark.parametrize("strategy", ["ind_orig", "none"])
@@ -315,7 +323,7 @@ def test_epochs_differ_resuming_is_exact_and_validation_ignores_the_seed(tmp_pat
     assert len({planned.batch["source"].tobytes() for planned in batches}) == 4
     np.testing.assert_equal(list(training_batches(task, store, config, 2)), batches[2:])
     target = task.draw(stored(task), 0, 3)["target"]
-    assert batches[3].batch["target"][0, : len(target)].tolist() == target
+    assert batches[3].batch["target"][0, : len(target)].tolist() == target.tolist()
 
     other = override(config, {"seed": 1})
     assert next(training_batches(task, store, other, 0)).batch["source"].tobytes() != (

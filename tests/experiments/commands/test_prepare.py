@@ -96,7 +96,7 @@ def test_one_folder_gives_every_ratio_and_strategy_its_own_examples(cli, corpus,
             own = list(filter(None, map(task.featurize, examples)))
             for side in ("source", "target"):
                 assert [length_of(r, side) for r in shared] == [length_of(r, side) for r in own]
-            assert [task.draw(r, 3, 1) for r in shared] == [task.draw(r, 3, 1) for r in own]
+            np.testing.assert_equal(*([task.draw(r, 3, 1) for r in rows] for rows in (shared, own)))
 
 
 @pytest.mark.slow

@@ -18,6 +18,7 @@ from sumlab.base.formats import read_record
 from sumlab.corpus.prepared import open_features
 from sumlab.data.dataset import _lot
 from sumlab.data.jsonl import write_rows
+from sumlab.data.prepared import prepared_from
 from sumlab.data.sources import open_dataset
 from sumlab.runs import preparations
 from sumlab.runs.stage import configure
@@ -48,6 +49,7 @@ def stages(workdir):
     return [read_record(path) for path in workdir.glob("stages/*/stage.json")]
 
 
+@pytest.mark.slow
 def test_two_commands_reach_a_trained_model_and_the_second_needs_no_hub(
     cli, server, tmp_path, shared_workdir
 ):
@@ -181,6 +183,7 @@ def test_the_corpus_study_reads_the_news_part_too(cli, server, tmp_path):
     flags = ["--study=corpus", "--scale=test", corpora, f"--data_dir={tmp_path}"]
     news, web = (open_dataset(folder) for folder in cli("prepare", *flags).out.split())
     assert (news.name, web.name) == ("c4/realnewslike", "c4")
+    assert prepared_from(str(news.folder)) == "hf:allenai/c4/realnewslike"
     assert news.record["made_by"] == web.record["made_by"]
     # Of each, two files for the vocabulary, two for training and one for validation.
     assert len(set(c4_hub.fetched(server))) == 10
