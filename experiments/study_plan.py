@@ -120,8 +120,8 @@ class StudyPlan:
             yield "Synthetic data: these scores say nothing about real text."
         if self.setup.scale != "paper":
             yield f"Reduced scale ({self.setup.scale}): not comparable with published scores."
-        for spec in corpora(self.cells):
-            yield f"Pretraining reads the documents of {self._name(spec)}."
+        for name in dict.fromkeys(map(self._name, corpora(self.cells))):
+            yield f"Pretraining reads the documents of {name}."
         if settings := self.setup.settings:
             yield "Changed: " + ", ".join(f"{path}={value}" for path, value in settings.items())
         yield from dict.fromkeys(note for cell in self.cells for note in cell.notes)

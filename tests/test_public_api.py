@@ -52,6 +52,7 @@ IMPLIED = {
     "DppSearchConfig": "batch_size=16 max_words=100 max_candidates=1000",
     "DppSystem": "model=DppConfig training=TrainingConfig search=DppSearchConfig",
     "EncoderConfig": "name=None layers=None dim=32 heads=2 vocab=VocabConfig",
+    "Faithfulness": "model='FacebookAI/roberta-large-mnli' premise_sentences=3",
     "LevelOracle": "sentences=None max_words=None level='summary' candidates=CandidateConfig",
     "MatchSumSystem": "model=MatcherConfig training=TrainingConfig search=SelectionConfig "
     "max_sentences=64 candidates=CandidateConfig gold_margin=0.0 "
