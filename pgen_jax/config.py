@@ -95,7 +95,7 @@ class PointerGeneratorSystem(Trainable):
         # The backward pass recomputes the attention's sums, so only one step's are ever held.
         encoded = source * (2 * hidden + attention)
         encoding = source * (width + 2 * 8 * hidden)
-        steps = target * (6 * hidden + 2 * width + 3 * source + vocab_size)
+        steps = target * (6 * hidden + 2 * width + 3 * source)
         step = source * attention + vocab_size + source
         parts = [encoding, steps + step]
         return Cost(
@@ -103,6 +103,10 @@ class PointerGeneratorSystem(Trainable):
             flops=2 * (products + source * target * per_pair),
             activations=encoded + (max(parts) if self.training.rematerialize else sum(parts)),
             search_state=encoded + max(encoding, self.search.beam_size * step),
+            serial_steps=source + target,
+            positions=target,
+            vocab_size=vocab_size,
+            table=output,
         )
 
     def task(self, tokenizer: Tokenizer) -> "Task":

@@ -26,7 +26,7 @@ class PegasusPointerSystem(PegasusSystem):
         products = (source_length + target_length) * dim * dim  # Keys and queries.
         products += source_length * 2 * dim + target_length * dim  # Coverage and the gate.
         products += source_length * target_length * (dim + 1)
-        return Cost(
+        return cost._replace(
             parameters=cost.parameters + 2 * dim * dim + 3 * dim + 1,
             flops=cost.flops + 2 * products,
             activations=cost.activations + source_length * (dim + 4 * target_length),

@@ -47,8 +47,8 @@ def test_gap_sentences_follow_the_prefix_and_leave_a_sentinel():
     task, tokenizer = task_of("t5", {"gaps": True, "gaps.strategy": "lead"})
     features = task.draw(task.featurize(EXAMPLE), seed=0, epoch=0)
     prefix, rest = tokenizer.encode("the news:"), tokenizer.encode(" ".join(SENTENCES[1:]))
-    assert features["source"] == [*prefix, 153, *rest, 1]
-    assert features["target"] == [*tokenizer.encode(SENTENCES[0]), 1]
+    assert list(features["source"]) == [*prefix, 153, *rest, 1]
+    assert list(features["target"]) == [*tokenizer.encode(SENTENCES[0]), 1]
 
 
 def test_masked_words_spare_the_prefix():
@@ -56,7 +56,7 @@ def test_masked_words_spare_the_prefix():
     stored, prefix = task.featurize(EXAMPLE), tokenizer.encode("the news:")
     for epoch in range(5):
         features = task.draw(stored, seed=0, epoch=epoch)
-        assert features["source"][: len(prefix)] == prefix
+        assert list(features["source"][: len(prefix)]) == prefix
         assert features["masked_position"].min() >= len(prefix)
         assert [len(features["source"])] == stored["source_length"]
 
