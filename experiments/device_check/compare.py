@@ -19,9 +19,7 @@ import numpy as np
 import safetensors.numpy
 
 from sumlab.base.config import override_known
-from sumlab.base.example import Example
 from sumlab.base.files import read_json, write_json
-from sumlab.data.sources import open_dataset
 from sumlab.decoding.beam_summarizer import placed
 from sumlab.nn.weights import Blueprint
 from sumlab.runs.train import Train
@@ -34,7 +32,7 @@ from sumlab.training.pipeline import validation_batches
 from sumlab.training.steps import Steps
 from sumlab.training.task import featurized
 
-from .models import BATCH, MODELS, SEARCHED
+from .models import BATCH, MODELS
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -172,9 +170,7 @@ class _Run:
         self.system = system = override_known(models.read_system(folder), settings)
         self.task = system.task(load_tokenizer(folder), **models.part_folders(folder, system.parts))
         self.weights = models.read_weights(folder)
-        self.examples: list[Example] = list(
-            open_dataset(MODELS[name].data).examples("validation", SEARCHED)
-        )
+        self.examples = MODELS[name].examples()
         self._folder, self._summarizes = folder, MODELS[name].summarizes
         self._blueprint = Blueprint(self.task.init)
         self._steps = Steps(self.task, self._blueprint, system.training)

@@ -1,19 +1,21 @@
 """The small models that the check compares: one of every trainable system, from its recipe."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from pegasus_gsg.hugging_face.architecture import FORMS
+from sumlab.base.example import Example
 from sumlab.data.dataset import SYNTHETIC, SYNTHETIC_QUESTIONS
+from sumlab.data.sources import open_dataset
 from sumlab.runs.stage import check_stages, configure, lineage
 from sumlab.runs.train import Train
 
 from ..recipes import RECIPES, templates
 
 BATCH = 16
-SEARCHED = 32  # Examples that each model summarizes.
+_SEARCHED = 32  # Examples that each model summarizes.
 
-# Most of the generated texts are shorter than these limits, so that batches have padding.
 _WRITING = {"training.source_length": 128, "training.target_length": 48, "vocab.size": 400}
 # A random model would repeat one token. Each further one is a chance for two beams to tie.
 _WRITING |= {"search.no_repeat_ngram": 1, "search.max_length": 5}
@@ -54,10 +56,18 @@ class Model(NamedTuple):
     split: bool = False  # Whether several devices also run it with its weights split among them.
 
     def stage(self) -> Train:
-        sizes = {"training.batch_size": BATCH, "search.batch_size": SEARCHED}
+        sizes = {"training.batch_size": BATCH, "search.batch_size": _SEARCHED}
         stage = configure(self.recipe("test", self.data), sizes | self.settings)
         check_stages([stage], self.settings)
         return stage
+
+    def examples(self) -> list[Example]:
+        """Articles are cut to many lengths, so that most rows of a batch have padding."""
+        examples = list(open_dataset(self.data).examples("validation", _SEARCHED))
+        for index, example in enumerate(examples if self.data == SYNTHETIC else ()):
+            text = " ".join(example.text.split()[: 30 + 3 * index])
+            examples[index] = dataclasses.replace(example, documents=(text,))
+        return examples
 
 
 MODELS = {
@@ -86,6 +96,7 @@ MODELS = {
     ),
     "unified": Model(RECIPES["unified"], _RECURRENT),
     "re3sum": Model(RECIPES["re3sum"], _RECURRENT),
-    "reranker": Model(templates.reranker, {"training.source_length": 128}),
+    # With only a few matches, all of them would be perfect, and templates would tie.
+    "reranker": Model(templates.reranker, {"training.source_length": 128, "model.matches": 32}),
     "biset": Model(RECIPES["biset"], _RECURRENT),
 }
