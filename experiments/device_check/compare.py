@@ -185,7 +185,7 @@ class _Run:
     @functools.cached_property
     def program(self) -> jax.stages.Compiled:
         # The key is made inside, so that it lies wherever the program runs.
-        jitted = jax.jit(lambda *inputs: self._steps.gradients(*inputs, jax.random.key(0)))
+        jitted = jax.jit(lambda w, batch: self._steps.gradients(w, batch, jax.random.key(0)))
         return jitted.lower(self._steps.layout.place(self.weights), self._batch).compile()
 
     def gradients(self, weights: Arrays) -> Arrays:

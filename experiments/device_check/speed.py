@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -179,6 +179,9 @@ def model(name: str, scale: str) -> tuple[Train, Tokenizer]:
 @dataclasses.dataclass
 class _Numbers(Subwords):
     """Spells each id as its number, since no text at hand could fill a paper's vocabulary."""
+
+    kind: ClassVar[str] = "numbers"
+    filename: ClassVar[str] = "size.txt"
 
     size: int
     pad_id, start_id, end_id, sentence_mask_id, word_mask_id, unknown_id = 0, 0, 1, 2, 3, 3
