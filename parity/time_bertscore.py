@@ -28,8 +28,11 @@ def load_ours():
 
 
 def load_theirs():
+    import torch
+
     from parity.test_metrics import their_scorer
 
+    torch.set_num_threads(os.cpu_count())  # JAX uses them all too.
     scorer = their_scorer("FacebookAI/roberta-large", 17)
     return lambda summaries, references: scorer.score(summaries, references)[2].numpy()
 
@@ -47,7 +50,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("outputs", help="rows with `reference` and `outputs` by system")
     parser.add_argument("--system", default="pointer-gen-cov")
-    parser.add_argument("--limit", type=int, default=64)
+    parser.add_argument("--limit", type=int, default=48)
     options = parser.parse_args()
     rows = [row for _, row in itertools.islice(read_rows(options.outputs), options.limit)]
     sides = [row["outputs"][options.system] for row in rows], [row["reference"] for row in rows]

@@ -12,6 +12,7 @@ from sumlab.base.files import split_label, user_path
 from sumlab.data import layout
 from sumlab.metrics import metric, reading
 from sumlab.metrics.comparison import Group, compare
+from sumlab.metrics.rouge import METRICS
 from sumlab.report.text import render_comparison
 from sumlab.runs.records import warning_notes
 from sumlab.runs.score import read_study
@@ -50,11 +51,12 @@ def run(values: flags.FlagValues) -> None:
 
 def execute(values: flags.FlagValues) -> dict[str, Any]:
     groups, notes = _read_study(values) if values.workdir or values.study else _score_files(values)
-    metrics = [metric.name_of(spec) for spec in values.metrics]
+    specs = [one for spec in values.metrics for one in (METRICS if spec == "rouge" else [spec])]
+    metrics = list(map(metric.name_of, specs))
     stored = {
         name for group in groups for runs in group.systems.values() for name in runs[0].scores
     }
-    for name, spec in zip(metrics, values.metrics, strict=True):
+    for name, spec in zip(metrics, specs, strict=True):
         if name not in stored and (name in metric.names() or name != spec):
             raise InputError(
                 f"The study was scored without {name}. Run it again with --metrics={spec}; its "

@@ -25,6 +25,7 @@ from sumlab.metrics.predictions import (
     Prediction,
     check_documents,
     read_references,
+    require_references,
     sample_ids,
     shared_ids,
 )
@@ -195,8 +196,9 @@ class _Source:
         chosen = dataset.sample(split, limit) if limit else itertools.chain(first, examples)
         if any(any(listing.digests) for listing in listings):
             chosen = map(self._note_digest, chosen)
-        required = needs_references or any(example.references for example in first)
-        self.references = read_references(chosen, required=required and not values.references)
+        self.references = read_references(chosen, required=False)
+        if not values.references and (needs_references or any(self.references.values())):
+            require_references(self.references)
         self.every_id = self.ids = list(self.references)
         self.sampled = bool(limit) and dataset.count_examples(split, limit + 1) > limit
         if self.sampled and any(listing.ids is None for listing in listings):

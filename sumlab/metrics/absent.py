@@ -149,14 +149,17 @@ def _common_names() -> frozenset[str]:
 def _absent_numbers(summary: str, source: str) -> Iterator[Mention]:
     # "One" is as often a pronoun.
     numbers = [found for found in _NUMBER.finditer(summary) if found[0].lower() != "one"]
-    if not numbers:
-        return
-    known = set(itertools.chain.from_iterable(map(_readings, _NUMBER.finditer(source))))
-    known |= {Decimal(_IMPLIED[word]) for word in _IMPLIED.keys() & _WORD.findall(source.lower())}
     for number in numbers:
-        whole, *others = _readings(number)
+        known, (whole, *others) = _numbers_in(source), _readings(number)
         if whole not in known and not (others and known.issuperset(others)):
             yield Mention("number", number[0], *number.span())
+
+
+@functools.lru_cache(maxsize=1)  # A report asks about several summaries of one source.
+def _numbers_in(source: str) -> set[Decimal]:
+    known = set(itertools.chain.from_iterable(map(_readings, _NUMBER.finditer(source))))
+    known |= {Decimal(_IMPLIED[word]) for word in _IMPLIED.keys() & _WORD.findall(source.lower())}
+    return known
 
 
 def _readings(number: re.Match[str]) -> Iterator[Decimal]:

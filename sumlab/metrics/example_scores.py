@@ -37,12 +37,12 @@ class ExampleScores:
         self, metrics: Sequence[Chosen], summaries: Sequence[str], examples: Sequence[Example]
     ) -> Self:
         """These scores and those of `metrics`. Summaries and examples are in the ids' order."""
-        for metric in metrics:
-            metric.check(examples)
         sample = "".join(re.findall(r"\|sample:\d+\|seed:-?\d+", self.signature))
         signatures = {metric.name: metric.signature() + sample for metric in metrics}
         scores, unsupported = dict(self.scores), self.unsupported
         with reading.collect_warnings() as warnings:
+            for metric in metrics:  # All of them first, since measuring may take long.
+                metric.check(examples)
             for metric in metrics:
                 values, sentences = metric.measure(summaries, examples)
                 scores[metric.name] = np.array(values)
@@ -75,7 +75,8 @@ class ExampleScores:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        record = {"warnings": [], "signatures": {}, "unsupported": None} | read_record(path)
+        record: dict[str, Any] = {"warnings": [], "signatures": {}, "unsupported": None}
+        record |= read_record(path)
         try:
             fields = {field.name: record[field.name] for field in dataclasses.fields(cls)}
             shape = len(set(record["ids"]))

@@ -16,6 +16,7 @@ from sumlab.base import plugins, slots
 from sumlab.base.config import Config, flatten, override_known, within
 from sumlab.base.errors import InputError, unknown
 from sumlab.base.example import Example
+from sumlab.metrics import reading
 from sumlab.metrics.predictions import name_ids, system_figures
 
 LOWER_IS_BETTER = "|better:lower"  # In a signature.
@@ -30,12 +31,12 @@ _WITHOUT_MODEL = {
 }
 # The names of ROUGE's and HotpotQA's scores, which need not be asked for.
 USUAL = re.compile(
-    r"(rouge([12L]|Lsum|SU4)|(answer|support|joint)(_em|_f1)?)(_recall|_precision)?", re.IGNORECASE
+    r"(rouge([12L]|Lsum|SU4)?|(answer|support|joint)(_em|_f1)?)(_recall|_precision)?", re.IGNORECASE
 )
 # The other fields that stand beside a metric's, in a row of scores or of results.
 _TAKEN = re.compile(
     r"""id|count|oracle|warnings|system|baseline|dataset|split|seed|stages|cost|table|published|x|p
-    |series|swept|model|ranked|departures|cause|position|rouge|meteor|analysis|unsupported|absent
+    |series|swept|model|ranked|departures|cause|position|meteor|analysis|unsupported|absent
     |study|title|scale|notes|failure|state|parameters|flops|summaries_per_second|copied_sentences
     |(mean_)?interval|mean_(words|sentences|p_gen)|(unknown|cutoff)_rate|(\w+_)?signature
     |(duplicate|novel)_(\w+grams|sentences)|\w+_truncated|\w*validation_\w+""",
@@ -102,13 +103,14 @@ class Chosen:
 
     def check(self, examples: Sequence[Example]) -> None:
         """Refuses examples that lack what it reads."""
-        if self.config.needs_documents and (
-            bare := [example.id for example in examples if not example.text.strip()]
-        ):
+        bare = [example.id for example in examples if not example.text.strip()]
+        if self.config.needs_documents and len(bare) == len(examples):
             raise InputError(
-                f"{self.name} reads the source, and there is no document for {name_ids(bare)}.\n"
-                "Give --data with a document in each row, or `documents` in Python."
+                f"{self.name} reads the source, and there are no documents. "
+                "Give --data, or `documents` in Python."
             )
+        if self.config.needs_documents and bare:
+            reading.warn(f"The document is blank at {name_ids(bare)}, and so supports nothing.")
         if self.config.needs_references and not all(example.references for example in examples):
             raise InputError(f"{self.name} needs references. Give them, or leave it out.")
 
@@ -128,7 +130,7 @@ class Chosen:
         if not isinstance(values, Iterable) or len(values := list(values)) != len(examples):
             raise slots.wrong_result(function, "a number for each summary", values)
         for example, value in zip(examples, values, strict=True):
-            number = value.item() if getattr(value, "shape", None) == () else value
+            number = np.asarray(value).item() if getattr(value, "shape", None) == () else value
             if not (isinstance(number, numbers.Real) and math.isfinite(number)):
                 got = slots.Described(f"{value!r:.60} for id {example.id!r}")
                 raise slots.wrong_result(function, "a finite number", got)

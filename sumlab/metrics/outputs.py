@@ -68,7 +68,7 @@ def analyze(
     signature = {"analysis_signature": f"duplicate:whitespace|novel:{tokens}|agg:pooled"}
     return (
         describe_outputs(outputs) | output_novelty.rates() | signature,
-        describe_outputs(references) | reference_novelty.rates(),
+        describe_outputs(references) | reference_novelty.rates() if references else {},
     )
 
 

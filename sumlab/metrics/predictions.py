@@ -183,13 +183,17 @@ def read_references(
         if example.id in references:
             raise InputError(f"Two examples have the id {example.id!r}. Make the ids unique.")
         references[example.id] = example.references
+    if required:
+        require_references(references)
+    return references
 
-    if required and (unlabelled := [key for key, texts in references.items() if not texts]):
+
+def require_references(references: Mapping[str, Sequence[str]]) -> None:
+    if unlabelled := [key for key, texts in references.items() if not texts]:
         raise InputError(
             f"The data has no reference for {name_ids(unlabelled)}.\n"
             "Give each row a `summary`, or choose a --split that has them."
         )
-    return references
 
 
 def name_ids(ids: Sequence[str]) -> str:

@@ -47,7 +47,7 @@ def score(
         documents: For each example its source, as one text or several, if a metric reads it.
         settings: Those of the metrics, as in `{"bertscore.model": "FacebookAI/roberta-base"}`.
     """
-    specs = metrics.split(",") if isinstance(metrics, str) else metrics
+    specs = metrics.replace(", ", ",").split(",") if isinstance(metrics, str) else metrics
     chosen = choose(more_itertools.always_iterable(specs), settings)
     if references is None and not chosen:
         raise InputError("There are no references. Give them, or `metrics` that need none.")

@@ -11,7 +11,7 @@ def agreement_table(found: Row) -> Table:
     aspects = list(dict.fromkeys(aspect for by_aspect in ours.values() for aspect in by_aspect))
 
     def measured(values: list[float] | None) -> str:
-        return "{:z.3f} [{:z.2f}, {:z.2f}]".format(*values) if values else MISSING
+        return f"{values[0]:z.3f} [{values[1]:z.2f}, {values[2]:z.2f}]" if values else MISSING
 
     def cited(value: float | None) -> str:
         return MISSING if value is None else f"{value:.3f}"

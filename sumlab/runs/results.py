@@ -16,6 +16,7 @@ import numpy as np
 from sumlab.base.config import keyed_values
 from sumlab.base.formats import read_record
 from sumlab.data import known
+from sumlab.data.prepared import prepared_from
 from sumlab.data.seeded_split import PREFIX
 from sumlab.metrics import agreement, answers, rouge
 from sumlab.metrics.comparison import bootstrap_intervals, paired_p_values
@@ -332,7 +333,7 @@ def identify(spec: str) -> str | None:
 
 def data_name(spec: str) -> str:
     """The same for every copy of a known dataset, and with or without a seeded split."""
-    spec = spec.removeprefix(PREFIX)
+    spec = prepared_from(spec.removeprefix(PREFIX))
     return identify(spec) or spec
 
 

@@ -47,7 +47,7 @@ def cached(
     return found
 
 
-def _query(statement: str, rows: Iterable[list[object]]) -> list[tuple[str] | None]:
+def _query(statement: str, rows: Iterable[Sequence[object]]) -> list[tuple[str] | None]:
     """The first result for each row, or no results if the file cannot be used."""
     usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "sumlab")
     path = Path(os.environ.get("SUMLAB_CACHE_DIR") or usual) / _FILE

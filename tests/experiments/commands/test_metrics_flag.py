@@ -83,6 +83,8 @@ def test_a_metric_that_lacks_its_input_is_refused():
         sumlab.score(["A cat."], ["A dog."], metrics=["absent_names"])
     with pytest.raises(sumlab.InputError, match="corrected_rouge needs references"):
         sumlab.score(["A cat."], documents=["A dog."], metrics=["corrected_rouge"])
+    scores = sumlab.score(["5 cats."] * 2, documents=["5 cats.", ""], metrics=["absent_numbers"])
+    assert scores["absent_numbers"] == 50 and "blank at id '1'" in scores["warnings"][0]
 
 
 def letters(summary, example):
@@ -93,6 +95,8 @@ def test_python_takes_functions():
     assert sumlab.score(["abc", "abcde"], ["a", "a"], metrics=[letters])["letters"] == 3
     found = sumlab.compare({"a": ["a", "b"], "b": ["abc", "bcd"]}, ["a", "c"], metrics=[letters])
     assert [(row["metric"], row["difference"]) for row in found.rows] == [("letters", 2)]
+    found = sumlab.compare({"a": ["a"], "b": ["b"]}, ["a b"], metrics=["rouge", letters])
+    assert [row["metric"] for row in found.rows][-2:] == ["rougeLsum", "letters"]
 
 
 def leads(setup):

@@ -82,7 +82,7 @@ def test_the_command_averages_the_verdicts_and_needs_no_references(cli, nli, tmp
     write_rows(tmp_path / "data.jsonl", ({"id": n, "document": SOURCE} for n in range(3)))
     write_rows(tmp_path / "out.jsonl", ({"id": n, "summary": s} for n, s in enumerate(summaries)))
     files = [f"--predictions={tmp_path}/out.jsonl", f"--data={tmp_path}/data.jsonl"]
-    flags = ["--metrics=faithfulness", f"--faithfulness.model={nli}", "--json"]
+    flags = ["--metrics=faithfulness", f"--faithfulness.model={nli}", "--json", "--analyze"]
     (scores,) = cli("score", *files, *flags, f"--per_example={tmp_path}/each.jsonl").rows
 
     (verdicts,) = Faithfulness(model=nli).judge(summaries[:1], [EXAMPLE])
