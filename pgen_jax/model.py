@@ -220,7 +220,8 @@ class CoverageAttention(nnx.Module):
 
         # The features are too large to keep for every step, so the backward pass repeats them.
         @functools.partial(jax.checkpoint, prevent_cse=False)
-        def scores(*inputs: Array) -> Array:
+        def scores(query_BND: Array, coverage_BNS: Array) -> Array:
+            inputs = query_BND, coverage_BNS
             if state_BND.shape[1] > 1 and jax.default_backend() == "cpu":
                 return _dot_in_parts(functools.partial(features, *inputs), self.score[...], mask_BS)
             return _dot(features(*inputs), self.score[...])
