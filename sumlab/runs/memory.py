@@ -40,7 +40,8 @@ def search_memory(cost: Cost, search: SearchConfig, devices: int = 1) -> dict[st
     """Bytes on each device, by what they hold."""
     width = _BYTES[search.precision]
     shares = devices if search.layout == "fully_sharded" else 1
-    tables = (shares > 1) + 1
+    # For products in half precision, a GPU pads a copy of the table to a multiple of eight rows.
+    tables = (shares > 1) + (width < 4 and cost.vocab_size % 8 > 0)
     return {
         "weights": width * (cost.parameters / shares + tables * cost.table),
         "search": width * cost.search_state * math.ceil(search.batch_size / devices),

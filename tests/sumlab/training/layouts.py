@@ -1,9 +1,11 @@
 """What the tests of layouts compute, here on one device and in `workers.py` on several."""
 
+import contextlib
 import dataclasses
 import json
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -63,6 +65,23 @@ def gradients(family, layout="data_parallel", microbatches=1, precision="float32
     batch = steps.layout.place_rows(make_batch(task, steps.rows))
     found, losses = fetch(jax.jit(steps.gradients)(weights, batch, jax.random.key(0)))
     return found | {name: np.array(pair) for name, pair in losses.items()}
+
+
+@contextlib.contextmanager
+def as_gpu():
+    """The layers take a GPU's forms, with XLA's attention in the place of cuDNN's."""
+    fused = jax.nn.dot_product_attention
+
+    def attend(*inputs, **options):
+        return fused(*inputs, **options | {"implementation": "xla"})
+
+    with (
+        mock.patch("jax.default_backend", lambda: "gpu"),
+        mock.patch("jax.nn.dot_product_attention", attend),
+        mock.patch("sumlab.nn.attention._implementation", lambda _: "cudnn"),
+        mock.patch("sumlab.nn.batch._MOST_POSITIONS", 20),
+    ):
+        yield
 
 
 def summaries(family, layout="data_parallel"):

@@ -107,6 +107,10 @@ def test_four_devices_give_the_loss_and_gradients_of_one(four, family, layout, m
     assert_close(dict(found), on_one_device(family))
 
 
+def test_four_devices_in_the_forms_of_a_gpu_give_the_same(four):
+    assert_close(dict(np.load(four / "as-gpu.npz")), on_one_device("pegasus"))
+
+
 def test_sharded_weights_start_as_unsharded_ones_do(four):
     facts = json.loads((four / "facts.json").read_text())
     assert (facts["devices"], facts["shards"]) == (4, [[1, 4]] * 4)

@@ -40,6 +40,8 @@ def four_devices(folder):
     for family, layout, microbatches in ON_FOUR_DEVICES:
         found = layouts.gradients(family, layout, microbatches)
         np.savez(folder / f"{family}-{layout}-{microbatches}.npz", **found)
+    with layouts.as_gpu():
+        np.savez(folder / "as-gpu.npz", **layouts.gradients("pegasus", "fully_sharded"))
     blueprint = Blueprint(layouts.ToyTask(shape=(4, 4)).init)
     fresh = fresh_weights(blueprint, Layout("fully_sharded"), 7)["values"]
     facts = {
