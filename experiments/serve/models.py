@@ -45,8 +45,9 @@ class Model:
         self.compiling = self._searches or bool(summarizer.open_module)
         # A user's baseline need not be safe among threads, so it gets one of its own.
         self._worker = _NETWORKS if self.compiling else ThreadPoolExecutor(1)
-        submit = functools.partial(self._worker.submit, self._column)
-        self._asked = functools.lru_cache(_REMEMBERED)(submit)
+        self._asked = functools.lru_cache(_REMEMBERED)(
+            lambda text, required: self._worker.submit(self._column, text, required)
+        )
 
     def column(self, text: str, required: tuple[str, ...]) -> dict[str, Any]:
         if (answer := self._asked(text, required)).exception():

@@ -43,7 +43,7 @@ _COLUMNS = """
 
 
 def mount(app: FastAPI, models: Sequence[Model]) -> None:
-    fonts = {"font": ["system-ui", "sans-serif"], "font_mono": ["monospace"]}
+    fonts: Json = {"font": ["system-ui", "sans-serif"], "font_mono": ["monospace"]}
     gr.mount_gradio_app(
         app,
         _layout(_functions(models)),

@@ -225,7 +225,7 @@ class Trace(NamedTuple):
     words: list[Span]  # Each decoded token's place in `text`; empty if the text does not spell it.
     source: list[Span]  # The place in `Example.text` of each token that the model read.
     attention_TS: np.ndarray
-    p_gen_T: np.ndarray
+    p_gen_T: np.ndarray | None
 
 
 @runtime_checkable

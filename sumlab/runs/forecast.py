@@ -75,7 +75,7 @@ def forecast(results: Sequence[Stage], workspace: Workspace, devices: Devices) -
 def _training(stage: Train, devices: Devices) -> Record:
     ids = vocab_size(stage) or 0
     fit = plan_fit(stage, ids, devices)
-    row = fit.choice._asdict() | {"memory_per_device_gb": None, "fits": None}
+    row: Record = fit.choice._asdict() | {"memory_per_device_gb": None, "fits": None}
     if not (found := estimate(stage := chosen(asked := stage, fit.choice))):
         return row
     config, parts = stage.config.training, memory_of(stage, ids, devices.number) or {}
@@ -118,7 +118,7 @@ def _decoding(stage: Predict, model: Train | Given, devices: Devices) -> Record:
         return {}
     if not (found and parts):
         return {}
-    row = {"precision": search.precision, "layout": search.layout}
+    row: Record = {"precision": search.precision, "layout": search.layout}
     row |= _sizes(found, parts, room_on(devices))
     counts = known.official_counts(known.identify(stage.data) or "") or {}
     count = min(filter(None, [stage.config.count, counts.get(stage.config.split)]), default=None)

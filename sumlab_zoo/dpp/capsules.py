@@ -74,7 +74,7 @@ class CapsuleNetwork(nnx.Module):
         return OutputLayer(self.output.kernel[...], self.output.bias[...])
 
     def embed(self, ids_BP: Array) -> Array:
-        embedded_BPD = self.words.embedding[...][ids_BP]
+        embedded_BPD = self.words(ids_BP).astype(self.words.embedding.dtype)
         return jax.lax.stop_gradient(embedded_BPD) if self.config.glove else embedded_BPD
 
     def encode(self, embedded_BPD: Array, keys_BP: Array) -> Encoded:

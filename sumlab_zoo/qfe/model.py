@@ -103,14 +103,15 @@ class Reader(nnx.Module):
         return Answer(type_BA, start_BS, end_BS), evidence
 
     def _embed(self, batch: Batch, side: str) -> Array:
-        """Tables are indexed directly, since calling an `nnx.Embed` casts to float32."""
+        """An `nnx.Embed` looks up in float32, so a frequent id's gradients add up precisely."""
+        dtype = self.type.kernel[...].dtype
         if f"{side}_vectors" in batch:
-            words_BSD = batch[f"{side}_vectors"].astype(self.type.kernel[...].dtype)
+            words_BSD = batch[f"{side}_vectors"].astype(dtype)
         else:
-            words_BSD = self.words.embedding[...][batch[side]]
+            words_BSD = self.words(batch[side]).astype(dtype)
         if not self.config.character_filters:
             return words_BSD
-        letters = self.characters.embedding[...][batch[f"{side}_characters"].astype(jnp.int32)]
+        letters = self.characters(batch[f"{side}_characters"].astype(jnp.int32)).astype(dtype)
         count = CHARACTERS - _FILTER_WIDTH + 1
         windows = jnp.concatenate([letters[:, :, i : i + count] for i in range(_FILTER_WIDTH)], -1)
         return jnp.concatenate([words_BSD, self.spelling(windows).max(2)], -1)
