@@ -128,9 +128,11 @@ class MultiHeadAttention(nnx.Module):
         implementation = _implementation(queries) if bias_HTS is None else "xla"
 
         def attend(bias_HTS: Array | None, rows: tuple[list[Array], Array | None]) -> Array:
-            heads, length_B = rows
+            (queries, keys, values), length_B = rows
             return jax.nn.dot_product_attention(
-                *(x.swapaxes(1, 2) for x in heads),
+                queries.swapaxes(1, 2),
+                keys.swapaxes(1, 2),
+                values.swapaxes(1, 2),
                 bias=None if bias_HTS is None else bias_HTS[None],
                 scale=self.scale,
                 is_causal=length_B is None,

@@ -162,6 +162,11 @@ def check_training(system: Trainable, vocab_size: int = 0) -> None:
             "A batch of training needs",
             "Raise training.microbatches, or lower training.batch_size or the length limits.",
         )
+        _check(
+            4 * config.batch_size * (config.source_length + config.target_length),
+            "A batch's token ids need",
+            "Lower training.batch_size or the length limits; microbatches do not help.",
+        )
 
 
 def check_search(system: Trainable, vocab_size: int = 0) -> None:
