@@ -59,6 +59,7 @@ IMPLIED = {
     "rank_margin=0.01",
     "MatcherConfig": "frozen=False",
     "Metric": "",
+    "Objective": "",
     "QfeConfig": "extractor='recurrent' vectors='learned' embedding_dim=300 character_filters=100 "
     "word_matches=False dim=150 glimpse=True dropout=0.2",
     "QfeSearchConfig": "batch_size=16 beam_size=5 max_evidence=12 threshold=0.3 answer_length=16",

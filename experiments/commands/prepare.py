@@ -16,8 +16,9 @@ from sumlab.corpus.shards import Folder
 from sumlab.data.dataset import Dataset
 from sumlab.data.options import data_folder
 from sumlab.data.prepared import store_folder
-from sumlab.runs.preparations import must_prepare, pretrainings
-from sumlab.runs.prepare import Preparer, evaluation_sets
+from sumlab.runs.held_out import with_local_split
+from sumlab.runs.preparations import later_data, must_prepare, pretrainings
+from sumlab.runs.prepare import Preparer
 from sumlab.runs.stage import Stage
 from sumlab.runs.train import Train
 from sumlab.runs.workspace import Workspace
@@ -30,8 +31,6 @@ from . import train as train_command
 from .prepare_flags import SHARED, spelt
 
 _RECIPE = "pegasus_pretrain"
-# With no --study, the folder serves this one too. It costs one more score for each sentence.
-_STUDY = "gsr"
 
 
 def define(values: flags.FlagValues) -> None:
@@ -40,7 +39,7 @@ def define(values: flags.FlagValues) -> None:
     shared_flags.define_reading(values)
     text = "The study that will read it. Its own corpus is the default for --data."
     flags.DEFINE_string("study", None, text, flag_values=values)
-    text = f"The recipe that will read it. Default: {_RECIPE}, and the study {_STUDY}."
+    text = f"The recipe that will read it. Default: {_RECIPE}."
     flags.DEFINE_string("recipe", None, text, flag_values=values)
     text = "What `run` or `train` will get as --data, if that is not the corpus. May be repeated."
     flags.DEFINE_multi_string("downstream", [], text, flag_values=values)
@@ -72,13 +71,15 @@ def run(values: flags.FlagValues) -> None:
     output = None if values.output is None else shared_flags.required(values, "output")
     if output and "://" not in output:
         output = str(user_path(output).resolve())
-    results, spare = _results(values)
+    results = _results(values)
     if (folder := data_folder(values.data_dir)) and not output:
         with contextlib.suppress(OSError):  # Reading or writing there names the fault.
             user_path(folder).mkdir(exist_ok=True)
     specs = values.downstream or filter(None, [values.data])
     options = dict.fromkeys(specs, shared_flags.read_options(values))
     workspace = Workspace(Path(os.devnull), values.data_dir, options=options)
+    if not (output or values.study or "://" in values.data):  # As `train` will ask for it.
+        results = [with_local_split(stage, workspace) for stage in results]
     stages = pretrainings(results, workspace)
     if not stages and output and isinstance(results[0], Train) and not values.recipe:
         stages = [results[0]]  # With gaps=false, it is the summaries that are featurized.
@@ -109,7 +110,8 @@ def run(values: flags.FlagValues) -> None:
             workspace=workspace,
             open=open_data,
             run=runner,
-            exclude=list(dict.fromkeys([*values.exclude, *evaluation_sets(results, workspace)])),
+            exclude=values.exclude,
+            later_data=later_data(results, workspace),
             vocab_data=values.vocab_data,
             shard_rows=values.shard_rows,
             workers=workers,
@@ -118,13 +120,11 @@ def run(values: flags.FlagValues) -> None:
             preparer.into((beam.BucketFolder if "://" in output else Folder)(output), stages)
             print(output)
         else:
-            any_family = not (values.exclude or values.vocab_data)
-            others = pretrainings(spare, workspace)
-            print(*preparer.stored(stages, others, any_family=any_family), sep="\n")
+            print(*preparer.stored(stages), sep="\n")
 
 
-def _results(values: flags.FlagValues) -> tuple[list[Stage], list[Stage]]:
-    """The last stages of the command that will read the corpus, and of one that may."""
+def _results(values: flags.FlagValues) -> list[Stage]:
+    """The last stages of the command that will read the corpus."""
     if values.study and values.recipe:
         raise InputError("Give either --study or --recipe.")
     if not values.study:
@@ -134,15 +134,10 @@ def _results(values: flags.FlagValues) -> tuple[list[Stage], list[Stage]]:
     given = [argument for name in SHARED for argument in spelt(values, name)]
     corpus, downstream = spelt(values, "data", "corpus"), spelt(values, "downstream", "data")
     if values.study:
-        return _planned(run_command, [*given, *corpus, *downstream]), []
+        return _planned(run_command, [*given, *corpus, *downstream])
     data = [*corpus, *downstream] if downstream else spelt(values, "data")
     recipe = "pegasus_finetune" if downstream else _RECIPE
-    results, spare = _planned(train_command, [f"--recipe={recipe}", *given, *data]), []
-    if not (values.recipe or values.output or downstream):
-        scale = f"--scale={values.scale or 'cpu'}"
-        with contextlib.suppress(InputError):  # The study refuses some settings.
-            spare = _planned(run_command, [f"--study={_STUDY}", scale, *given, *corpus])
-    return results, spare
+    return _planned(train_command, [f"--recipe={recipe}", *given, *data])
 
 
 def _planned(command: ModuleType, arguments: list[str]) -> list[Stage]:

@@ -52,8 +52,8 @@ _SOURCES = {
         "The ratings are the means of three experts' in Fabbri et al. (2021). Only the first "
         "reference is used. The published figures are for all 100 articles, and second-hand from "
         "Liu et al. (2023, G-Eval).",
-        "The model and settings of faithfulness were chosen on the 30 articles that a sample of "
-        "70 leaves out.",
+        "The model and settings of faithfulness were chosen on 30 other articles, which even a "
+        "sample of 70 leaves out.",
     ],
 }
 _MADE_UP = {"notes": ["No person rated these. A rating falls with each sentence that was swapped."]}

@@ -75,6 +75,11 @@ class PreparedCorpus(Dataset):
     def shards(self, split: str) -> list[ShardEntry]:
         return [ShardEntry(**fields) for fields in self.record["splits"][split]]
 
+    def count_examples(self, split: str, limit: int | None = None) -> int:
+        """The rows that it was made from."""
+        rows = sum(shard.rows for shard in self.shards(split))
+        return min(rows, limit or rows)
+
     def serves(self, examples: int) -> bool:
         """Whether it has so many training examples, or else all that its source has."""
         kept = sum(shard.kept for shard in self.shards("train"))

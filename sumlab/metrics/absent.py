@@ -83,6 +83,10 @@ class AbsentNames(AbsentNumbers):
     """The percentage of summaries with a name that the source lacks."""
 
     def measure(self, summaries: Sequence[str], examples: Sequence[Example]) -> list[float]:
+        if side := reading.foreign_side(summaries, [example.text for example in examples]):
+            reading.warn(
+                f"The {side} are not English, so absent_names may take any word for a name."
+            )
         if 2 * sum(map(str.islower, summaries)) > len(summaries):
             reading.warn(
                 "The predictions are in lowercase, so absent_names knows only common names, and "

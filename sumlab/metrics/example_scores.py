@@ -43,6 +43,11 @@ class ExampleScores:
         with reading.collect_warnings() as warnings:
             for metric in metrics:  # All of them first, since measuring may take long.
                 metric.check(examples)
+            if metrics and (empty := sum(not summary.strip() for summary in summaries)):
+                reading.warn(
+                    f"{empty:,} of {len(summaries):,} summaries are empty. They state nothing "
+                    "false, which flatters a metric that checks them against the source."
+                )
             for metric in metrics:
                 values, sentences = metric.measure(summaries, examples)
                 scores[metric.name] = np.array(values)

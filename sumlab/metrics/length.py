@@ -60,7 +60,9 @@ class CorrectedRouge(Metric):
     def _draw(self, summary: str, example: Example) -> list[str]:
         """Shuffled sentences, cut to the summary's words. Every system gets the same shuffles."""
         sentences = [_words(s) for text in example.documents for s in split_sentences(text)]
-        shuffle, length = random.Random(digest_document(example.text)).shuffle, len(_words(summary))
+        shuffle = random.Random(digest_document(example.text)).shuffle
+        # Against empty random summaries, writing nothing would cost nothing.
+        length = len(_words(summary)) or len(_words(example.references[0]))
         texts = []
         for _ in range(self.draws):
             shuffle(sentences)

@@ -98,6 +98,7 @@ class Chosen:
     def signature(self) -> str:
         code = slots.content_of(self.metric)
         fields = {"metric": self.name, **self.config.signature(), "code": code[:8] or None}
+        fields["version"] = self.config.version if self.config.version > 1 else None
         parts = (f"{k}:{quote(str(v), '/@+')}" for k, v in fields.items() if v is not None)
         return "|".join(parts) + LOWER_IS_BETTER * (not self.config.higher_is_better)
 

@@ -200,6 +200,12 @@ def is_foreign(texts: Sequence[str], share: float) -> bool:
     return misread > _FOREIGN_PER_ENGLISH * sum(word in _ENGLISH for word in words)
 
 
+def foreign_side(summaries: Sequence[str], documents: Sequence[str]) -> str | None:
+    """Which of the two are not English, for the warning of a metric that reads both."""
+    sides = {"summaries": summaries, "documents": documents}
+    return next((side for side, texts in sides.items() if is_foreign(texts, 0.05)), None)
+
+
 def _count_misread(text: str) -> int:
     others = text.encode(errors="ignore").translate(None, _ASCII).decode()
     if not _LETTER_OR_ACCENT.search(others):

@@ -1,6 +1,7 @@
 """Whether a stage's data is here, for a dry run. This imports no JAX, and fetches nothing."""
 
 import shlex
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sumlab.base import streams
@@ -28,9 +29,10 @@ class DataState(NamedTuple):
     place: str | None = None  # Stages that store the same features have the same place.
 
 
-def data_state(stage: Stage, workspace: Workspace) -> DataState:
+def data_state(stage: Stage, workspace: Workspace, later_data: Sequence[str] = ()) -> DataState:
+    """`later_data` is what the plan's pretrained models go on to."""
     try:
-        return _state(stage, workspace)
+        return _state(stage, workspace, later_data)
     except InputError as error:  # Such as a file that is not there.
         return DataState(False, f"# {' '.join(str(error).split())}")
 
@@ -40,16 +42,16 @@ def prepared_bytes(stage: Train, workspace: Workspace) -> float | None:
     return size and _PREPARED * size
 
 
-def _state(stage: Stage, workspace: Workspace) -> DataState:
+def _state(stage: Stage, workspace: Workspace, later_data: Sequence[str]) -> DataState:
     if isinstance(stage, Vocab):
-        if preparations.find_prepared(stage, workspace):
+        if preparations.find_prepared(stage, workspace, later_data):
             return DataState(True)
         is_large = (stage.config.max_examples or 0) >= preparations.MOST_IN_PROCESS
         if is_large and any(_streamed(spec, workspace) for spec in stage.sources):
             return DataState(False, workspace.prepare_command)
     elif isinstance(stage, Train) and preparations.is_pretraining(stage):
         is_text = any(other is stage for other in preparations.pretrainings([stage], workspace))
-        if not is_text or preparations.find_prepared(stage, workspace):
+        if not is_text or preparations.find_prepared(stage, workspace, later_data):
             return DataState(True)
         if preparations.must_prepare(stage, workspace):
             place = preparations.need_of(stage, workspace).key

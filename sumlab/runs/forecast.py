@@ -19,6 +19,7 @@ from sumlab.runs.fitting import chosen, memory_of, plan_fit, room_on, shortfall
 from sumlab.runs.given import Given
 from sumlab.runs.memory import search_memory
 from sumlab.runs.predict import Predict
+from sumlab.runs.preparations import later_data
 from sumlab.runs.records import Record
 from sumlab.runs.stage import Stage, planned_key
 from sumlab.runs.train import Train
@@ -39,9 +40,10 @@ _PREFIXES = ("", "k", "M", "G", "T", "P", "E", "Z", "Y")
 def forecast(results: Sequence[Stage], workspace: Workspace, devices: Devices) -> Record:
     """Each distinct stage in running order, and the totals. What is not known is None."""
     numbered = number_stages(results)
+    later = later_data(results, workspace)
     stages, counted = [], set()
     for number, stage in numbered.values():
-        state = data_state(stage, workspace)
+        state = data_state(stage, workspace, later)
         row: Record = {
             "number": number,
             "name": stage.name,

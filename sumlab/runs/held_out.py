@@ -13,6 +13,7 @@ from sumlab.data import derived
 from sumlab.data.dataset import UNSPLIT, Dataset, held_out_splits, training_split
 from sumlab.data.derived import MEMBER, members
 from sumlab.data.seeded_split import PREFIX, SeededSplit, can_split
+from sumlab.data.sources import remote_source
 from sumlab.runs.at_hand import with_data_at_hand, with_enough_examples, with_models_at_hand
 from sumlab.runs.documents import Reading
 from sumlab.runs.given import Given
@@ -67,10 +68,8 @@ def hold_out(
 
 def hold_out_for_training(stage: Train, workspace: Workspace, *, dry: bool = False) -> Train:
     """The stage as a study would train it, so that its model can be scored afterwards."""
-    stage = choose_prepared([stage], workspace, dry=dry)(stage)
-    dataset = workspace.source(stage.data)
-    if _is_one_table(dataset) and not stage.data.startswith(derived.VALIDATION):
-        stage = with_data(stage, {stage.data: PREFIX + stage.data})
+    stage = with_local_split(stage, workspace)
+    stage = _with_own_split(choose_prepared([stage], workspace, dry=dry)(stage), workspace)
     splits = held_out_splits(workspace.source(stage.data))
     results = [evaluate(stage, stage.data, split) for split in splits if split in _JUDGED_ON]
     results = [_with_split_corpus(result, workspace) for result in results]
@@ -79,6 +78,22 @@ def hold_out_for_training(stage: Train, workspace: Workspace, *, dry: bool = Fal
     model = _avoiding(results[0], _unseen(results, workspace)).predictions.model
     assert isinstance(model, Train)
     return model
+
+
+def with_local_split(stage: StageT, workspace: Workspace) -> StageT:
+    """Splits one table of local data. Other data is not opened, since it may be prepared."""
+    sources = derived.sources_of(stage.data)
+    if any(remote_source(source, workspace.data_dir) for source in sources):
+        return stage
+    return _with_own_split(stage, workspace)
+
+
+def _with_own_split(stage: StageT, workspace: Workspace) -> StageT:
+    if _is_one_table(workspace.source(stage.data)) and not stage.data.startswith(
+        derived.VALIDATION
+    ):
+        return with_data(stage, {stage.data: PREFIX + stage.data})
+    return stage
 
 
 def _is_one_table(dataset: Dataset) -> bool:

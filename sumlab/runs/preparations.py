@@ -17,6 +17,7 @@ from sumlab.base.formats import read_record
 from sumlab.data import derived, known
 from sumlab.data.dataset import VAST_BYTES, training_split
 from sumlab.data.prepared import MANIFEST, PreparedCorpus, store_folder
+from sumlab.data.seeded_split import PREFIX
 from sumlab.data.sources import remote_source
 from sumlab.runs.stage import Stage, StageT, digest, is_recorded_in, lineage
 from sumlab.runs.states import STAGE
@@ -105,8 +106,33 @@ def _vocab_identity(origin: Vocab | Path, workspace: Workspace) -> str:
     return digest([keyed_values(origin.config), [identity(s, workspace) for s in origin.sources]])
 
 
-def stored_corpora(workspace: Workspace) -> list[PreparedCorpus]:
-    """The finished ones, the oldest first, so that preparing more changes no stage's data."""
+def later_data(results: Iterable[Stage], workspace: Workspace) -> list[str]:
+    """The data that pretrained models go on to, whose held-out text a corpus has to leave out.
+
+    Data that TFDS has yet to build is passed over, since that may take hours. Training still leaves
+    out its documents.
+    """
+    stages = (s for result in results if pretrainings([result], workspace) for s in lineage(result))
+    specs = (s.data for s in stages if not (isinstance(s, Vocab) or is_pretraining(s)))
+    return [
+        spec
+        for spec in dict.fromkeys(specs)
+        if not derived.is_generated(spec)
+        and not (remote_source(spec, workspace.data_dir) or "").startswith("tfds:")
+    ]
+
+
+def guards(specs: Iterable[str], workspace: Workspace) -> list[str]:
+    """How a corpus records the data that it was kept apart from. A public set goes by its name."""
+    bare = (spec.removeprefix(PREFIX) for spec in specs)
+    return sorted({known.identify(spec) or identity(spec, workspace) for spec in bare})
+
+
+def stored_corpora(workspace: Workspace, apart_from: Iterable[str] = ()) -> list[PreparedCorpus]:
+    """The finished ones, the oldest first, so that preparing more changes no stage's data.
+
+    Only those count that were kept `apart_from` the held-out text of all that data.
+    """
     found = []
     for path in sorted(store_folder(workspace.data_dir).glob(f"*/{MANIFEST}")):
         try:
@@ -114,6 +140,8 @@ def stored_corpora(workspace: Workspace) -> list[PreparedCorpus]:
         except InputError as error:
             logger.warning("Passing over a prepared corpus. %s", error)
     found = [corpus for corpus in found if "made_for" in corpus.record]
+    wanted = set(guards(apart_from, workspace) if found else ())
+    found = [corpus for corpus in found if wanted <= set(corpus.record["made_for"]["guards"])]
     return sorted(found, key=lambda corpus: corpus.record["made_for"]["serial"])
 
 
@@ -130,9 +158,11 @@ def family_for(needs: Sequence[Need], corpora: Sequence[PreparedCorpus]) -> list
     return []
 
 
-def find_prepared(stage: Train | Vocab, workspace: Workspace) -> PreparedCorpus | None:
+def find_prepared(
+    stage: Train | Vocab, workspace: Workspace, apart_from: Iterable[str]
+) -> PreparedCorpus | None:
     """The first corpus that would serve this one stage."""
-    corpora = stored_corpora(workspace)
+    corpora = stored_corpora(workspace, apart_from)
     return _serving(stage, corpora, workspace) if corpora else None
 
 
@@ -154,9 +184,9 @@ def choose_prepared(
     """
     if not (stages := pretrainings(results, workspace)):
         return lambda stage: stage
-    corpora = stored_corpora(workspace)
+    corpora = stored_corpora(workspace, later_data(results, workspace))
     family = corpora and family_for([need_of(stage, workspace) for stage in stages], corpora)
-    if not family:
+    if not family or any(_keeps_to_text(stage, workspace) for stage in stages):
         for stage in () if dry else stages:
             if must_prepare(stage, workspace, ask=True) and not _has_begun(stage, workspace):
                 raise InputError(
@@ -213,11 +243,18 @@ def _is_prepared(spec: str, workspace: Workspace) -> bool:
     return False
 
 
+def _keeps_to_text(stage: Train, workspace: Workspace) -> bool:
+    """Whether a prepared folder would restart the training, or cost it the sizes of its data."""
+    is_sized = stage.rule is not None and not must_prepare(stage, workspace, ask=True)
+    return is_sized or _has_begun(stage, workspace)
+
+
 def _has_begun(stage: Train, workspace: Workspace) -> bool:
     """Whether the workdir has taken steps of this training, and so has featurized for it."""
     for path in workspace.root.glob("stages/train-*/metrics.jsonl"):
         with contextlib.suppress(InputError, KeyError):
             record = read_record(path.with_name(STAGE))
-            if record["data"] == stage.data and is_recorded_in(stage, record, workspace.kept):
+            same = record["data"].removeprefix(PREFIX) == stage.data.removeprefix(PREFIX)
+            if same and is_recorded_in(stage, record, workspace.kept):
                 return True
     return False

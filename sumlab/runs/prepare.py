@@ -15,7 +15,7 @@ from sumlab.corpus import launch
 from sumlab.corpus.overlap import OverlapIndex
 from sumlab.corpus.processes import Runner
 from sumlab.corpus.shards import Folder
-from sumlab.data import derived, known
+from sumlab.data import known
 from sumlab.data.dataset import Dataset, Part, held_out_splits, training_split, validation_split
 from sumlab.data.duplicates import digest_text
 from sumlab.data.prepared import PreparedCorpus, store_folder
@@ -23,7 +23,7 @@ from sumlab.data.seeded_split import PREFIX, can_split
 from sumlab.data.sources import remote_source
 from sumlab.runs import preparations
 from sumlab.runs.data_state import prepared_bytes
-from sumlab.runs.stage import Stage, digest, lineage
+from sumlab.runs.stage import digest
 from sumlab.runs.train import Train
 from sumlab.runs.vocab import Vocab
 from sumlab.runs.workspace import Workspace
@@ -43,6 +43,7 @@ class Preparer:
     open: Callable[[str], Dataset]
     run: Runner
     exclude: Sequence[str]
+    later_data: Sequence[str]  # What the pretrained models go on to.
     vocab_data: str | None
     shard_rows: int
     workers: int
@@ -57,19 +58,17 @@ class Preparer:
         launch.check_output(folder)
         self._prepare(stages, folder, [])
 
-    def stored(
-        self, stages: Sequence[Train], spare: Sequence[Train], *, any_family: bool
-    ) -> list[Path]:
-        """Prepares what the store lacks, and returns the folders that serve the stages.
-
-        A new folder also serves those of the `spare` stages that can share it. With `any_family`,
-        folders will do that were prepared with another `exclude`.
-        """
+    def stored(self, stages: Sequence[Train]) -> list[Path]:
+        """Prepares what the store lacks, and returns the folders that serve the stages."""
         needs = [preparations.need_of(stage, self.workspace) for stage in stages]
-        corpora = preparations.stored_corpora(self.workspace)
-        if not (family := preparations.family_for(needs, corpora) if any_family else []):
-            groups, sharing = self._groups(stages), self._groups(spare)
-            lacking = [[*groups[key], *sharing.get(key, [])] for key in self._unmet(needs)]
+
+        def found_by_training() -> list[PreparedCorpus]:
+            corpora = preparations.stored_corpora(self.workspace, self.later_data)
+            return preparations.family_for(needs, corpora)
+
+        if self.exclude or self.vocab_data or not (family := found_by_training()):
+            groups = self._groups(stages)
+            lacking = [groups[key] for key in self._unmet(needs)]
             self._check_disk(lacking)
             for group in lacking:
                 self._prepare(group, Folder(str(self._place(group))), self._own_family())
@@ -77,8 +76,7 @@ class Preparer:
         else:
             logger.info("This is prepared already.")
         folders = [next(filter(need.is_met_by, family)).folder for need in needs]
-        found = preparations.family_for(needs, preparations.stored_corpora(self.workspace))
-        if (first := next(filter(needs[0].is_met_by, found)).folder) != folders[0]:
+        if (first := next(filter(needs[0].is_met_by, found_by_training())).folder) != folders[0]:
             logger.warning(
                 "Training finds %s first, which was prepared with another --exclude or "
                 "--vocab_data. Remove it, or give the new folder as the corpus.",
@@ -87,16 +85,29 @@ class Preparer:
         return list(dict.fromkeys(folders))
 
     @functools.cached_property
+    def _excluded(self) -> list[str]:
+        """With `exclude`, the later data that has held-out rows, or will have once it is split."""
+        specs = list(self.exclude)
+        for spec in self.later_data:
+            if held_out_splits(dataset := self.open(spec)):
+                specs.append(spec)
+            elif can_split(dataset):
+                specs.append(PREFIX + spec)
+        return list(dict.fromkeys(specs))
+
+    @functools.cached_property
     def _family(self) -> str:
-        specs = [*sorted(self.exclude), "", self.vocab_data]
+        specs = [*sorted({*self.exclude, *self.later_data}), "", self.vocab_data]
         return digest([spec and preparations.identity(spec, self.workspace) for spec in specs])
 
     @functools.cached_property
     def _overlap(self) -> OverlapIndex | None:
-        if not self.exclude:
+        if not self._excluded:
             return None
-        logger.info("Leaving out text that overlaps %s.", ", ".join(self.exclude))
-        return OverlapIndex.build(text for spec in self.exclude for text in _texts(self.open(spec)))
+        logger.info("Leaving out text that overlaps %s.", ", ".join(self._excluded))
+        return OverlapIndex.build(
+            text for spec in self._excluded for text in _texts(self.open(spec))
+        )
 
     def _own_family(self) -> list[PreparedCorpus]:
         corpora = preparations.stored_corpora(self.workspace)
@@ -166,7 +177,13 @@ class Preparer:
         rows = known.streamed_rows(remote or "")
         others = preparations.stored_corpora(workspace)
         serial = 1 + max((corpus.record["made_for"]["serial"] for corpus in others), default=0)
-        made_for = {"key": need.key, "vocab": need.vocab, "family": self._family, "serial": serial}
+        made_for: dict[str, Any] = {
+            "key": need.key,
+            "vocab": need.vocab,
+            "family": self._family,
+            "serial": serial,
+        }
+        made_for["guards"] = preparations.guards([*self.exclude, *self.later_data], workspace)
         objectives = [objective_of(one.config) for one in stages]
         plan = launch.Plan(
             system=stage.config,
@@ -186,7 +203,7 @@ class Preparer:
                 "spec": stage.data,
                 "synthetic": dataset.synthetic,
                 "vocab": keyed_values(origin.config) if isinstance(origin, Vocab) else None,
-                "excluded": list(self.exclude),
+                "excluded": self._excluded,
                 "made_for": made_for,
             },
         )
@@ -204,27 +221,6 @@ class Preparer:
         share = vocab.config.share(len(datasets))
         rows = (data.candidates(training_split(data), share, is_unseen) for data in datasets)
         return build_tokenizer(vocab.config, *rows, keep=is_apart)
-
-
-def evaluation_sets(results: Iterable[Stage], workspace: Workspace) -> list[str]:
-    """The data that pretrained models go on to, as far as it has held-out rows that are at hand."""
-    specs: dict[str, None] = {}
-    for result in results:
-        corpora = {stage.data for stage in preparations.pretrainings([result], workspace)}
-        for stage in lineage(result) if corpora else ():
-            spec = stage.data
-            if isinstance(stage, Vocab) or preparations.is_pretraining(stage):
-                continue
-            if derived.is_generated(spec):
-                continue
-            if (remote_source(spec, workspace.data_dir) or "").startswith("tfds:"):
-                continue  # Building it may take hours. Training still leaves out its documents.
-            dataset = workspace.source(spec)
-            if not held_out_splits(dataset):
-                specs |= {PREFIX + spec: None} if can_split(dataset) else {}
-            elif spec not in corpora:  # A corpus's own held-out rows are left out anyway.
-                specs[spec] = None
-    return list(specs)
 
 
 def _texts(dataset: Dataset) -> Iterator[str]:

@@ -26,7 +26,6 @@ from sumlab_zoo.metrics.premises import Source, plain
 Pair = tuple[Ids, Ids]  # A premise and a claim, with their special tokens.
 
 _SUPPORTED = 0.5  # The least probability of entailment.
-_FOREIGN_SHARE = 0.05
 
 
 class Verdict(NamedTuple):
@@ -58,8 +57,10 @@ class Faithfulness(Metric):
         return {"model": model, "premise": premise, "score": "entail-contradict", "agg": "mean"}
 
     def measure(self, summaries: Sequence[str], examples: Sequence[Example]) -> Measured:
-        if self.model == Faithfulness.model and reading.is_foreign(summaries, _FOREIGN_SHARE):
-            reading.warn("The summaries are not English. Choose a faithfulness.model for them.")
+        if side := reading.foreign_side(summaries, [example.text for example in examples]):
+            reading.warn(
+                f"The {side} are not English. faithfulness.model has to know their language."
+            )
         judged = self.judge(summaries, examples)
         margins = ([v.entailment - v.contradiction for v in own] or [0] for own in judged)
         unsupported = [
@@ -103,8 +104,10 @@ class Faithfulness(Metric):
                 return [source.premise(claim, self.premise_sentences)]
             return source.sentences or [""]
 
-        lines = (line.strip() for line in reading.find_sentences(summary).split("\n"))
-        return [(line, claim, premises(claim)) for line in lines for claim in plain([line])]
+        # A line may be a paragraph, so it is split as the source is.
+        lines = reading.find_sentences(summary).split("\n")
+        sentences = (sentence.strip() for line in lines for sentence in split_sentences(line))
+        return [(own, claim, premises(claim)) for own in sentences for claim in plain([own])]
 
     def _open(self) -> Model:
         model = open_model("faithfulness", self.model)

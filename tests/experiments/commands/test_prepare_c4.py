@@ -204,3 +204,14 @@ def test_a_large_training_is_refused_before_anything_is_fetched(cli, server, tmp
     refused = cli("run", "--study=gsr", f"--scale={scale}", f"--workdir={tmp_path}", check=False)
     assert refused.err.endswith(f"first run:\n  sumlab prepare --study=gsr --scale={scale}\n")
     assert server.asked == []
+
+
+def test_a_study_takes_no_folder_that_may_hold_its_evaluation_text(cli, exam, tmp_path):
+    flags = [f"--data_dir={tmp_path}", *FLAGS]
+    plain = cli("prepare", "--data=c4", *flags).out
+    run = ["run", "--study=gsr", "--corpus=c4", f"--data={exam}", *flags]
+    assert not json.loads(cli(*run, "--dry_run", "--json").out)["totals"]["data_ready"]
+    refused = cli(*run, f"--workdir={tmp_path}/runs", check=False)
+    outcome = cli(*shlex.split(refused.err.splitlines()[-1])[1:])
+    assert "2 excluded for overlap" in outcome.err
+    assert outcome.out != plain

@@ -40,3 +40,16 @@ def test_the_metrics_count_summaries_and_say_what_lowercase_hides():
     scores = sumlab.score(summaries, documents=[SOURCE] * 4, metrics="absent_names,absent_numbers")
     assert (scores["absent_names"], scores["absent_numbers"]) == (25, 50)
     assert "knows only common names" in scores["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("summary", "source", "warning"),
+    [
+        ("Große Häuser müssen länger stehen.", SOURCE, "The summaries are not English"),
+        ("He flew.", "Große Häuser müssen länger stehen.", "The documents are not English"),
+        (" ", SOURCE, "1 of 1 summaries are empty"),
+    ],
+)
+def test_texts_that_it_would_misjudge_get_a_warning(summary, source, warning):
+    scores = sumlab.score([summary], ["He flew."], documents=[source], metrics=["absent_names"])
+    assert any(found.startswith(warning) for found in scores["warnings"])

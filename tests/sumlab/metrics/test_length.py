@@ -28,3 +28,8 @@ def test_the_examples_average_to_the_ratio_of_the_means_in_any_order():
     values = CorrectedRouge().measure(summaries, examples)
     assert sum(values) / 2 == pytest.approx(100 * (100 + 40) / (25 + 40))
     assert CorrectedRouge().measure(summaries[::-1], examples) == values[::-1]
+
+
+def test_an_empty_summary_is_set_against_one_of_the_references_length():
+    examples = [Example(id="", documents=(DOCUMENT,), references=(REFERENCE,))] * 2
+    assert sum(CorrectedRouge().measure([REFERENCE, ""], examples)) / 2 == pytest.approx(200)

@@ -101,3 +101,9 @@ def test_the_command_averages_the_verdicts_and_needs_no_references(cli, nli, tmp
 def test_a_model_that_is_no_classifier_is_refused():
     with pytest.raises(InputError, match="has no label `entailment`"):
         Faithfulness(model=str(CHECKPOINTS / "roberta")).fingerprint()
+
+
+@pytest.mark.parametrize("breaks", [0, 1, 3])
+def test_the_claims_are_sentences_wherever_the_lines_break(breaks):
+    claims = Faithfulness().claims(SOURCE.replace("\n", " ", 3 - breaks), EXAMPLE)
+    assert [(own, premises) for own, _, premises in claims] == [(s, []) for s in SOURCE.split("\n")]
