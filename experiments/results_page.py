@@ -187,6 +187,8 @@ def _plots(path: Path, results: Record) -> dict[str, str]:
     """The file name of each plot that the page shows, by the plot's name in a workdir."""
     traits = ("repetition", "novelty") if results.get("analysis") else ()
     kinds = ("rouge1", "support_em", "quality", *traits)
+    if results.get("agreement"):  # Its rows only supply the summaries.
+        kinds = ("agreement-with-consistency",)
     return {s: f"{path.stem}-{s}.png" for s in plan_charts(results) if s.startswith(kinds)}
 
 

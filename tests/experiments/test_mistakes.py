@@ -16,7 +16,7 @@ MISTAKES = {
     "run": "--study is required",
     "run --study=gsr": "--workdir is required",
     f"{RUN} --study=gsx": "Unknown study 'gsx'",
-    f"{RUN} --scale=huge": "test|demo|cpu|paper",
+    f"{RUN} --scale=huge": "test|demo|cpu|gpu|paper",
     f"{RUN} --wokdir=runs": "Did you mean: workdir",
     f"{RUN} --workdir=data.jsonl": "is a file",
     f"{RUN} --seeds=a": "--seeds takes whole numbers",

@@ -41,7 +41,7 @@ class Value:
 
     def __str__(self) -> str:
         paper = "" if self.published is None else f" (paper {self.published:g})"
-        return f"{self.mean:.1f}{paper}"
+        return f"{self.mean:.{2 if abs(self.mean) < 1 and self.mean else 1}f}{paper}"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -143,7 +143,7 @@ Named = Iterator[tuple[str, Chart]]
 def plan_charts(results: dict[str, Any]) -> dict[str, Chart]:
     """The charts that the results call for, by the stem of their files' names."""
     looks = _looks(results)
-    found = list(_curves(results, looks))
+    found = [*_curves(results, looks), *_agreements(results)]
     for dataset, named in cells.group(results).items():
         systems = {printable(name): rows for name, rows in named.items()}
         if not all(map(cells.gap, systems.values())):
@@ -224,6 +224,26 @@ def _scores(dataset: str, systems: Systems) -> Named:
             }
             ranking = Ranking(title=title, remarks=remarks, metric=metric, systems=values)
             yield f"{field} on {dataset}", ranking
+
+
+def _agreements(results: dict[str, Any]) -> Named:
+    """For each aspect that people rated, the metrics by their correlation with the ratings."""
+    for found in results.get("agreement", ()):
+        aspects: dict[str, dict[str, Value | str]] = {}
+        for metric, by_aspect in found["correlations"].items():
+            for aspect, own in by_aspect.items():
+                value = Value(mean=own[0], interval=(own[1], own[2])) if own else cells.MISSING
+                aspects.setdefault(printable(aspect), {})[printable(metric)] = value
+        for aspect, values in aspects.items():
+            title = f"Agreement with {aspect} on {printable(found['dataset'])}"
+            chart = Ranking(
+                title=title,
+                remarks=[f"Among {found['systems']} systems, on {found['count']:,} examples."],
+                metric="Spearman's correlation",
+                systems=values,
+                looks=dict.fromkeys(values, (0, 0)),
+            )
+            yield title, chart
 
 
 def _tradeoffs(dataset: str, systems: Systems) -> Named:
