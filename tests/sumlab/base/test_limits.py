@@ -30,7 +30,11 @@ def _small_machine(monkeypatch):
         ("pointer", "search.beam_size=100000000", "beam_size must be at most 1,024"),
         ("pointer", "model.hidden_dim=60000", "The model and its gradients need at least"),
         ("pointer", "training.batch_size=1000000 training.source_length=9000", "token ids"),
-        ("pointer", "training.batch_size=1000000 training.microbatches=1", "Raise training.microb"),
+        (
+            "pointer",
+            "training.batch_size=999999 training.source_length=999 training.microbatches=1",
+            "Raise training.microbatches",
+        ),
         ("pegasus_finetune", "model.encoder_layers=100000", "layers must be at most 256"),
         ("pegasus_finetune", "training.source_length=500000", "A batch of training needs"),
         ("bertext", "model.layers=100000", "layers must be at most 256"),

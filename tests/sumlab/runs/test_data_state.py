@@ -57,7 +57,7 @@ def test_an_edit_of_local_files_parts_them_from_what_was_prepared(cli, news, tmp
 
     def found():
         stage = pegasus.pretrain("test", str(path))
-        return preparations.find_prepared(stage, Workspace(tmp_path, str(tmp_path)))
+        return preparations.find_prepared(stage, Workspace(tmp_path, str(tmp_path)), ())
 
     assert str(found().folder) == folder
     path.write_bytes(path.read_bytes().swapcase().replace(b"DOCUMENT", b"document"))
