@@ -56,7 +56,7 @@ def test_an_edit_of_local_files_parts_them_from_what_was_prepared(cli, news, tmp
     ).out.split()
 
     def found():
-        stage = pegasus.pretrain("test", str(path))
+        stage = pegasus.pretrain("test", f"split:{path}")  # As `train` asks for one table.
         return preparations.find_prepared(stage, Workspace(tmp_path, str(tmp_path)), ())
 
     assert str(found().folder) == folder
