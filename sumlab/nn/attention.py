@@ -67,7 +67,7 @@ class MultiHeadAttention(nnx.Module):
     ) -> Array:
         """Reads the first `length_B` positions of the memory or, given None, causally.
 
-        The bias, one matrix for each head, is added to every row's logits.
+        The bias, one matrix for each head or for all, is added to every row's logits.
         """
         # The fused form has no dropout, and on a CPU it is the slower.
         if jax.default_backend() != "cpu" and not dropout.is_on(self.dropout_rate):
@@ -85,6 +85,8 @@ class MultiHeadAttention(nnx.Module):
         pairs = queries.size // queries.shape[-1] * memory.keys.shape[2]
         if pairs < _MANY_PAIRS or dropout.is_on(rate=1):
             return self.merge(attend((queries, memory, bias_HTS)))
+        if bias_HTS is not None:
+            bias_HTS = jnp.broadcast_to(bias_HTS, (self.heads, *bias_HTS.shape[1:]))
         heads = jax.tree.map(
             lambda x: jnp.moveaxis(x, -3, 0)[..., None, :, :], (queries, memory, bias_HTS)
         )
