@@ -39,7 +39,7 @@ _SYSTEMS = tuple(f"M{n}" for n in (0, 1, 2, 5, 8, 9, 10, 11, 12, 13, 14, 15, 17,
 _ASPECTS = ("coherence", "consistency", "fluency", "relevance")
 # A larger sample holds every smaller one. Faithfulness's settings were chosen on the 30 articles
 # that a sample of 70 leaves out, so up to that size the results are on unseen ones.
-_CPU_SAMPLE = 30
+_CPU_SAMPLE = 70
 _PUBLISHED = {
     "ROUGE-1": (0.167, 0.160, 0.115, 0.326),
     "ROUGE-2": (0.184, 0.187, 0.159, 0.290),
@@ -52,8 +52,8 @@ _SOURCES = {
         "The ratings are the means of three experts' in Fabbri et al. (2021). Only the first "
         "reference is used. The published figures are for all 100 articles, and second-hand from "
         "Liu et al. (2023, G-Eval).",
-        "The model and settings of faithfulness were chosen on 30 other articles, which even a "
-        "sample of 70 leaves out.",
+        "The model and settings of faithfulness were chosen on the 30 articles that the "
+        "sample of 70 leaves out, and so on none of those.",
     ],
 }
 _MADE_UP = {"notes": ["No person rated these. A rating falls with each sentence that was swapped."]}
