@@ -67,10 +67,11 @@ class Bert(nnx.Module):
     ) -> Array:
         """The last layer, [B, S, D]. `key` is for dropout. RoBERTa has one segment for all."""
         dropout = Dropout(self.dropout_rate, key, share=False)
-        segments = self.segments[...]
-        x_BSD = self.words[...][ids_BS] + self.positions[: ids_BS.shape[1]]
+        # The look-ups are in float32, so that a frequent id's many gradients add up precisely.
+        words, segments = (table[...].astype("float32") for table in (self.words, self.segments))
+        x_BSD = words[ids_BS] + self.positions[: ids_BS.shape[1]]
         x_BSD += segments[0 if segment_BS is None else segment_BS % len(segments)]
-        x_BSD = dropout(self.norm(x_BSD))
+        x_BSD = dropout(self.norm(x_BSD.astype(self.words.dtype)))
         for layer in self.layers:
             if rematerialize:
                 x_BSD = dropout.rematerialized(layer, x_BSD, length_B)
