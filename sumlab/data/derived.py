@@ -1,8 +1,10 @@
-"""Datasets that a prefix makes of others: a mixture, shuffled words, or the validation rows.
+"""Datasets that a prefix makes of others: a mixture, garbled words, or the validation rows.
 
 The functions at the top take such a spec apart without opening any data.
 """
 
+import abc
+import collections
 import dataclasses
 import functools
 import hashlib
@@ -10,18 +12,30 @@ import itertools
 import random
 import re
 from collections.abc import Callable, Iterator
+from typing import ClassVar
 
 from sumlab.base.errors import InputError
 from sumlab.base.example import Example
 from sumlab.data import seeded_split
-from sumlab.data.dataset import SYNTHETIC, SYNTHETIC_QUESTIONS, UNSPLIT, Dataset, Part, numbered
+from sumlab.data.dataset import (
+    SYNTHETIC,
+    SYNTHETIC_QUESTIONS,
+    UNSPLIT,
+    Dataset,
+    Part,
+    numbered,
+    training_split,
+)
 
 # Each of these goes in front of a spec, as in mix:c4,news=3 or shuffled:c4.
-MIX, SHUFFLED, VALIDATION = "mix:", "shuffled:", "validation:"
+MIX, SHUFFLED, NONSENSE, VALIDATION = "mix:", "shuffled:", "nonsense:", "validation:"
 # Finds each member of a mixture, without its number of repeats.
 MEMBER = re.compile(r"(?:(?<=^mix:)|(?<=,))\s*([^,]+?)(?=(?:=\d+)?\s*(?:,|$))")
 # If a member has no validation split, its training rows at these positions serve as one.
 _LENT = range(0, 20_000, 20)
+# Nonsense is made of so many words, the commonest of so many documents. Rarer words would take
+# several tokens each, and make it longer than its source.
+_NONSENSE_WORDS, _COUNTED_DOCUMENTS = 2000, 1000
 
 
 def members(spec: str) -> list[str]:
@@ -37,6 +51,11 @@ def sources_of(spec: str) -> list[str]:
         if spec.startswith(prefix):
             return sources_of(spec.removeprefix(prefix))
     return [spec]
+
+
+def ungarbled(spec: str) -> str:
+    """The spec without a prefix that garbles its words."""
+    return re.sub(f"^({SHUFFLED}|{NONSENSE})", "", spec)
 
 
 def is_generated(spec: str) -> bool:
@@ -125,49 +144,84 @@ def _own_rows(dataset: Dataset, split: str) -> Iterator[Example]:
     return (example for index, example in rows if (index in _LENT) == lending)
 
 
-class Shuffled(Dataset):
-    """`source`, with the words of each sentence of its documents in a fixed random order.
+class _Garbled(Dataset):
+    """A control for pretraining: `source`, with other words in each sentence of its documents.
 
-    It is a control for pretraining, with a corpus's words and lengths but without its grammar.
+    A document is always garbled alike, and keeps its numbers of sentences and words.
     """
 
+    prefix: ClassVar[str]
+
     def __init__(self, source: Dataset) -> None:
-        super().__init__(f"shuffled {source.name}", source.splits, source)
+        super().__init__(f"{self.prefix.rstrip(':')} {source.name}", source.splits, source)
         self._source = source
+
+    @abc.abstractmethod
+    def _words(self, words: list[str], draw: Callable[[], float]) -> list[str]:
+        """What stands for a sentence's words. `draw` gives numbers between 0 and 1."""
 
     def at_random(self, split: str) -> Iterator[Example] | None:
         rows = self._source.at_random(split)
-        return None if rows is None else map(_shuffled, rows)
+        return None if rows is None else map(self._example, rows)
 
     def vast_parts(self, split: str) -> dict[int, Part]:
         parts = self._source.vast_parts(split)
-        return {number: functools.partial(_shuffled_part, parts[number]) for number in parts}
+        return {number: functools.partial(self._part, parts[number]) for number in parts}
 
     def _read(self, split: str) -> Iterator[Example]:
-        return map(_shuffled, self._source.examples(split))
+        return map(self._example, self._source.examples(split))
 
     def _hash(self, split: str) -> str:
-        return hashlib.sha256(f"{SHUFFLED}{self._source.fingerprint(split)}".encode()).hexdigest()
+        return hashlib.sha256(f"{self.prefix}{self._origin(split)}".encode()).hexdigest()
+
+    def _origin(self, split: str) -> str:
+        return self._source.fingerprint(split)
+
+    def _part(self, part: Part) -> Iterator[Example]:
+        return map(self._example, part())
+
+    def _example(self, example: Example) -> Example:
+        return dataclasses.replace(example, documents=tuple(map(self._text, example.documents)))
+
+    def _text(self, text: str) -> str:
+        from sumlab.text.sentences import split_sentences
+
+        # Python keeps the sequence of `random` across versions, but not that of its other methods.
+        draw = random.Random(text.encode(errors="surrogatepass")).random
+        sentences = (sentence.split() or [""] for sentence in split_sentences(text))
+        return "\n".join(" ".join(self._words(words, draw)) for words in sentences)
 
 
-def _shuffled_part(part: Part) -> Iterator[Example]:
-    return map(_shuffled, part())
+class _Shuffled(_Garbled):
+    """Each sentence's words in a random order, which keeps a text's topic but not its grammar."""
+
+    prefix = SHUFFLED
+
+    def _words(self, words: list[str], draw: Callable[[], float]) -> list[str]:
+        return [*sorted(words[:-1], key=lambda _: draw()), words[-1]]  # That one still ends it.
 
 
-def _shuffled(example: Example) -> Example:
-    return dataclasses.replace(example, documents=tuple(map(_shuffle, example.documents)))
+class _Nonsense(_Garbled):
+    """Common words drawn with equal chances, which can teach nothing but the task itself.
 
+    Krishna et al. (2021) draw made-up words, which would reach few of a small vocabulary's pieces.
+    """
 
-def _shuffle(text: str) -> str:
-    from sumlab.text.sentences import split_sentences
+    prefix = NONSENSE
 
-    # Python keeps the sequence of `random` across versions, but not that of `shuffle`.
-    draw = random.Random(text.encode(errors="surrogatepass")).random
-    lines = []
-    for sentence in split_sentences(text):
-        *words, last = sentence.split() or [""]  # The last word still ends the sentence.
-        lines.append(" ".join([*sorted(words, key=lambda _: draw()), last]))
-    return "\n".join(lines)
+    @functools.cached_property
+    def _common(self) -> list[str]:
+        rows = self._source.examples(training_split(self._source), _COUNTED_DOCUMENTS)
+        counts = collections.Counter(w for row in rows for w in row.text.split() if w.isalpha())
+        if not counts:
+            raise InputError(f"{self._source.name} has no words between spaces to draw from.")
+        return [word for word, _ in counts.most_common(_NONSENSE_WORDS)]
+
+    def _words(self, words: list[str], draw: Callable[[], float]) -> list[str]:
+        return [*(self._common[int(draw() * len(self._common))] for _ in words[1:]), "."]
+
+    def _origin(self, split: str) -> str:
+        return super()._origin(split) + super()._origin(training_split(self._source))
 
 
 class _ValidationRows(Dataset):
@@ -195,5 +249,6 @@ class _ValidationRows(Dataset):
 PREFIXES: dict[str, Callable[[Dataset], Dataset]] = {
     seeded_split.PREFIX: seeded_split.SeededSplit,
     VALIDATION: _ValidationRows,
-    SHUFFLED: Shuffled,
+    SHUFFLED: _Shuffled,
+    NONSENSE: _Nonsense,
 }

@@ -33,8 +33,8 @@ def open_dataset(
 ) -> Dataset:
     """Opens a file, folder or glob, `tfds:NAME`, `hf:REPO`, `synthetic`, `-`, or a bare name.
 
-    `split:` in front divides unsplit data, `validation:` takes that split, `shuffled:` shuffles
-    its words, and `mix:` pools several.
+    `split:` in front divides unsplit data, `validation:` takes that split, `shuffled:` and
+    `nonsense:` garble its words, and `mix:` pools several.
     `data_dir` defaults to $SUMLAB_DATA_DIR. Of local files, only the names and any column of
     splits are read here.
     """

@@ -57,9 +57,12 @@ def guarded(workspace: Workspace, spec: str, unseen: tuple[HeldOut, ...] = ()) -
         return Guarded(dataset)
     if isinstance(dataset, PreparedCorpus):
         return _prepared(workspace, dataset, [one for one in unseen if one.data != spec])
-    if spec.startswith(derived.SHUFFLED):  # Shuffled, a document would match nothing.
-        inner = guarded(workspace, spec.removeprefix(derived.SHUFFLED), unseen)
-        return Guarded(derived.Shuffled(inner.dataset) if inner.notes else dataset, inner.notes)
+    if (plain := derived.ungarbled(spec)) != spec:  # Garbled, a document would match nothing.
+        inner, garble = (
+            guarded(workspace, plain, unseen),
+            derived.PREFIXES[spec.removesuffix(plain)],
+        )
+        return Guarded(garble(inner.dataset) if inner.notes else dataset, inner.notes)
 
     own = [HeldOut(spec, split) for split in held_out_splits(dataset)]
     mixed = [

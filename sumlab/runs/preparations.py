@@ -233,7 +233,7 @@ def must_prepare(stage: Train, workspace: Workspace, *, ask: bool = False) -> bo
 
 def takes_a_sample(spec: str) -> bool:
     """Whether pretraining reads only as much as it needs of this data, if that is vast."""
-    return derived.sources_of(spec) == [spec.removeprefix(derived.SHUFFLED)]
+    return derived.sources_of(spec) == [derived.ungarbled(spec)]
 
 
 def _is_prepared(spec: str, workspace: Workspace) -> bool:
