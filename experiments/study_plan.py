@@ -79,6 +79,7 @@ class StudyPlan:
             **({"x": [str(cell.x[0]), float(cell.x[1])]} if cell.x else {}),
             "series": cell.series,
             **({"ranked": True} if cell.ranked else {}),
+            **({"yardstick": True} if cell.yardstick else {}),
             "swept": {path: _plain(value) for path, value in cell.swept.items()},
             "model": matching.model_name(cell),
             "oracle": predictions.oracle,

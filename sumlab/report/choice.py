@@ -79,7 +79,7 @@ def usual_columns(rows: Sequence[Row]) -> list[Column]:
         for field, header in scores
     ]
     # Only subword models have bits per byte, and a mostly empty column would waste its width.
-    subwords = all(any(field.endswith(BITS) for field in row) for row in rows)
+    subwords = all(row.get("yardstick") or any(f.endswith(BITS) for f in row) for row in rows)
     return columns + _present([*[_BITS] * subwords, _WORDS, *PERCENTAGES.values()], rows)
 
 

@@ -116,7 +116,7 @@ class _Contest:
         support = [*self._figures(best, second, leads[second])]
         if rest := [name for name in close if name != second and leads[name].outcome != TIE]:
             support.append(f"Also within noise of the best: {_listed(rest)}.")
-        support += [*self._dissent(best), *_left_out([self])]
+        support += [*self._dissent(best), *self._for_scale(), *_left_out([self])]
         if warned := [n for n in (best, second) if self.block.systems[n][0].get("warnings")]:
             support.append(f"See the scorer's warning about {_listed(warned)} in the notes.")
         return Finding(
@@ -194,6 +194,15 @@ class _Contest:
         if min(steps) >= 0 or max(steps) <= 0:
             return f"{'rises' if max(steps) > 0 else 'falls'} by {size}{doubt}"
         return f"is highest at {places[top]} and {size} lower at {places[bottom]}{doubt}"
+
+    def _for_scale(self) -> Iterator[str]:
+        scores = [
+            f"{_quoted(name)} scores {statistics.fmean(values):.2f}"
+            for name, rows in self.block.fair().items()
+            if rows[0].get("yardstick") and (values := self.column.values(rows))
+        ]
+        if scores:
+            yield f"Not ranked, but shown for scale: {', '.join(scores)}."
 
     def _dissent(self, best: str) -> Iterator[str]:
         """The other scores in which another row is better. ROUGE has had its say."""

@@ -3,6 +3,7 @@
 The main one has the best of each column in bold, and marks the differences from a baseline that
 the paired tests found. A row is only ever set against rows that were scored on the same examples in
 the same way. An oracle is set against none, and nor is a model that was trained on the examples.
+A row that is there for scale cannot win, but may be chosen as the baseline.
 """
 
 import dataclasses
@@ -68,7 +69,11 @@ class Block(NamedTuple):
     systems: dict[str, list[Row]]
 
     def rivals(self) -> dict[str, list[Row]]:
-        return {name: rows for name, rows in self.systems.items() if _competes(rows)}
+        return {name: rows for name, rows in self.fair().items() if not rows[0].get("yardstick")}
+
+    def fair(self) -> dict[str, list[Row]]:
+        """The rows with a score that owes nothing to the answers."""
+        return {n: r for n, r in self.systems.items() if not advantage(r) and not cells.gap(r)}
 
 
 _Marks = dict[tuple[str, str, str], str]  # By dataset, system and field.
@@ -181,6 +186,7 @@ def apart(groups: Groups) -> str:
     """The end of a sentence on the best rows, which names those that cannot be among them."""
     found = set(map(advantage, cells.each_system(groups)))
     kinds = ["oracles"] * (ORACLE in found) + [f"models {LEAKED}"] * (LEAKED in found)
+    kinds += ["rows for scale"] * any(r[0].get("yardstick") for r in cells.each_system(groups))
     return f", {' and '.join(kinds)} apart" if kinds else ""
 
 
@@ -188,10 +194,6 @@ def label(name: str, rows: Sequence[Row]) -> str:
     """A row's name, with its advantage unless the name says so already."""
     found = advantage(rows)
     return printable(f"{name} ({found})" if found and found not in name.lower() else name)
-
-
-def _competes(rows: Sequence[Row]) -> bool:
-    return not advantage(rows) and not cells.gap(rows)
 
 
 def split_blocks(groups: Groups) -> Iterator[Block]:
@@ -249,7 +251,7 @@ def _tests(
     for block in blocks:
         shown = block.rivals()
         alike = next(
-            (b.rivals() for b in whole if b.dataset == block.dataset and shown.keys() & b.rivals()),
+            (b.fair() for b in whole if b.dataset == block.dataset and shown.keys() & b.rivals()),
             {},
         )
         baseline = next(iter(shown), "") if chosen is None else chosen

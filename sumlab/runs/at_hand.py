@@ -103,7 +103,7 @@ def _count(stage: Train, limit: int, workspace: Workspace) -> int:
 
 
 def _noted(cells: list[Cell], notes: Sequence[str]) -> list[Cell]:
-    if notes and not cells:
+    if notes and all(cell.yardstick for cell in cells):
         raise InputError(f"No row is left to run. {notes[-1]}\nGive more data, or ask for less.")
     for note in notes:
         logger.warning("%s", note)

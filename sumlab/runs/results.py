@@ -44,7 +44,7 @@ _Samples = dict[str, np.ndarray]  # By field or measure, a number for each examp
 Settings = dict[str, dict[str, Any]]  # By stage, and then by path.
 
 _LABEL = ("system", "dataset", "split", "seed")
-_PLACE = ("x", "series", "swept", "model", "ranked")
+_PLACE = ("x", "series", "swept", "model", "ranked", "yardstick")
 _INTERVALS = ("interval", "mean_interval")
 _WHOLE_SHARE = 0.99  # Of a training split. Its public copies differ by a few hundred examples.
 

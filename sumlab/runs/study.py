@@ -51,6 +51,7 @@ class Cell:
     optional: bool = False  # Left out if its data is not local, while another optional cell's is.
     # Whether the report ranks it by ROUGE, tests it against its neighbours, and plots its cost.
     ranked: bool = False
+    yardstick: bool = False  # Shown for scale, as the lead is in a sweep. It cannot win the table.
     # Used in place of `result`, without the `derived` values, if its model is already trained.
     reusable: Score | None = None
 
@@ -259,7 +260,7 @@ def _check_init(cells: Sequence[Cell], setup: Setup) -> None:
     if setup.init and not any(getattr(stage, "init", None) == setup.init for stage in stages):
         raise InputError(
             "This study trains its own models, so it has no use for --init. "
-            "Drop it, or run downstream or low_resource."
+            "Drop it, or run downstream, low_resource, gsr or objective."
         )
 
 

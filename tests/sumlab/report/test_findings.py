@@ -3,6 +3,7 @@
 import pytest
 
 from sumlab.report import describe_result, findings
+from sumlab.report.choice import Choice
 from sumlab.report.paper import sheets
 
 TRAINED = {"cost": {"flops": 1}, "model": "net"}
@@ -105,6 +106,16 @@ def test_oracles_leaked_models_and_rows_that_lack_a_seed_cannot_win():
     (section,) = sheets(results(*rows, missing=missing))[0].sections
     assert [line[0].text for line in section.lines if line[1].bold] == ["a"]
     assert section.lines[1][0].text == "leak (trained on these examples)"
+
+
+def test_a_row_for_scale_cannot_win_but_may_be_the_baseline():
+    rows = [row("lead", 40, yardstick=True), row("a", 31), row("b", 30)]
+    finding = found(*rows)
+    assert finding.ranking == ["a", "b"]
+    assert finding.support[-1] == "Not ranked, but shown for scale: “lead” scores 40.00."
+    choice = Choice(columns=["Mean"], baseline="lead")
+    (section,) = sheets(results(*rows), choice)[0].sections
+    assert [line[1][1:] for line in section.lines] == [(False, ""), (True, "†"), (False, "†")]
 
 
 @pytest.mark.parametrize(
