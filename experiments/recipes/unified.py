@@ -62,9 +62,9 @@ SCALES = {
             "steps": 200,
             "validate_every": 40,
             "source_length": 160,
-            "optimizer.learning_rate": 2e-3,
+            "optimizer.learning_rate": 8e-3,
         },
-        joint={"steps": 400, "validate_every": 80, "optimizer.learning_rate": 1e-3},
+        joint={"steps": 400, "validate_every": 80, "optimizer.learning_rate": 4e-3},
     ),
     "paper": Scale(
         ExtractorConfig(),
