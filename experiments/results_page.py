@@ -18,7 +18,8 @@ from urllib.parse import quote
 
 from sumlab.base.errors import InputError
 from sumlab.base.files import atomic_write
-from sumlab.report import agreement, cells, tables, text, verdicts
+from sumlab.report import agreement, cells, describe_result, tables, text, verdicts
+from sumlab.report.choice import Choice, usual_columns
 from sumlab.report.plots import plan_charts, write_plots
 from sumlab.runs.records import Record, read_results
 
@@ -39,6 +40,10 @@ _MEASURES = {
 _FURTHER_TABLES = ("Inconsistency", "Rank of the best summary", agreement.TITLE)
 # The index explains the columns once, so a page keeps only the details that are its own.
 _OWN_DETAILS = ("Data", "Runs", "Signature")
+_JUDGED = (
+    "At this scale, [judged](README.md#verdicts) against the spread over seeds and over examples:"
+)
+_NOVELTY = "novel_bigrams"  # It shows how far a model has drifted towards copying.
 _PARTIAL = "Only [part of the data](README.md#the-data) was used."
 
 
@@ -85,7 +90,8 @@ def draw(folder: Path) -> None:
 def _read_files(folder: Path) -> Files:
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}. Give the one that holds the results files.")
-    return {path: read_results(path) for path in sorted(folder.glob("*.json"))}
+    paths = sorted(folder.glob("*.json"), key=lambda path: path.stem)  # A variant comes second.
+    return {path: read_results(path) for path in paths}
 
 
 def _between_marks(page: Path, sections: Iterable[str]) -> str:
@@ -110,7 +116,9 @@ def _index(titles: Mapping[str, str], files: Files) -> str:
 
 def _study(study: str, files: Files) -> Iterator[str]:
     runs = {path: results for path, results in files.items() if results["study"] == study}
-    for path, results in runs.items():
+    for number, (path, results) in enumerate(runs.items()):
+        if number:
+            yield f"## {text.escape(results.get('name') or results['scale'])}"
         yield from _run(path, results, files)
     if not runs:
         yield _command([f"--study={study}", "--scale=cpu"])
@@ -120,7 +128,13 @@ def _study(study: str, files: Files) -> Iterator[str]:
 
 
 def _run(path: Path, results: Record, files: Files) -> Iterator[str]:
-    table = tables.build(results)
+    plots = [
+        f"![{stem.replace('-', ' ')}](plots/{quote(name)})"
+        for stem, name in _plots(path, results).items()
+    ]
+    yield from plots[:1]
+    yield from _opening(results, files)
+    table = tables.build(results, Choice(columns=_columns(results["rows"])))
     flags = results.get("command") or [f"--{name}={results[name]}" for name in ("study", "scale")]
     yield _command(flags)
     notes = [text.escape(note.removeprefix("Note: ")) for note in table.notes]
@@ -133,8 +147,30 @@ def _run(path: Path, results: Record, files: Files) -> Iterator[str]:
     yield from (text.markdown_body(part) for part in table.more if part.title in _FURTHER_TABLES)
     if lines := [_evidence(*judged) for judged in _judged(results, files)]:
         yield _table(["Claim", "Verdict", "Deciding pair", "Difference", "Seed margin"], lines)
-    for stem, name in _plots(path, results).items():
-        yield f"![{stem.replace('-', ' ')}](plots/{quote(name)})"
+    yield from plots[1:]
+
+
+def _opening(results: Record, files: Files) -> Iterator[str]:
+    """A sentence for each claim that the run has tested, or else one that says who won."""
+    tested: dict[verdicts.Claim, dict[str, list[str]]] = {}
+    for claim, verdict in _judged(results, files):
+        if verdict.outcome != verdicts.UNTESTED:
+            tested.setdefault(claim, {}).setdefault(_outcome(verdict), []).append(verdict.dataset)
+    if not tested:
+        yield text.escape(describe_result(results, list(files.values())))
+        return
+    lines = []
+    for claim, outcomes in tested.items():
+        found = (f"**{name}** on {text.escape(' and '.join(on))}" for name, on in outcomes.items())
+        claimed = text.escape(f"“{claim.text}” ({claim.source})")
+        lines.append(f"- {claimed} is {', and '.join(found)}.")
+    yield from (_JUDGED, "\n".join(lines))
+
+
+def _columns(rows: Sequence[Record]) -> list[str]:
+    """The usual columns but those that are all zeros, and novelty."""
+    fields = [c.field for c in usual_columns(rows) if any(row.get(c.field) for row in rows)]
+    return fields + [_NOVELTY] * any(row.get(_NOVELTY) for row in rows)
 
 
 def _command(flags: Sequence[str]) -> str:
@@ -167,13 +203,16 @@ def _judged(results: Record, files: Files) -> Iterator[tuple[verdicts.Claim, ver
             yield claim, verdict
 
 
+def _outcome(verdict: verdicts.Verdict) -> str:
+    decided = verdict.outcome in (verdicts.SUPPORTED, verdicts.CONTRADICTED)
+    return verdict.outcome + " (examples only)" * (decided and verdict.margin is None)
+
+
 def _evidence(claim: verdicts.Claim, verdict: verdicts.Verdict) -> list[str]:
-    outcome, difference = verdict.outcome, cells.MISSING
+    outcome, difference = _outcome(verdict), cells.MISSING
     if verdict.difference:
         mean, low, high = (cells.number(value, 2, "+") for value in verdict.difference)
         difference = f"{_MEASURES[claim.measure]} {mean} [{low}, {high}]"
-        if verdict.margin is None and verdict.outcome != verdicts.NOISE:
-            outcome += " (examples only)"
     return [
         f"{claim.text} ({claim.source})",
         f"{outcome} on {verdict.dataset}" if verdict.dataset else outcome,
@@ -189,7 +228,10 @@ def _plots(path: Path, results: Record) -> dict[str, str]:
     kinds = ("rouge1", "support_em", "quality", *traits)
     if results.get("agreement"):  # Its rows only supply the summaries.
         kinds = ("agreement-with-consistency",)
-    return {s: f"{path.stem}-{s}.png" for s in plan_charts(results) if s.startswith(kinds)}
+    stems = [stem for stem in plan_charts(results) if stem.startswith(kinds)]
+    # The first opens the page, and CNN/DailyMail is where these small models work best.
+    stems.sort(key=lambda stem: not (stem.startswith("rouge1") and stem.endswith("cnn_dailymail")))
+    return {stem: f"{path.stem}-{stem}.png" for stem in stems}
 
 
 if __name__ == "__main__":

@@ -32,6 +32,7 @@ _VALIDATIONS = 8
 # Beyond so many passes over its data, a stage only learns it by heart.
 _EPOCHS = {"pretrain": 10, "finetune": 4, "few": 2, "checkpoint": 3}
 _RATE_FOR_FEW = 0.008  # The learning rate with fewer than `rules.ENOUGH_EXAMPLES`.
+_RATE_TO_KEEP_COPYING = 0.004  # At a higher one, so few examples undo what pretraining taught.
 _ONE_SENTENCE = 48  # Tokens. So short a summary has no cause to repeat a pair of them.
 _CHECKPOINT_FLOPS = 6e13  # About 40 minutes of two slow cores, which train at 25 GFLOP/s.
 # A checkpoint gets the longest of these source limits with which it can afford so many examples.
@@ -143,8 +144,8 @@ def finetune(scale: str, data: str, init: Train | Vocab | Path | None = None) ->
     if column(scale) == "paper" and (published := DOWNSTREAM.get(known.identify(data) or "")):
         # The published steps and rates suit a large model, so `gpu` keeps its own.
         changes |= published.settings() | (sizes.finetune if scale == "gpu" else {})
-    system = sized_like(sizes.pretrain, init) if isinstance(init, Path) else sizes.pretrain
-    system = override(system, changes)
+    stored = _stored(init)
+    system = override(sized_like(sizes.pretrain, stored) if stored else sizes.pretrain, changes)
     if isinstance(init, Vocab):  # From random weights.
         return _stage("finetune", scale, data, system, vocab=init)
     return _stage("finetune", scale, data, system, init=init or pretrain(scale, data))
@@ -162,13 +163,24 @@ def pretrain_pointer(scale: str, data: str) -> Train:
 
 def _stage(name: str, scale: str, data: str, system: Trainable, **start: Any) -> Train:
     rule = rules.where_untuned(_lengths, scale, data)
-    if scale in ("demo", "cpu") and _is_checkpoint(system):
-        repeats = open_model(start["init"]).system().search.no_repeat_ngram or 3
+    if (
+        scale in ("demo", "cpu")
+        and (stored := _stored(start.get("init")))
+        and _is_checkpoint(system)
+    ):
+        repeats = open_model(stored).system().search.no_repeat_ngram or 3
         system = override_known(system, _CHECKPOINT | {"search.no_repeat_ngram": repeats})
         rule = _checkpoint if scale == "cpu" else rule
     elif scale == "cpu":
         rule = _small_model
     return Train(name=name, config=system, data=data, rule=rule, **start)
+
+
+def _stored(init: Train | Vocab | Path | None) -> Path | None:
+    """The stored model that a training starts from, be it through other trainings."""
+    return (
+        _stored(init.init) if isinstance(init, Train) else init if isinstance(init, Path) else None
+    )
 
 
 def _is_checkpoint(system: Trainable) -> bool:
@@ -201,6 +213,10 @@ def _small_model(stage: Train, profile: Profile) -> dict[str, Any]:
     settings |= _schedule(sized, profile, steps, _EPOCHS["few" if few else "finetune"])
     if profile.target and profile.target.quantile(0.5) < _ONE_SENTENCE:
         settings["search.no_repeat_ngram"] = 2
+    elif few and profile.extractive > _EXTRACTIVE:
+        settings["search.no_repeat_ngram"] = 3  # It has not learnt to leave what it has copied.
+        if stage.init:
+            settings["training.optimizer.learning_rate"] = _RATE_TO_KEEP_COPYING
     return settings | _search(sized, profile, longest=stage.config.search.max_length)
 
 

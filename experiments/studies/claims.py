@@ -15,30 +15,48 @@ _TRANSLATOR = r"(|, translate\.model=[^,]*)"  # Labels name a translator that --
 _JOINT = "end to end, inconsistency weight "
 _REPEATS: Final = "duplicate_trigrams"
 _STRATEGY = "Random|Lead|(?:Ind|Seq)-(?:Orig|Uniq)"
-_NEWS = r"\d+ documents of (?:hf:allenai/c4/realnewslike|cnn_dailymail)"
-_OTHER_TEXT = r"\d+ documents of (?:c4|aeslc)"
+_RATIO = r"ratio [\d.]+"
+_COVERED = r"pointer \+ coverage"
+_NEWS = r"\d+ documents of (?:hf:allenai/c4/realnewslike|cnn_dailymail|news_2020)"
+_OTHER_TEXT = r"\d+ documents of (?:c4|aeslc|web_text)"
 _PRETRAINING = Claim("Pretraining raises ROUGE", _ZHANG, r"Transformer \+ GSG", "Transformer")
 
 # fmt: off
 CLAIMS = {
+    "compare": (
+        Claim("PEGASUS beats pointer + coverage", _ZHANG, r"Transformer \+ GSG", _COVERED,
+              datasets=("cnn_dailymail",)),
+        Claim("The unified model beats pointer + coverage", _HSU, "unified", _COVERED,
+              datasets=("cnn_dailymail",)),
+        Claim("BertExt and MatchSum beat the lead", "Zhong et al.", "BertExt|MatchSum", "lead-3",
+              datasets=("cnn_dailymail",)),
+        Claim("Templates beat seq2seq", "Cao et al. and Wang et al.", "Re3Sum|BiSET", "seq2seq",
+              datasets=("gigaword",)),
+    ),
     "pointer_generator": (
         Claim("The pointer beats seq2seq", _SEE, "pointer", "seq2seq"),
-        Claim("Coverage raises ROUGE", _SEE, r"pointer \+ coverage", "pointer"),
-        Claim("Coverage cuts repetition", _SEE, "pointer", r"pointer \+ coverage", _REPEATS),
+        Claim("Coverage raises ROUGE", _SEE, _COVERED, "pointer"),
+        Claim("Coverage cuts repetition", _SEE, "pointer", _COVERED, _REPEATS),
         Claim("Seq2seq does worse with a larger vocabulary", _SEE,
               "seq2seq", r"seq2seq, \d× vocabulary"),
         Claim("Lead-3 beats every model", _SEE, "lead-3", ".*", datasets=("cnn_dailymail",)),
     ),
     "coverage": (
+        Claim("Coverage raises ROUGE", _SEE, "λ = 1, late", "no coverage"),
         Claim("Coverage needs its loss to cut repetition", _SEE,
               "λ = 0, late", "λ = 1, late", _REPEATS),
         Claim("Late coverage beats coverage from the start", _SEE,
               "λ = 1, late", "λ = 1, from step 0"),
     ),
     "truncation": (
-        Claim("400 source tokens beat 800", _SEE, "400 tokens", "800 tokens"),
+        Claim("400 source tokens beat 800", _SEE,
+              f"{_COVERED}, 400 tokens", f"{_COVERED}, 800 tokens"),
         Claim("Starting on short articles uses compute better", _SEE,
-              "400 tokens, after .*", "400 tokens"),
+              f"{_COVERED}, 400 tokens, after .*", f"{_COVERED}, 400 tokens"),
+        Claim("400 source tokens beat 800 for PEGASUS too", f"Ours, after {_SEE}",
+              "PEGASUS, 400 tokens", "PEGASUS, 800 tokens"),
+        Claim("Starting on short articles helps PEGASUS too", f"Ours, after {_SEE}",
+              "PEGASUS, 400 tokens, after .*", "PEGASUS, 400 tokens"),
     ),
     "pointer_vocab": (
         Claim("The pointer beats seq2seq at each size", f"Ours, after {_SEE}",
@@ -48,8 +66,9 @@ CLAIMS = {
     ),
     "pretraining": (_PRETRAINING,),
     "gsr": (
-        Claim("A ratio of 15% is best", _ZHANG, r"ratio 0\.15", ".*", datasets=("cnn_dailymail",)),
-        Claim("A ratio of 30% is best", _ZHANG, r"ratio 0\.3", ".*",
+        Claim("A ratio of 15% is best", _ZHANG, r"ratio 0\.15", _RATIO,
+              datasets=("cnn_dailymail",)),
+        Claim("A ratio of 30% is best", _ZHANG, r"ratio 0\.3", _RATIO,
               datasets=("xsum", "reddit_tifu")),
         Claim("Ratios above 50% do worse than 30%", f"Ours, after {_ZHANG}",
               r"ratio 0\.3", r"ratio 0\.(?:6|75)"),
@@ -59,6 +78,12 @@ CLAIMS = {
         Claim("MLM alone is worse than any strategy", _ZHANG, _STRATEGY, "MLM"),
         Claim("Adding MLM lowers ROUGE", _ZHANG, "Ind-Orig", r"MLM \+ Ind-Orig"),
         Claim("Pretraining raises ROUGE", _ZHANG, "Ind-Orig", "no pretraining"),
+        Claim("Pretraining beats as much compute in fine-tuning", f"Ours, after {_ZHANG}",
+              "Ind-Orig", "no pretraining, equal compute"),
+        Claim("Pretraining on nonsense raises ROUGE too", "Krishna et al.",
+              "Ind-Orig on nonsense", "no pretraining"),
+        Claim("Real text beats nonsense", f"Ours, after {_ZHANG}",
+              "Ind-Orig", "Ind-Orig on nonsense"),
     ),
     "gap_sentences": (
         Claim("Ind-Orig's sentences are nearer a summary than random ones",
@@ -67,14 +92,16 @@ CLAIMS = {
     "pegasus_vocab": (
         Claim("Outside news, Unigram beats BPE of the same size", _ZHANG,
               r"unigram (\d+)", "bpe {0}", datasets=("wikihow", "reddit_tifu")),
+        Claim("On news, Unigram beats BPE of the same size", f"Ours, after {_ZHANG}",
+              r"unigram (\d+)", "bpe {0}", datasets=("xsum", "cnn_dailymail")),
         Claim("A larger Unigram vocabulary beats the smallest", _ZHANG,
-              "unigram (?:96000|8000)", "unigram (?:32000|2000)"),
+              "unigram (?:96000|16000)", "unigram (?:32000|2000)"),
     ),
     "corpus": (
         Claim("A news corpus is better for news", _ZHANG, _NEWS, _OTHER_TEXT,
               datasets=("xsum", "cnn_dailymail")),
         Claim("Other text is better outside news", _ZHANG, _OTHER_TEXT, _NEWS,
-              datasets=("wikihow", "reddit_tifu")),
+              datasets=("wikihow", "reddit_tifu", "aeslc")),
     ),
     "low_resource": (
         Claim("Pretraining helps at every number of examples", f"Ours, after {_ZHANG}",
@@ -92,6 +119,10 @@ CLAIMS = {
         Claim("MatchSum beats the lead", "Zhong et al.", "MatchSum", r"lead-\d"),
         Claim("MatchSum beats its extractor", "Zhong et al.", "MatchSum", "BertExt.*"),
         Claim("Training improves STRASS", "Bouscarrat et al.", "STRASS", "STRASS, untrained"),
+    ),
+    "summary_level_gap": (
+        Claim("The best sentences do not make the best summary", "Zhong et al.",
+              "best summary.*", "best sentences.*"),
     ),
     "multi_document": (
         Claim("The combined similarity beats each of its parts", "Cho et al.",

@@ -6,26 +6,43 @@ from typing import Literal
 
 from pegasus_gsg.gaps import GapConfig
 from sumlab.base.errors import InputError
+from sumlab.data import known
 from sumlab.runs.estimates import estimate
 from sumlab.runs.predict import PredictConfig
 from sumlab.runs.stage import StageT, configure, lineage
-from sumlab.runs.study import Setup
+from sumlab.runs.study import Cell, Setup, evaluate
 from sumlab.runs.train import Train
 
 from ..recipes.scales import column
 
 _SYNTHETIC_SCALES = ("test", "demo")
-# Sweeps train for less than the recipes do, so that a cell takes 10 to 15 minutes on two cores.
-# Every sweep starts from these settings, which lets them share the cells that they have in common.
+# Sweeps train for less than the recipes do, so that a row takes about a quarter of an hour on one
+# core. Every sweep starts from these settings, which lets them share the rows that coincide.
 _CPU_SWEEP = {
     "pointer.training.steps": 1800,
     "pointer.training.schedule": "100/80:50%",  # That of `truncation`'s growing rows.
     "coverage.training.steps": 300,
-    "pretrain.training.steps": 600,
-    "finetune.training.steps": 700,
+    # About ten sentences. Of the recipe's five, most ratios and strategies would select the same.
+    "pretrain.gaps.max_words": 240,
+    "pretrain.training.source_length": 304,
+    "pretrain.training.target_length": 136,
+    "pretrain.training.batch_size": 8,
+    "pretrain.training.steps": 1600,
+    "pretrain.training.optimizer.learning_rate": 0.015,
+    "pretrain.training.validation_examples": 128,
+    "finetune.training.max_examples": 1000,  # With so few, a model owes most to its pretraining.
+}
+# The same for --init, whose model is larger and has been pretrained already.
+_CPU_SWEEP_FROM_A_MODEL = {
+    "pretrain.gaps.max_words": 240,
+    "pretrain.training.target_length": 112,
+    "pretrain.training.steps": 200,
+    "training.source_length": 256,
+    "finetune.training.max_examples": 100,
 }
 # PEGASUS's ablations (its section 6.1) take the likeliest token at each step.
 _GREEDY = {"finetune.search.beam_size": 1, "finetune.search.stopping": "first_finished"}
+_ONE_LINE = ("aeslc", "gigaword")  # Their summaries are subject lines and headlines.
 _CPU_SAMPLES = {"validation": 1000, "test": 2000}
 
 # Comparisons of systems report on test. Sweeps choose a setting, so they report on validation.
@@ -63,7 +80,14 @@ def sampled(setup: Setup, split: Split) -> PredictConfig:
 
 def for_sweep(setup: Setup, stage: StageT) -> StageT:
     """The stage as a sweep has it: trained for less on a CPU, and greedy at the paper's sizes."""
-    return configure(stage, {"cpu": _CPU_SWEEP, "paper": _GREEDY}.get(column(setup.scale), {}))
+    small = _CPU_SWEEP_FROM_A_MODEL if setup.init else _CPU_SWEEP
+    return configure(stage, {"cpu": small, "paper": _GREEDY}.get(column(setup.scale), {}))
+
+
+def lead(data: str, part: PredictConfig) -> Cell:
+    """The row that gives a sweep its scale, since a model that copies drifts towards the lead."""
+    name = "lead-1" if known.identify(data) in _ONE_LINE else "lead-3"
+    return Cell(system=name, result=evaluate(name.replace("-", ""), data, part), yardstick=True)
 
 
 def objective_of(setup: Setup, pretrained: Train) -> GapConfig:
@@ -87,7 +111,7 @@ def gap_sentences_of(setup: Setup, pretrained: Train) -> GapConfig:
 
 def flops_of(model: Train) -> float:
     """The FLOPs of every training that leads to the model, as `--dry_run` counts them."""
-    estimates = [estimate(stage) for stage in _trainings(model)]
+    estimates = [estimate(stage) for stage in trainings(model)]
     if not all(estimates):
         raise InputError(
             f"{model.name} has no estimate of its FLOPs, so it cannot be fitted to a budget. "
@@ -111,7 +135,7 @@ def steps_within(model: Train, budget: float) -> dict[str, int | str]:
 
 def _scaled(model: Train, factor: float) -> dict[str, int | str]:
     settings: dict[str, int | str] = {}
-    for stage in _trainings(model):
+    for stage in trainings(model):
         config, start = stage.config.training, f"{stage.name}.training"
         steps = settings[f"{start}.steps"] = max(1, math.floor(config.steps * factor))
         settings[f"{start}.optimizer.warmup_steps"] = round(config.optimizer.warmup_steps * factor)
@@ -126,5 +150,5 @@ def _scaled(model: Train, factor: float) -> dict[str, int | str]:
     return settings
 
 
-def _trainings(model: Train) -> list[Train]:
+def trainings(model: Train) -> list[Train]:
     return list({s.name: s for s in lineage(model) if isinstance(s, Train)}.values())

@@ -15,9 +15,11 @@ import math
 from collections.abc import Iterator, Sequence
 
 from sumlab.base.errors import InputError, unknown
+from sumlab.data import known
 from sumlab.runs.predict import PredictConfig
 from sumlab.runs.study import Cell, Setup, evaluate
 from sumlab.runs.train import Train
+from sumlab_zoo.baselines import Lead
 
 from ..cli import launch
 from ..recipes import extractive, pegasus, templates, unified
@@ -27,15 +29,19 @@ from .pointer_generator import four_systems
 from .pretraining import with_and_without
 
 _ALL, _HEADLINE = "all", "headline"
+_FIRST_WORDS = "first 8 words"
+# Gigaword has a sentence to read and a headline to write, which the last two were made for.
+_ONLY_ON_GIGAWORD = (_FIRST_WORDS, "Re3Sum", "BiSET")
+_ON_GIGAWORD = ("seq2seq", "pointer", "Transformer + GSG", *_ONLY_ON_GIGAWORD)
 
 
 def compare(setup: Setup) -> Iterator[Cell]:
-    """Every system on the same articles."""
+    """Every system on the same articles, or on the same headlines."""
     names = setup.sweep("system", [_HEADLINE if is_synthetic(setup) else _ALL])
     budget, *others = setup.sweep("flops", [0])
     if others or not budget >= 0:
         raise InputError("flops takes one number, as in --set=flops=1e14, or inf for no limit.")
-    for data in datasets(setup, "cnn_dailymail"):
+    for data in datasets(setup, "cnn_dailymail", *["gigaword"] * (names != [_HEADLINE])):
         cells = _chosen(setup, data, names)
         if not budget and (column(setup.scale) == "paper" or names == [_HEADLINE]):
             yield from cells
@@ -48,17 +54,33 @@ def _chosen(setup: Setup, data: str, names: Sequence[str]) -> list[Cell]:
     headline = [*four_systems(setup, data, part), *with_and_without(setup, data, part)]
     if names == [_HEADLINE]:
         return headline
-    cells = [*headline, *_relatives(setup, data, part)]
-    groups = {_ALL: cells, _HEADLINE: headline} | {cell.system: [cell] for cell in cells}
+    cells = [*headline, *map(_blocking, headline[1:3]), *_relatives(setup, data, part)]
+    suited = [cell for cell in cells if _suits(cell.system, data)]
+    groups = {_ALL: suited, _HEADLINE: headline} | {cell.system: [cell] for cell in cells}
     if strange := [name for name in names if name not in groups]:
         raise unknown("system", strange[0], groups)
-    return [dataclasses.replace(cell, ranked=True) for name in names for cell in groups[name]]
+    chosen = (cell for name in names for cell in groups[name] if setup.datasets or cell in suited)
+    return [dataclasses.replace(cell, ranked=True, optional=not setup.datasets) for cell in chosen]
+
+
+def _suits(system: str, data: str) -> bool:
+    if (name := known.identify(data)) == "gigaword":
+        return system in _ON_GIGAWORD
+    return system not in (_ONLY_ON_GIGAWORD if name == "cnn_dailymail" else (_FIRST_WORDS,))
+
+
+def _blocking(cell: Cell) -> Cell:
+    """The row with a ban on repeats, which PEGASUS has too. Without it, a small model loops."""
+    label, swept = f"{cell.system} + trigram blocking", {**cell.swept, "search.no_repeat_ngram": 3}
+    return dataclasses.replace(cell, system=label, swept=swept, published=None)
 
 
 def _relatives(setup: Setup, data: str, part: PredictConfig) -> Iterator[Cell]:
     scale = setup.scale
     copying = pegasus.pretrain_pointer(scale, pretraining_corpus(setup))
-    rows: dict[str, tuple[Train | str, str | None]] = {  # The model, and its name in its paper.
+    rows: dict[
+        str, tuple[Train | Lead | str, str | None]
+    ] = {  # The model, and its name in its paper.
         "PEGASUS + pointer": (pegasus.pegasus_pointer(scale, data, copying), None),
         "unified": (unified.unified(scale, data), "unified model with inconsistency loss"),
         "Re3Sum": (templates.re3sum(scale, data), "Re3Sum"),
@@ -66,6 +88,7 @@ def _relatives(setup: Setup, data: str, part: PredictConfig) -> Iterator[Cell]:
         "BertExt": (extractive.bertext(scale, data), "BertExt + trigram blocking"),
         "MatchSum": (extractive.matchsum(scale, data), "MatchSum (BERT-base)"),
         "STRASS": (extractive.strass(scale, data), "STRASS"),
+        _FIRST_WORDS: (Lead(max_words=8), None),
         "TextRank": ("textrank", None),
         "random sentences": ("random", None),
         "greedy (oracle)": ("oracle", None),

@@ -17,7 +17,7 @@ from sumlab.runs.study import Cell, Setup, evaluate
 from ..cli import launch
 from ..recipes import pegasus
 from ..recipes.scales import column
-from .common import datasets, for_sweep, objective_of, sampled
+from .common import datasets, for_sweep, lead, objective_of, sampled
 
 # News, other text, and the documents to take from each. HugeNews was never released, so the part
 # of C4 that comes from news sites stands in for it.
@@ -40,24 +40,29 @@ def corpus(setup: Setup) -> Iterator[Cell]:
     news, other, documents = _CORPORA[column(setup.scale)]
     corpora = setup.sweep("corpus", (news, setup.corpus or other))
     corpora = list(dict.fromkeys([*corpora, *filter(None, [setup.corpus])]))
-    texts = list(dict.fromkeys(spec.removeprefix(derived.SHUFFLED) for spec in corpora))
+    texts = list(dict.fromkeys(map(derived.ungarbled, corpora)))
     pooled = derived.MIX + ",".join(texts) if len(texts) > 1 else texts[0]
     beyond_news = ("wikihow", "reddit_tifu") if column(setup.scale) == "paper" else ("aeslc",)
+    names, part = (
+        datasets(setup, "xsum", "cnn_dailymail", *beyond_news),
+        sampled(setup, "validation"),
+    )
 
     for spec, count in itertools.product(corpora, setup.sweep(_DOCUMENTS, (documents,))):
         pretrained = for_sweep(setup, pegasus.pretrain(setup.scale, spec))
         pretrained = dataclasses.replace(pretrained, vocab=pegasus.vocab(setup.scale, pooled))
         objective_of(setup, pretrained)
-        for data in datasets(setup, "xsum", "cnn_dailymail", *beyond_news):
+        for data in names:
             model = for_sweep(setup, pegasus.finetune(setup.scale, data, pretrained))
             yield Cell(
                 system=f"{count} documents of {spec}",
-                result=evaluate(model, data, sampled(setup, "validation")),
+                result=evaluate(model, data, part),
                 swept={_DOCUMENTS: count, "finetune.gaps": False},
                 x=("Documents", count) if _DOCUMENTS in setup.grid else None,
                 series=spec,
                 notes=(_NOTE, _OWN_NOTE) if data in corpora else (_NOTE,),
             )
+    yield from (lead(data, part) for data in names)
 
 
 if __name__ == "__main__":

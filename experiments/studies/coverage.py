@@ -17,7 +17,7 @@ from sumlab.runs.train import Train
 
 from ..cli import launch
 from ..recipes.pointer_generator import pointer_coverage
-from .common import datasets, for_sweep, sampled
+from .common import datasets, for_sweep, lead, sampled
 
 _WEIGHT, _BLOCKING = "model.coverage.loss_weight", "search.no_repeat_ngram"
 _NOTE = "Every row has as many steps as the pointer and its late phase together."
@@ -27,6 +27,7 @@ def coverage(setup: Setup) -> Iterator[Cell]:
     """Coverage by the weight of its loss and by when it starts, against trigram blocking."""
     for data in datasets(setup, "cnn_dailymail"):
         yield from (dataclasses.replace(cell, notes=(_NOTE,)) for cell in _rows(setup, data))
+        yield lead(data, sampled(setup, "validation"))
 
 
 def _rows(setup: Setup, data: str) -> Iterator[Cell]:

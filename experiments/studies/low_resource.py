@@ -24,7 +24,7 @@ from sumlab.runs.vocab import Vocab
 from ..cli import launch
 from ..recipes import pegasus
 from ..recipes.scales import column
-from .common import datasets, for_sweep, objective_of, pretraining_corpus, sampled
+from .common import datasets, for_sweep, lead, objective_of, pretraining_corpus, sampled
 
 _EXAMPLES = "finetune.training.max_examples"
 _COUNTS = {"test": (0, 4, 16), "demo": (0, 10, 100, 1000)}
@@ -41,8 +41,8 @@ _VOCABULARY_NOTE = "The vocabulary is learnt from the corpus, with its summaries
 def low_resource(setup: Setup) -> Iterator[Cell]:
     """PEGASUS by the number of fine-tuning examples, with and without pretraining."""
     counts = setup.sweep(_EXAMPLES, _COUNTS.get(setup.scale, (0, 10, 100, 1000, 10_000)))
-    # At `cpu` scale, pretraining has read CNN/DailyMail's articles, and XSum has too few.
-    real = DOWNSTREAM if column(setup.scale) == "paper" else ("aeslc",)
+    real = DOWNSTREAM if column(setup.scale) == "paper" else ("xsum", "cnn_dailymail")
+    part, optional = sampled(setup, "test"), real is DOWNSTREAM and not setup.datasets
     for data in datasets(setup, *real):
         for series, init in _starts(setup).items():
             for count in counts:
@@ -52,15 +52,16 @@ def low_resource(setup: Setup) -> Iterator[Cell]:
                 model = tuned if count else _as_it_is(setup.configured(tuned))
                 yield Cell(
                     system=f"{series}, {count} examples",
-                    result=evaluate(model, data, sampled(setup, "test")),
+                    result=evaluate(model, data, part),
                     swept={_EXAMPLES: count, "finetune.gaps": False} if count else {},
                     derived=_within(count, setup.configured(tuned)) if count else {},
                     published=None if isinstance(init, Vocab) else _PUBLISHED.get(count),
                     x=("Fine-tuning examples", count),
                     series=series,
                     notes=(_NOTE,) if setup.init else (_NOTE, _VOCABULARY_NOTE),
-                    optional=column(setup.scale) == "paper" and not setup.datasets,
+                    optional=optional,
                 )
+        yield dataclasses.replace(lead(data, part), optional=optional)
 
 
 def _starts(setup: Setup) -> dict[str, Train | Vocab | Path]:

@@ -19,12 +19,12 @@ from sumlab.runs.train import Train
 from ..cli import launch
 from ..recipes import pegasus
 from ..recipes.scales import column
-from .common import datasets, for_sweep, objective_of, pretraining_corpus, sampled
+from .common import datasets, for_sweep, lead, objective_of, pretraining_corpus, sampled
 
 _SIZES = {
     "test": (150,),
     "demo": (800, 1600),
-    "cpu": (2000, 4000, 8000),
+    "cpu": (2000, 4000, 16_000),
     "paper": (32_000, 64_000, 96_000, 128_000, 256_000),
 }
 _NOTE = (
@@ -38,20 +38,21 @@ def pegasus_vocab(setup: Setup) -> Iterator[Cell]:
     pretrained = for_sweep(setup, pegasus.pretrain(setup.scale, pretraining_corpus(setup)))
     objective_of(setup, pretrained)
     kinds = setup.sweep("vocab.kind", ("unigram", "bpe"))
-    for kind, size in itertools.product(
-        kinds, setup.sweep("vocab.size", _SIZES[column(setup.scale)])
-    ):
-        for data in datasets(setup, "xsum", "cnn_dailymail"):
+    sizes = setup.sweep("vocab.size", _SIZES[column(setup.scale)])
+    names, part = datasets(setup, "xsum", "cnn_dailymail"), sampled(setup, "validation")
+    for kind, size in itertools.product(kinds, sizes):
+        for data in names:
             model = for_sweep(setup, pegasus.finetune(setup.scale, data, pretrained))
             yield Cell(
                 system=f"{kind} {size}",
-                result=evaluate(model, data, sampled(setup, "validation")),
+                result=evaluate(model, data, part),
                 swept={"vocab.kind": kind, "vocab.size": size, "finetune.gaps": False},
                 derived=_limits(setup.configured(model)),
                 x=("Vocabulary size", size),
                 series=kind,
                 notes=(_NOTE,),
             )
+    yield from (lead(data, part) for data in names)
 
 
 def _limits(model: Train) -> dict[str, int]:

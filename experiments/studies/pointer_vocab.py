@@ -19,7 +19,7 @@ from sumlab.runs.study import Cell, Setup, evaluate
 from ..cli import launch
 from ..recipes.pointer_generator import pointer
 from ..recipes.scales import column
-from .common import datasets, for_sweep, sampled
+from .common import datasets, for_sweep, lead, sampled
 
 _SIZES = {
     "test": (100, 300),
@@ -37,7 +37,8 @@ def pointer_vocab(setup: Setup) -> Iterator[Cell]:
     """Word vocabulary size, with and without the pointer."""
     switches = setup.sweep("model.pointer", (False, True))
     sizes = setup.sweep("vocab.size", _SIZES[column(setup.scale)])
-    for data, copies, size in itertools.product(datasets(setup, "cnn_dailymail"), switches, sizes):
+    names, part = datasets(setup, "cnn_dailymail"), sampled(setup, "validation")
+    for data, copies, size in itertools.product(names, switches, sizes):
         # One recipe for both, since the paper's baseline also trains for longer.
         model = for_sweep(setup, pointer(setup.scale, data))
         if not copies:
@@ -46,12 +47,13 @@ def pointer_vocab(setup: Setup) -> Iterator[Cell]:
             )
         yield Cell(
             system=f"{model.name}, {size} words",
-            result=evaluate(model, data, sampled(setup, "validation")),
+            result=evaluate(model, data, part),
             swept={"model.pointer": copies, "vocab.size": size},
             x=("Vocabulary size", size),
             series=model.name,
             notes=(_NOTE,),
         )
+    yield from (lead(data, part) for data in names)
 
 
 if __name__ == "__main__":

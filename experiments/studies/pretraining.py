@@ -17,13 +17,14 @@ from sumlab.runs.study import Cell, Setup, evaluate
 
 from ..cli import launch
 from ..recipes import pegasus
-from .common import datasets, gap_sentences_of, held_out, pretraining_corpus
+from .common import datasets, gap_sentences_of, lead, pretraining_corpus, sampled
 
 
 def pretraining(setup: Setup) -> Iterator[Cell]:
     """The Transformer with and without GSG, at an equal fine-tuning budget."""
-    for data in datasets(setup, "aeslc", "xsum"):
-        yield from with_and_without(setup, data, held_out(setup, "test"))
+    for data in datasets(setup, "xsum", "cnn_dailymail", "aeslc"):
+        yield from with_and_without(setup, data, part := sampled(setup, "test"))
+        yield lead(data, part)
 
 
 def with_and_without(setup: Setup, data: str, part: PredictConfig) -> Iterator[Cell]:

@@ -13,53 +13,83 @@ docs/results/truncation.md.
 import re
 from collections.abc import Iterator
 
-from sumlab.base.errors import InputError
+from sumlab.base.errors import InputError, unknown
 from sumlab.runs.estimates import affordable_steps
+from sumlab.runs.stage import configure
 from sumlab.runs.study import Cell, Setup, evaluate
+from sumlab.runs.train import Train
 
 from ..cli import launch
-from ..recipes.pointer_generator import pointer
-from ..recipes.scales import column
-from .common import datasets, for_sweep, sampled
+from ..recipes import pegasus
+from ..recipes.pointer_generator import pointer_coverage
+from .common import datasets, for_sweep, lead, objective_of, pretraining_corpus, sampled, trainings
 
-_SOURCE_LENGTHS = {
-    "test": (8, 16),
-    "demo": (24, 48, 96),
-    "cpu": (100, 200, 400, 800),
-    "paper": (100, 200, 400, 800),
-}
+_POINTER, _PEGASUS = "pointer + coverage", "PEGASUS"
+_PAPERS = (100, 200, 400, 800)
+_SOURCE_LENGTHS = {"test": (8, 16), "demo": (24, 48, 96)}
+# Unlike in its other sweeps, PEGASUS needs many examples here, to learn to use what it reads.
+_CPU_FINETUNING = {"finetune.training.max_examples": None, "finetune.training.steps": 900}
 _NOTE = (
-    "Every row has the same training FLOPs, counted on full-length examples, "
-    "so a shorter limit gets more steps."
+    "Every row of a system has the same training FLOPs, counted on full-length examples, so a "
+    "shorter limit gets more steps. A token is a word to the pointer-generator and a piece of one "
+    "to PEGASUS, whose rows share one pretraining."
 )
 
 
 def truncation(setup: Setup) -> Iterator[Cell]:
-    """The pointer-generator by source limit, fixed or growing, at equal compute."""
-    lengths = setup.sweep("training.source_length", _SOURCE_LENGTHS[column(setup.scale)])
+    """The pointer-generator and PEGASUS by source limit, fixed or growing, at equal compute."""
+    systems = setup.sweep("system", (_POINTER, _PEGASUS))
     for data in datasets(setup, "cnn_dailymail"):
-        model = for_sweep(setup, pointer(setup.scale, data))
-        reference = setup.configured(model)  # Every row gets as many FLOPs as this.
-        own = _schedules(sorted({*lengths}), reference.config.training.target_length, setup.scale)
-        schedules = setup.sweep("training.schedule", defaults := list(own))
-        for schedule in schedules:
-            shortest = own[schedule] if schedules is defaults else _longest_source(schedule)
-            if schedules is not defaults and max(lengths) < shortest:
-                raise InputError(
-                    f"The schedule {schedule} reads {shortest} tokens, which is more than any "
-                    "row's limit. Raise training.source_length, or shorten the schedule."
-                )
-            for length in (length for length in lengths if length >= shortest):
-                limits = {"source_length": length, "schedule": schedule}
-                yield Cell(
-                    system=f"{length} tokens" + (f", after {schedule}" if schedule else ""),
-                    result=evaluate(model, data, sampled(setup, "validation")),
-                    swept={f"training.{name}": value for name, value in limits.items()},
-                    derived={"training.steps": affordable_steps(reference, limits)},
-                    x=("Source limit, in tokens", length),
-                    series=f"after {schedule}" if schedule else "fixed",
-                    notes=(_NOTE,),
-                )
+        for system in systems:
+            yield from _rows(setup, system, _model(setup, system, data))
+        yield lead(data, sampled(setup, "validation"))
+
+
+def _model(setup: Setup, system: str, data: str) -> Train:
+    if system == _POINTER:
+        return for_sweep(setup, pointer_coverage(setup.scale, data))
+    if system != _PEGASUS:
+        raise unknown("system", system, (_POINTER, _PEGASUS))
+    pretrained = pegasus.pretrain(setup.scale, pretraining_corpus(setup))
+    objective_of(setup, pretrained)
+    model = for_sweep(setup, pegasus.finetune(setup.scale, data, pretrained))
+    return configure(model, _CPU_FINETUNING) if setup.scale == "cpu" else model
+
+
+def _rows(setup: Setup, system: str, model: Train) -> Iterator[Cell]:
+    # Each of these gets as many FLOPs in every row. The first follows the schedule.
+    stages = [s for s in trainings(setup.configured(model)) if s.name != "pretrain"]
+    for schedule, length in _limits(setup, stages[0].config.training.target_length):
+        swept, steps = dict[str, object](), dict[str, int]()
+        for stage in stages:
+            own = {"source_length": length, "schedule": schedule if stage is stages[0] else ""}
+            swept |= {f"{stage.name}.training.{name}": value for name, value in own.items()}
+            steps[f"{stage.name}.training.steps"] = affordable_steps(stage, own)
+        after = f", after {schedule}" if schedule else ""
+        yield Cell(
+            system=f"{system}, {length} tokens{after}",
+            result=evaluate(model, model.data, sampled(setup, "validation")),
+            swept=swept,
+            derived=steps,
+            x=("Source limit, in tokens", length),
+            series=system + after,
+            notes=(_NOTE,),
+        )
+
+
+def _limits(setup: Setup, target: int) -> Iterator[tuple[str, int]]:
+    """Each schedule, with each final limit that it is tried with."""
+    lengths = setup.sweep("training.source_length", _SOURCE_LENGTHS.get(setup.scale, _PAPERS))
+    own = _schedules(sorted({*lengths}), target, setup.scale)
+    schedules = setup.sweep("training.schedule", defaults := list(own))
+    for schedule in schedules:
+        shortest = own[schedule] if schedules is defaults else _longest_source(schedule)
+        if schedules is not defaults and max(lengths) < shortest:
+            raise InputError(
+                f"The schedule {schedule} reads {shortest} tokens, which is more than any "
+                "row's limit. Raise training.source_length, or shorten the schedule."
+            )
+        yield from ((schedule, length) for length in lengths if length >= shortest)
 
 
 def _schedules(lengths: list[int], target: int, scale: str) -> dict[str, int]:

@@ -1,10 +1,10 @@
-"""Whether a paper's claim held in our results.
+"""Whether our results support a paper's claim.
 
 A claim says that some rows measure higher than others. A pair of rows differs only if the 95%
 interval of their paired difference over the examples leaves out 0, and the difference exceeds the
-seed margin: twice the standard error that the spread over training seeds gives it. The claim has
-failed if any pair differs the wrong way, has held if every pair differs the right way, and is
-otherwise within noise.
+seed margin: twice the standard error that the spread over training seeds gives it. The claim is
+contradicted if any pair differs the wrong way, supported if every pair differs the right way, and
+otherwise not resolved.
 """
 
 import dataclasses
@@ -21,7 +21,8 @@ from sumlab.runs.results import ROUGE_PARTS, paired
 Results = dict[str, Any]
 
 # A claim takes the first of these that any of its pairs has.
-OUTCOMES = FAILED, UNTESTED, NOISE, HELD = ("failed", "not tested", "within noise", "held")
+OUTCOMES = ("contradicted", "not tested", "not resolved", "supported")
+CONTRADICTED, UNTESTED, UNRESOLVED, SUPPORTED = OUTCOMES
 _STANDARD_ERRORS = 2
 
 
@@ -100,8 +101,8 @@ def known_name(results: Results, dataset: str) -> str | None:
 def _outcome(difference: Sequence[float], margin: float | None) -> str:
     mean, low, high = difference
     if low <= 0 <= high or abs(mean) <= (margin or 0):
-        return NOISE
-    return HELD if mean > 0 else FAILED
+        return UNRESOLVED
+    return SUPPORTED if mean > 0 else CONTRADICTED
 
 
 def seed_margin(

@@ -14,13 +14,13 @@ from sumlab.runs.workspace import Workspace
 
 def models(study, scale="cpu", **settings):
     cells = plan(STUDIES[study], Setup(scale=scale, settings=settings))
-    found = {cell.system: cell.result.predictions.model for cell in cells}
+    found = {cell.system: cell.result.predictions.model for cell in reversed(cells)}
     return {label: model for label, model in found.items() if isinstance(model, Train)}
 
 
 def test_no_system_exceeds_the_budget_and_one_that_is_cut_nearly_meets_it():
     whole, cut = models("compare", flops="inf"), models("compare", flops="3e13")
-    assert len(cut) == 12
+    assert len(cut) == 14
     for label, model in cut.items():
         if flops_of(whole[label]) <= 3e13:
             assert model == whole[label]

@@ -52,9 +52,15 @@ def test_short_texts_buy_more_steps_and_few_texts_fewer():
     assert short["training.source_buckets"] == 3
     assert (short["search.no_repeat_ngram"], sized(stage)["search.no_repeat_ngram"]) == (2, 4)
     for examples, passes, rate in ((800, 2, 0.008), (10_000, 4, 0.015)):
-        few = sized(stage, examples=examples)
+        few = sized(stage, examples=examples, extractive=0.1)
         assert few["training.steps"] == passes * examples // 16
         assert few["training.optimizer.learning_rate"] == rate
+
+
+def test_few_copied_summaries_are_learnt_gently_by_a_model_that_can_copy():
+    for init, rate in ((None, 0.004), (pegasus.vocab("cpu", "mine"), 0.008)):
+        few = sized(pegasus.finetune("cpu", "mine", init), examples=800)
+        assert (few["training.optimizer.learning_rate"], few["search.no_repeat_ngram"]) == (rate, 3)
 
 
 @pytest.mark.parametrize(

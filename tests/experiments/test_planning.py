@@ -19,9 +19,10 @@ def test_a_users_data_also_gives_the_vocabulary_and_the_pretraining():
 
 
 def test_truncation_grows_from_the_shortest_limit_of_the_grid():
-    setup = Setup(scale="test", grid={"training.source_length": ["12", "4"]})
+    setup = Setup(scale="test", grid={"training.source_length": ["12", "4"], "system": ["PEGASUS"]})
     labels = [cell.system for cell in plan(STUDIES["truncation"], setup)]
-    assert labels == ["12 tokens", "4 tokens", "12 tokens, after 4/8:50%"]
+    own = ["12 tokens", "4 tokens", "12 tokens, after 4/8:50%"]
+    assert labels == [*(f"PEGASUS, {label}" for label in own), "lead-3"]
 
 
 @pytest.mark.parametrize("data", ["xsum", "XSum", "data/xsum/", "xsum.jsonl", "xsum/*.jsonl"])

@@ -39,10 +39,10 @@ def results(scores, pairs=(), known="xsum", model="pegasus", **fields):
 @pytest.mark.parametrize(
     ("pairs", "outcome", "rival"),
     [
-        ([("a", "b", 2, 1, 3), ("c", "a", -1, -1.5, -0.5)], "held", "c"),
-        ([("a", "b", 2, -1, 5), ("a", "c", 1, 0.5, 1.5)], "within noise", "b"),
-        ([("a", "b", 0, 0, 0), ("a", "c", 1, 0.5, 1.5)], "within noise", "b"),
-        ([("a", "b", -2, -5, 1), ("c", "a", 1, 0.5, 1.5)], "failed", "c"),
+        ([("a", "b", 2, 1, 3), ("c", "a", -1, -1.5, -0.5)], "supported", "c"),
+        ([("a", "b", 2, -1, 5), ("a", "c", 1, 0.5, 1.5)], "not resolved", "b"),
+        ([("a", "b", 0, 0, 0), ("a", "c", 1, 0.5, 1.5)], "not resolved", "b"),
+        ([("a", "b", -2, -5, 1), ("c", "a", 1, 0.5, 1.5)], "contradicted", "c"),
         ([("a", "b", 2, 1, 3)], "not tested", "c"),
     ],
 )
@@ -51,13 +51,13 @@ def test_the_least_agreeable_pair_decides(pairs, outcome, rival):
     assert (verdict.outcome, verdict.pair, verdict.margin) == (outcome, ("a", rival), None)
 
 
-@pytest.mark.parametrize(("difference", "outcome"), [(2.3, "within noise"), (2.4, "held")])
+@pytest.mark.parametrize(("difference", "outcome"), [(2.3, "not resolved"), (2.4, "supported")])
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_difference_must_exceed_the_seed_margin(difference, outcome, sign):
     interval = [sign * difference + offset for offset in (0, -0.1, 0.1)]
     (verdict,) = judge(A_BEATS_ALL, results({"a": [9, 10, 11], "b": [8]}, [("a", "b", *interval)]))
     assert verdict.margin == pytest.approx(2 * (1 / 3 + 1) ** 0.5)
-    assert verdict.outcome == ("failed" if sign < 0 and outcome == "held" else outcome)
+    assert verdict.outcome == ("contradicted" if sign < 0 and outcome == "supported" else outcome)
 
 
 def test_a_spread_is_borrowed_only_from_the_same_model_and_scale_on_real_data():
@@ -101,8 +101,7 @@ def test_every_claim_finds_its_rows(scale):
         labels = list(
             {cell.system for cell in STUDIES[name](Setup(scale=scale, datasets=datasets))}
         )
-        left_out = ["A ratio of 15% is best"] * ((name, scale) == ("gsr", "cpu"))
-        assert [claim.text for claim in claims if not any(claim.pairs(labels))] == left_out
+        assert [claim.text for claim in claims if not any(claim.pairs(labels))] == []
 
 
 def words(page):
@@ -127,15 +126,18 @@ def test_the_pages_are_rewritten_between_their_marks(tmp_path, monkeypatch):
         "> Synthetic data. Only [part of the data](README.md#the-data) was used.",
         "- Dataset: news",
         "| A ratio of 15% is best (Zhang et al.) | not tested | – | – | – |",
-        "| A ratio of 30% is best (Zhang et al.) | held on news | ratio 0.3 minus ratio 0.15 "
+        "| A ratio of 30% is best (Zhang et al.) | supported on news | ratio 0.3 minus ratio 0.15 "
         r"| ROUGE +3.00 \[+2.00, +4.00\] | 2.31 |",
         "![rouge1 on news](plots/gsr-cpu-rouge1-on-news.png)",
     } <= words(page)
     assert "old" not in words(page)
+    plot, _, verdict = page.read_text().split("\n\n")[3:6]
+    assert plot.startswith("![rouge1 on news]")
+    assert verdict == "- “A ratio of 30% is best” (Zhang et al.) is **supported** on news."
     waiting = "| 400 source tokens beat 800 | See et al. | not yet run |"
     assert waiting in words(tmp_path / "truncation.md")
     assert {
-        "| [`gsr`](gsr.md) | PEGASUS by gap-sentence ratio | cpu | 1 held, 2 not tested |",
+        "| [`gsr`](gsr.md) | PEGASUS by gap-sentence ratio | cpu | 1 supported, 2 not tested |",
         "| [`objective`](objective.md) | PEGASUS by pretraining objective | not yet run | |",
     } <= words(tmp_path / "README.md")
     assert [path.name for path in stale.parent.iterdir()] == ["gsr-cpu-rouge1-on-news.png"]

@@ -168,10 +168,10 @@ def test_a_dry_run_fetches_nothing_and_says_so(cli):
 
 def test_a_study_measures_its_training_rows_and_keeps_its_swept_values(cli, headlines):
     flags = ["--study=truncation", "--grid=training.source_length=50,400", "--dry_run"]
-    outcome = cli("run", f"--data={headlines}", *flags)
+    outcome = cli("run", f"--data={headlines}", "--set=system=pointer + coverage", *flags)
     assert "(32 examples;" in outcome.err and "(40 examples;" not in outcome.err
     assert set(re.findall(r"source_length=(\d+) \(as given", outcome.err)) == {"50", "400"}
-    assert len(set(re.findall(r"; (\S+) FLOPs\n", outcome.out))) == 1
+    assert len(set(re.findall(r"; (\S+) FLOPs\n", outcome.out))) == 2  # Its two stages.
 
 
 def test_equal_compute_holds_for_the_fitted_sizes(cli, tmp_path):

@@ -59,7 +59,7 @@ def test_a_row_has_bits_per_byte_only_of_its_own_dataset(run, tmp_path):
         rows = ({"document": f"The {split} ran {n} times.", "summary": "It ran."} for n in range(8))
         (data / f"{split}.jsonl").write_text("\n".join(map(json.dumps, rows)))
     flags = (f"--data={data}", "--corpus=synthetic", "--grid=finetune.training.max_examples=0")
-    (zero_shot,) = run("low_resource", *flags).values()
+    zero_shot = run("low_resource", *flags)["pretrained, 0 examples"]
     assert "validation_bits_per_byte" not in zero_shot
     own = run("low_resource")["pretrained, 0 examples"]
     assert zero_shot["pretrain_validation_bits_per_byte"] == own["validation_bits_per_byte"]
@@ -70,8 +70,8 @@ def test_the_studys_own_pretraining_gives_the_same_rows_as_an_init(run, folder):
     own = run("low_resource")
     init = folder(own["pretrained, 0 examples"], "pretrain")
     given = run("low_resource", f"--init={init}", "--grid=finetune.training.max_examples=0,4")
-    assert list(given) == [f"{init.name}, {count} examples" for count in (0, 4)]
-    for ours, theirs in zip(own.values(), given.values(), strict=False):
+    assert list(given) == [f"{init.name}, {count} examples" for count in (0, 4)] + ["lead-3"]
+    for ours, theirs in zip(own.values(), list(given.values())[:2], strict=False):
         files = (folder(row, "predict") / "predictions.jsonl" for row in (ours, theirs))
         assert len(set(map(Path.read_bytes, files))) == 1
     assert given[f"{init.name}, 4 examples"]["validation_loss"] == pytest.approx(
@@ -96,8 +96,8 @@ def everything(run):
 @pytest.mark.slow
 def test_every_system_has_its_costs(everything):
     rows = everything.values()
-    assert len(rows) == 16 and all(row["summaries_per_second"] > 0 for row in rows)
-    assert [row["cost"]["flops"] > 0 for row in rows if "cost" in row] == [True] * 12
+    assert len(rows) == 18 and all(row["summaries_per_second"] > 0 for row in rows)
+    assert [row["cost"]["flops"] > 0 for row in rows if "cost" in row] == [True] * 14
     assert [row["system"] for row in rows if "inconsistency_rate" in row] == ["unified"]
 
 

@@ -1,6 +1,7 @@
 """What the shipped studies hold equal, share and refuse. Nothing here reads data."""
 
 import collections
+import dataclasses
 import functools
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from safetensors.numpy import load_file
 
 from experiments.recipes import SCALES
 from experiments.studies import STUDIES
+from experiments.studies.common import flops_of
 from pegasus_gsg.system import DOWNSTREAM
 from sumlab.base.config import flatten
 from sumlab.base.errors import InputError
@@ -21,8 +23,9 @@ CHECKPOINT = Path(__file__).parents[1] / "pegasus_gsg/hugging_face/checkpoints/p
 
 
 def rows(study, scale="cpu", **flags):
-    """By label, on the study's first dataset."""
+    """By label, on the study's first dataset, without the lead that a sweep shows for scale."""
     cells = plan(STUDIES[study], Setup(scale=scale, **flags))
+    cells = [cell for cell in cells if not (cell.yardstick and cell.system.startswith("lead-"))]
     return {cell.system: cell for cell in cells if cell.result.data == cells[0].result.data}
 
 
@@ -53,24 +56,31 @@ def test_a_plot_has_one_axis_and_one_cell_at_each_point(study, scale):
     [
         *((scale, {}) for scale in SCALES),
         ("cpu", {"settings": {"pointer.training.steps": "900", "model.hidden_dim": "64"}}),
-        ("cpu", {"grid": {"training.schedule": ["", "50/20:30%+150/40:400"]}}),
+        ("cpu", {"grid": {"training.schedule": ["", "50/20:30%+150/40:40"]}}),
     ],
 )
 def test_every_row_of_truncation_is_within_a_step_of_the_same_flops(scale, flags):
-    stages = [trainings(cell)[0] for cell in rows("truncation", scale, **flags).values()]
-    longer = [configure(s, {"training.steps": s.config.training.steps + 1}) for s in stages]
-    assert max(estimate(s).flops for s in stages) < min(estimate(s).flops for s in longer)
-    assert len({stage.config.training.steps for stage in stages}) > 1
+    found = [
+        stage for cell in rows("truncation", scale, **flags).values() for stage in trainings(cell)
+    ]
+    assert len({planned_key(stage) for stage in found if stage.name == "pretrain"}) == 1
+    for name in ("pointer", "coverage", "finetune"):
+        stages = [stage for stage in found if stage.name == name]
+        longer = [configure(s, {"training.steps": s.config.training.steps + 1}) for s in stages]
+        assert max(estimate(s).flops for s in stages) < min(estimate(s).flops for s in longer)
+        assert len({stage.config.training.steps for stage in stages}) > 1
 
 
 def test_truncations_budget_is_the_steps_at_the_recipes_limits():
     found = rows("truncation", grid={"training.steps": ["500", "700"]})
     for steps in (500, 700):
-        cell = found[f"200 tokens, after 100/80:50%, training.steps={steps}"]
-        assert last(cell, "training.steps") == steps
-        assert cell.series == f"after 100/80:50%, training.steps={steps}"
+        cell = found[f"pointer + coverage, 200 tokens, after 100/80:50%, training.steps={steps}"]
+        assert [stage.config.training.steps for stage in trainings(cell)] == [steps, steps]
+        assert cell.series == f"pointer + coverage, after 100/80:50%, training.steps={steps}"
     alone = rows("truncation", settings={"training.source_length": "800", "training.schedule": ""})
-    assert alone["800 tokens"].result == own_rows("truncation", "cpu")["800 tokens"].result
+    assert list(alone) == ["pointer + coverage, 800 tokens", "PEGASUS, 800 tokens"]
+    for label, cell in alone.items():
+        assert cell.result == own_rows("truncation", "cpu")[label].result
 
 
 @pytest.mark.parametrize(
@@ -143,9 +153,72 @@ def test_objective_has_each_strategy_trained_and_as_a_summary():
         "MLM": ("none", 0.15),
         "MLM + Ind-Orig": ("ind_orig", 0.15),
         "no pretraining": None,
+        "Ind-Orig on nonsense": ("ind_orig", 0),
+        "no pretraining, equal compute": None,
     }
     for name, strategy in strategies.items():
         assert found[f"{name} gap sentences"].result.predictions.model.gaps.strategy == strategy
+
+
+@pytest.mark.parametrize("scale", ["cpu", "paper"])
+def test_objectives_controls_differ_from_ind_orig_in_one_thing_each(scale):
+    found = own_rows("objective", scale)
+    real, fooled = (trainings(found[name])[0] for name in ("Ind-Orig", "Ind-Orig on nonsense"))
+    assert fooled == dataclasses.replace(real, data="nonsense:cnn_dailymail")
+    budget = flops_of(trainings(found["Ind-Orig"])[-1])
+    longer = {name: trainings(cell) for name, cell in found.items() if "equal compute" in name}
+    assert [flops_of(only) for (only,) in longer.values()] == pytest.approx(
+        [budget] * len(longer), rel=0.002
+    )
+    limits = [only.config.training.max_examples for (only,) in longer.values()]
+    assert limits == ([1000, None] if scale == "cpu" else [None])
+    assert found.keys() - rows("objective", scale, settings={"controls": "false"}).keys() == {
+        "Ind-Orig on nonsense",
+        *longer,
+    }
+
+
+@pytest.mark.parametrize("study", ["gsr", "objective"])
+def test_a_sweep_goes_on_pretraining_the_model_of_init(study):
+    found = rows(study, init=CHECKPOINT)
+    starts = {label: stages[0] for label, cell in found.items() if (stages := trainings(cell))}
+    assert {stage.init for stage in starts.values()} == {CHECKPOINT}
+    for label, stage in starts.items():
+        assert (stage.name == "finetune") == label.startswith("no pretraining")
+
+
+def test_on_a_cpu_a_higher_ratio_has_room_for_its_longer_targets():
+    stages = (trainings(cell)[0] for cell in own_rows("gsr", "cpu").values())
+    assert {s.config.gaps.ratio: s.config.training.target_length for s in stages} == {
+        0.15: 72, 0.3: 136, 0.45: 208, 0.5: 232, 0.6: 272, 0.75: 304
+    }  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    "study",
+    ["gsr", "objective", "corpus", "pegasus_vocab", "truncation", "coverage", "pointer_vocab"],
+)
+def test_a_sweep_shows_the_lead_on_the_same_examples(study):
+    cells = plan(STUDIES[study], Setup(scale="cpu"))
+    scored = {(cell.result.data, cell.result.predictions.config) for cell in cells}
+    leads = [c for c in cells if c.yardstick and c.system.startswith("lead-")]
+    assert {(cell.result.data, cell.result.predictions.config) for cell in leads} == scored
+
+
+def test_compare_ranks_the_headline_writers_on_gigaword():
+    def datasets(**flags):
+        found = collections.defaultdict(list)
+        for cell in plan(STUDIES["compare"], Setup(scale="cpu", **flags)):
+            found[cell.system].append(cell.result.data)
+        return found
+
+    own = datasets()
+    assert own["Re3Sum"] == own["BiSET"] == own["first 8 words"] == ["gigaword"]
+    assert (own["MatchSum"], own["pointer"]) == (["cnn_dailymail"], ["cnn_dailymail", "gigaword"])
+    assert datasets(settings={"system": "BiSET"}) == {"BiSET": ["gigaword"]}
+    asked = datasets(settings={"system": "BiSET"}, datasets=["cnn_dailymail"])
+    assert asked == {"BiSET": ["cnn_dailymail"]}
+    assert datasets(datasets=["mine"])["BiSET"] == ["mine"]
 
 
 @pytest.mark.parametrize("scale", SCALES)
@@ -174,22 +247,28 @@ def test_a_low_resource_row_sees_no_more_labels_than_twice_its_count(scale):
 
 
 @pytest.mark.parametrize("study", ["gsr", "objective", "corpus", "pegasus_vocab"])
-def test_a_sweep_shortens_both_trainings(study):
-    stages = (stage for cell in own_rows(study, "cpu").values() for stage in trainings(cell))
-    found = {(stage.name, stage.config.training.steps) for stage in stages}
-    assert found == {("pretrain", 600), ("finetune", 700)}
+def test_a_sweep_pretrains_alike_and_fine_tunes_on_few_examples(study):
+    chains = [
+        found for cell in own_rows(study, "cpu").values() if len(found := trainings(cell)) == 2
+    ]
+    assert {(a.config.training.steps, b.config.training.max_examples) for a, b in chains} == {
+        (1600, 1000)
+    }
 
 
 def test_sweeps_share_the_cells_that_coincide():
     def key(study, label):
         return planned_key(own_rows(study, "cpu")[label].result)
 
-    assert key("truncation", "200 tokens, after 100/80:50%") == key(
-        "pointer_vocab", "pointer, 6000 words"
-    )
+    growing = "pointer + coverage, 200 tokens, after 100/80:50%"
+    assert key("truncation", growing) == key("coverage", "λ = 1, late")
     assert key("gsr", "ratio 0.3") == key("pegasus_vocab", "unigram 4000")
     assert key("gsr", "ratio 0.3") == key("objective", "Ind-Orig")
-    for one, other in (("gsr", "low_resource"), ("pointer_vocab", "coverage")):
+    for one, other in (
+        ("gsr", "low_resource"),
+        ("gsr", "truncation"),
+        ("pointer_vocab", "coverage"),
+    ):
         first = [
             {planned_key(trainings(cell)[0]) for cell in own_rows(study, "cpu").values()}
             for study in (one, other)
@@ -200,7 +279,7 @@ def test_sweeps_share_the_cells_that_coincide():
 @pytest.mark.parametrize(("repeat", "datasets"), [("ratio 0.3", 2), ("ratio 0.3 on xsum", 1)])
 def test_only_the_chosen_rows_are_repeated(repeat, datasets):
     cells = plan(STUDIES["gsr"], Setup(scale="cpu", seeds=[4, 5, 6], repeat=[repeat]))
-    assert collections.Counter(cell.seed for cell in cells) == {4: 3 * 2, 5: datasets, 6: datasets}
+    assert collections.Counter(cell.seed for cell in cells) == {4: 7 * 2, 5: datasets, 6: datasets}
     assert {cell.system for cell in cells if cell.seed != 4} == {"ratio 0.3"}
 
 
@@ -232,6 +311,7 @@ def test_a_hugging_face_init_is_planned_with_its_vocabulary():
         ("coverage", "coverage.search.no_repeat_ngram=2", "sweeps search.no_repeat_ngram"),
         ("pointer_vocab", "model.pointer=maybe", "must be true or false"),
         ("truncation", "training.schedule=400/80:5000", "Raise training.steps"),
+        ("truncation", "system=pegasus", "Choose from: PEGASUS"),
         ("truncation", "training.schedule=fast", "schedule must look like"),
         ("low_resource", "training.max_examples=5", "sweeps finetune.training.max_examples"),
         ("low_resource", "pretrain.gaps=false", "switched off"),
@@ -247,7 +327,6 @@ def test_a_setting_that_would_make_a_label_untrue_is_refused(study, setting, mes
     ("flags", "message"),
     [
         ({"grid": {"gaps.preset": ["released", "mlm"]}}, "stand for gap sentences"),
-        ({"init": CHECKPOINT}, "no use for --init"),
         ({"repeat": ["ratio 0.3"]}, "Add --seeds"),
         ({"repeat": ["ratio 0.31"], "seeds": [0, 1]}, "nearest valid one is 'ratio 0.3'"),
     ],
@@ -257,9 +336,14 @@ def test_other_flags_that_cannot_be_honoured_are_refused(flags, message):
         rows("gsr", **flags)
 
 
+def test_a_study_that_learns_its_vocabularies_refuses_an_init():
+    with pytest.raises(InputError, match="no use for --init"):
+        rows("pegasus_vocab", init=CHECKPOINT)
+
+
 def test_a_given_schedule_gets_only_the_limits_that_it_fits_in():
-    found = rows("truncation", grid={"training.schedule": ["400/50:50%"]})
-    assert list(found) == ["400 tokens, after 400/50:50%", "800 tokens, after 400/50:50%"]
+    found = rows("truncation", grid={"training.schedule": ["400/50:50%"], "system": ["PEGASUS"]})
+    assert list(found) == [f"PEGASUS, {length} tokens, after 400/50:50%" for length in (400, 800)]
     with pytest.raises(InputError, match="reads 900 tokens, which is more than any row's limit"):
         rows("truncation", grid={"training.schedule": ["100/50:9+900/50:50%"]})
 

@@ -166,6 +166,7 @@ def test_each_vocabulary_gets_a_folder_and_masked_words_share_their_vocabulary(c
     folders = cli(*flags, "--study=pegasus_vocab", "--grid=vocab.size=150").out.split()
     kinds = [open_dataset(folder).record["vocab"]["kind"] for folder in folders]
     assert kinds == ["unigram", "bpe"]
+    flags.append("--set=controls=false")
     outcome = cli(*flags, "--study=objective")
     assert "Learning the vocabulary" not in outcome.err
     gaps, masked = outcome.out.split()

@@ -1,5 +1,6 @@
 """Rows that the data cannot serve."""
 
+import collections
 import shutil
 
 import pytest
@@ -43,7 +44,7 @@ def test_downstream_takes_the_datasets_at_hand_and_names_the_others(settled):
 def test_no_row_claims_more_examples_than_are_left_to_train_on(settled, data, rows):
     grid = {"finetune.training.max_examples": ["0", str(rows), str(rows + 1)]}
     cells = settled("low_resource", datasets=[data], grid=grid)
-    assert [cell.x[1] for cell in cells] == [0, rows, rows]
+    assert [cell.x[1] for cell in cells if not cell.yardstick] == [0, rows, rows]
     assert cells[-1].notes[-1] == (
         f"Left out: the rows that train on {rows + 1} examples of {data}, which has {rows}."
     )
@@ -56,7 +57,7 @@ def test_a_study_with_no_row_left_says_why(settled):
 
 def test_a_pooled_vocabulary_does_not_read_the_held_out_rows(settled):
     flags = {"grid": {"corpus": ["synthetic", "mine"], "pretrain.training.max_examples": ["9"]}}
-    cell = settled("corpus", datasets=["mine"], **flags)[-1]
+    cell = settled("corpus", datasets=["mine"], **flags)[1]
     specs = [stage.data for stage in lineage(cell.result)]
     assert specs == ["mix:synthetic,split:mine", *["split:mine"] * 4]
 
@@ -70,7 +71,26 @@ def test_a_shuffled_corpus_has_the_same_words_in_another_order(tmp_path):
     assert plain.fingerprint("test") != shuffled.fingerprint("test")
 
 
-@pytest.mark.parametrize("prefix", ["split:", "validation:", "shuffled:", "mix:"])
+def test_nonsense_keeps_only_the_lengths_and_the_common_words(tmp_path):
+    rows = [{"document": f"The cat the cat the {n} dog .\nThe bird sat ."} for n in range(300)]
+    write_rows(tmp_path / "train.jsonl", rows)
+    texts = [row.text for row in open_dataset(f"nonsense:{tmp_path}").examples("train")]
+    assert {tuple(len(line.split()) for line in text.splitlines()) for text in texts} == {(8, 4)}
+    counts = collections.Counter(" ".join(texts).split())
+    assert counts.pop(".") == 600
+    assert counts == pytest.approx(
+        dict.fromkeys(["The", "cat", "the", "dog", "bird", "sat"], 500), abs=70
+    )
+    assert len(set(texts)) == 300
+
+
+def test_nonsense_needs_words_to_draw_from(tmp_path):
+    write_rows(tmp_path / "train.jsonl", [{"document": "1 2 3. 4 5."}])
+    with pytest.raises(InputError, match="no words between spaces"):
+        list(open_dataset(f"nonsense:{tmp_path}").examples("train"))
+
+
+@pytest.mark.parametrize("prefix", ["split:", "validation:", "shuffled:", "nonsense:", "mix:"])
 def test_a_prefix_reads_alike_with_and_without_a_workdir(tmp_path, prefix):
     rows = [{"words": f"Row {n} has one. It has two.", "gist": f"Row {n}."} for n in range(20)]
     for split in ("train", "validation"):
