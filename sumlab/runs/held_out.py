@@ -183,7 +183,7 @@ def _learnt_copies(result: Score, workspace: Workspace) -> Iterator[str]:
         rows = dataset.examples(dataset.splits[0], _SEARCHED_ROWS)
         earlier = earlier if seen.digests.size and any(row in seen for row in rows) else []
     for spec in dict.fromkeys(stage.data for stage in earlier):
-        for part in [spec] if spec == result.data else members(spec):
+        for part in [spec] if spec == result.data else members(derived.ungarbled(spec)):
             if _same_rows(workspace.source(part), workspace.source(result.data)):
                 yield part
 
@@ -209,7 +209,9 @@ def with_data(stage: StageT, specs: Mapping[str, str]) -> StageT:
     changes: dict[str, Any] = {role: with_data(p, specs) for role, p in stage.parents.items()}
     if isinstance(stage, Vocab) and stage.also:
         changes["also"] = specs.get(stage.also, stage.also)
-    data = specs.get(stage.data, stage.data)
+    plain = derived.ungarbled(stage.data)
+    data = stage.data.removesuffix(plain) + specs.get(plain, plain)  # A garbled copy stays garbled.
+    data = specs.get(stage.data, data)
     if data.startswith(derived.MIX):
         data = MEMBER.sub(lambda member: specs.get(member[1], member[0]), data)
     return dataclasses.replace(stage, data=data, **changes)

@@ -62,6 +62,13 @@ def test_a_pooled_vocabulary_does_not_read_the_held_out_rows(settled):
     assert specs == ["mix:synthetic,split:mine", *["split:mine"] * 4]
 
 
+@pytest.mark.parametrize("prefix", ["nonsense:", "shuffled:"])
+def test_a_garbled_copy_of_a_file_is_split_with_it_and_stays_garbled(settled, prefix):
+    cell = settled("gsr", datasets=["mine"], corpus=f"{prefix}mine")[0]
+    specs = [stage.data for stage in lineage(cell.result)]
+    assert specs == [f"{prefix}split:mine"] * 2 + ["split:mine"] * 3
+
+
 def test_a_shuffled_corpus_has_the_same_words_in_another_order(tmp_path):
     workspace = Workspace(tmp_path)
     plain, shuffled = map(workspace.source, ("synthetic", "shuffled:synthetic"))
