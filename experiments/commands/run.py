@@ -73,7 +73,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_multi_string("data", [], text, flag_values=values)
     text = "A dataset to pretrain on. Default: the first --data, or the study's own."
     flags.DEFINE_string("corpus", None, text, flag_values=values)
-    text = "A model in place of the study's pretraining: a path, or a Hugging Face name or folder."
+    text = "A pretrained model to start from: a path, or a Hugging Face name or folder."
     flags.DEFINE_string("init", None, text, flag_values=values)
     text = (
         "A further row, as MODEL or LABEL=MODEL: a trained model, a Hugging Face name or folder, a "

@@ -15,6 +15,7 @@ _TRANSLATOR = r"(|, translate\.model=[^,]*)"  # Labels name a translator that --
 _JOINT = "end to end, inconsistency weight "
 _REPEATS: Final = "duplicate_trigrams"
 _STRATEGY = "Random|Lead|(?:Ind|Seq)-(?:Orig|Uniq)"
+_UNTRAINED = "no (?:further )?pretraining"
 _RATIO = r"ratio [\d.]+"
 _COVERED = r"pointer \+ coverage"
 _NEWS = r"\d+ documents of (?:hf:allenai/c4/realnewslike|cnn_dailymail|news_2020)"
@@ -77,11 +78,11 @@ CLAIMS = {
         Claim("Ind-Orig is the best strategy", _ZHANG, "Ind-Orig", _STRATEGY),
         Claim("MLM alone is worse than any strategy", _ZHANG, _STRATEGY, "MLM"),
         Claim("Adding MLM lowers ROUGE", _ZHANG, "Ind-Orig", r"MLM \+ Ind-Orig"),
-        Claim("Pretraining raises ROUGE", _ZHANG, "Ind-Orig", "no pretraining"),
+        Claim("Pretraining raises ROUGE", _ZHANG, "Ind-Orig", _UNTRAINED),
         Claim("Pretraining beats as much compute in fine-tuning", f"Ours, after {_ZHANG}",
-              "Ind-Orig", "no pretraining, equal compute"),
+              "Ind-Orig", f"{_UNTRAINED}, equal compute"),
         Claim("Pretraining on nonsense raises ROUGE too", "Krishna et al.",
-              "Ind-Orig on nonsense", "no pretraining"),
+              "Ind-Orig on nonsense", _UNTRAINED),
         Claim("Real text beats nonsense", f"Ours, after {_ZHANG}",
               "Ind-Orig", "Ind-Orig on nonsense"),
     ),
@@ -95,7 +96,7 @@ CLAIMS = {
         Claim("On news, Unigram beats BPE of the same size", f"Ours, after {_ZHANG}",
               r"unigram (\d+)", "bpe {0}", datasets=("xsum", "cnn_dailymail")),
         Claim("A larger Unigram vocabulary beats the smallest", _ZHANG,
-              "unigram (?:96000|16000)", "unigram (?:32000|2000)"),
+              "unigram (?:96000|8000)", "unigram (?:32000|2000)"),
     ),
     "corpus": (
         Claim("A news corpus is better for news", _ZHANG, _NEWS, _OTHER_TEXT,

@@ -90,6 +90,15 @@ def lead(data: str, part: PredictConfig) -> Cell:
     return Cell(system=name, result=evaluate(name.replace("-", ""), data, part), yardstick=True)
 
 
+def rate_notes(setup: Setup) -> tuple[str, ...]:
+    """For a table that sets pretrained models against others, on few examples."""
+    note = (
+        "Each row has the recipe's learning rate and passes for its number of examples. On few "
+        "summaries that are largely copied, a pretrained model has half the rate of the others."
+    )
+    return (note,) if setup.scale == "cpu" and not setup.init else ()
+
+
 def objective_of(setup: Setup, pretrained: Train) -> GapConfig:
     """The pretraining's objective. Refuses settings under which it would train on summaries."""
     if (gaps := getattr(setup.configured(pretrained).config, "gaps", None)) is None:

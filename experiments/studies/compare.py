@@ -29,6 +29,7 @@ from .pointer_generator import four_systems
 from .pretraining import with_and_without
 
 _ALL, _HEADLINE = "all", "headline"
+_BLOCKING = "search.no_repeat_ngram"
 _FIRST_WORDS = "first 8 words"
 # Gigaword has a sentence to read and a headline to write, which the last two were made for.
 _ONLY_ON_GIGAWORD = (_FIRST_WORDS, "Re3Sum", "BiSET")
@@ -41,7 +42,7 @@ def compare(setup: Setup) -> Iterator[Cell]:
     budget, *others = setup.sweep("flops", [0])
     if others or not budget >= 0:
         raise InputError("flops takes one number, as in --set=flops=1e14, or inf for no limit.")
-    for data in datasets(setup, "cnn_dailymail", *["gigaword"] * (names != [_HEADLINE])):
+    for data in datasets(setup, *_own_datasets(names)):
         cells = _chosen(setup, data, names)
         if not budget and (column(setup.scale) == "paper" or names == [_HEADLINE]):
             yield from cells
@@ -49,17 +50,27 @@ def compare(setup: Setup) -> Iterator[Cell]:
             yield from (_within(setup, cell, budget or _own_budget(setup, data)) for cell in cells)
 
 
+def _own_datasets(names: Sequence[str]) -> list[str]:
+    """Systems that are named stay on one dataset, so that they compare."""
+    if _ALL in names:
+        return ["cnn_dailymail", "gigaword"]
+    headlines = {*names} <= {*_ON_GIGAWORD} and {*names} & {*_ONLY_ON_GIGAWORD}
+    return ["gigaword" if headlines else "cnn_dailymail"]
+
+
 def _chosen(setup: Setup, data: str, names: Sequence[str]) -> list[Cell]:
     part = dataclasses.replace(sampled(setup, "test"), timed=names != [_HEADLINE])
     headline = [*four_systems(setup, data, part), *with_and_without(setup, data, part)]
     if names == [_HEADLINE]:
         return headline
-    cells = [*headline, *map(_blocking, headline[1:3]), *_relatives(setup, data, part)]
+    given = any(path.endswith(_BLOCKING) for path in (*setup.settings, *setup.grid))
+    looping = [cell for cell in headline if cell.system in ("seq2seq", "pointer") and not given]
+    cells = [*headline, *map(_blocking, looping), *_relatives(setup, data, part)]
     suited = [cell for cell in cells if _suits(cell.system, data)]
     groups = {_ALL: suited, _HEADLINE: headline} | {cell.system: [cell] for cell in cells}
     if strange := [name for name in names if name not in groups]:
         raise unknown("system", strange[0], groups)
-    chosen = (cell for name in names for cell in groups[name] if setup.datasets or cell in suited)
+    chosen = (cell for name in names for cell in groups[name])
     return [dataclasses.replace(cell, ranked=True, optional=not setup.datasets) for cell in chosen]
 
 
@@ -71,7 +82,7 @@ def _suits(system: str, data: str) -> bool:
 
 def _blocking(cell: Cell) -> Cell:
     """The row with a ban on repeats, which PEGASUS has too. Without it, a small model loops."""
-    label, swept = f"{cell.system} + trigram blocking", {**cell.swept, "search.no_repeat_ngram": 3}
+    label, swept = f"{cell.system} + trigram blocking", {**cell.swept, _BLOCKING: 3}
     return dataclasses.replace(cell, system=label, swept=swept, published=None)
 
 

@@ -24,7 +24,7 @@ from sumlab.runs.vocab import Vocab
 from ..cli import launch
 from ..recipes import pegasus
 from ..recipes.scales import column
-from .common import datasets, for_sweep, lead, objective_of, pretraining_corpus, sampled
+from .common import datasets, for_sweep, lead, objective_of, pretraining_corpus, rate_notes, sampled
 
 _EXAMPLES = "finetune.training.max_examples"
 _COUNTS = {"test": (0, 4, 16), "demo": (0, 10, 100, 1000)}
@@ -48,7 +48,7 @@ def low_resource(setup: Setup) -> Iterator[Cell]:
             for count in counts:
                 if count == 0 and isinstance(init, Vocab):
                     continue  # Random weights are no summarizer.
-                tuned = _finetune(setup.scale, data, init, count)
+                tuned = _finetune(setup, data, init, count)
                 model = tuned if count else _as_it_is(setup.configured(tuned))
                 yield Cell(
                     system=f"{series}, {count} examples",
@@ -58,7 +58,7 @@ def low_resource(setup: Setup) -> Iterator[Cell]:
                     published=None if isinstance(init, Vocab) else _PUBLISHED.get(count),
                     x=("Fine-tuning examples", count),
                     series=series,
-                    notes=(_NOTE,) if setup.init else (_NOTE, _VOCABULARY_NOTE),
+                    notes=(_NOTE, *[_VOCABULARY_NOTE] * (not setup.init), *rate_notes(setup)),
                     optional=optional,
                 )
         yield dataclasses.replace(lead(data, part), optional=optional)
@@ -73,8 +73,11 @@ def _starts(setup: Setup) -> dict[str, Train | Vocab | Path]:
     return {"pretrained": pretrained, "from scratch": pegasus.vocab(setup.scale, corpus)}
 
 
-def _finetune(scale: str, data: str, init: Train | Vocab | Path, count: int) -> Train:
-    tuned = pegasus.finetune(scale, data, init)
+def _finetune(setup: Setup, data: str, init: Train | Vocab | Path, count: int) -> Train:
+    tuned = pegasus.finetune(scale := setup.scale, data, init)
+    if scale == "cpu":  # Every row searches as the recipe does after few examples.
+        search = setup.configured(configure(tuned, {_EXAMPLES: 1})).config.search
+        tuned = configure(tuned, {"finetune.search.no_repeat_ngram": search.no_repeat_ngram})
     if column(scale) == "paper":
         return configure(tuned, {"finetune.preset": "low_resource_10000"})
     if count <= 100 and scale != "test":  # The model overfits these within a hundred steps.

@@ -29,12 +29,14 @@ from .common import (
     gap_sentences_of,
     lead,
     pretraining_corpus,
+    rate_notes,
     sampled,
     steps_within,
 )
 from .gap_sentences import STRATEGIES, gap_sentences
 
 _EXAMPLES = "finetune.training.max_examples"
+_BLOCKING = "finetune.search.no_repeat_ngram"
 _TUNING = {"finetune.gaps": False}
 _NOTE = "Equal compute is the FLOPs of Ind-Orig's pretraining and fine-tuning together."
 
@@ -51,7 +53,9 @@ def objective(setup: Setup) -> Iterator[Cell]:
 
     for label, swept in _objectives(setup):
         yield from (_cell(setup, label, tuned(data, pretrained), swept) for data in names)
-    yield from (_cell(setup, "no pretraining", tuned(data, start)) for data in names)
+    for data in names:
+        cell = _cell(setup, _untrained(setup), tuned(data, start))
+        yield dataclasses.replace(cell, notes=rate_notes(setup))
     if any(setup.sweep("controls", (True,))):
         # A corpus of its own may be prepared or vast, and nonsense needs only words and lengths.
         source = names[-1] if setup.corpus or column(setup.scale) == "paper" else corpus
@@ -88,14 +92,19 @@ def _equal_compute(setup: Setup, model: Train, rival: Train) -> Iterator[Cell]:
     budget, own = flops_of(setup.configured(rival)), setup.configured(model)
     settings: dict[str, Any] = steps_within(own, budget)
     del settings["finetune.training.optimizer.warmup_steps"]  # A longer run needs no longer one.
-    cell = _cell(setup, "no pretraining, equal compute", model)
+    cell = _cell(setup, f"{_untrained(setup)}, equal compute", model)
     yield (cell := dataclasses.replace(cell, derived=settings, notes=(_NOTE,)))
     if setup.scale == "cpu" and own.config.training.max_examples and not setup.init:
         yield dataclasses.replace(
             cell,
             system=f"{cell.system}, all examples",
-            derived=settings | {_EXAMPLES: None},
+            derived=settings | {_EXAMPLES: None, _BLOCKING: own.config.search.no_repeat_ngram},
+            yardstick=True,  # No other row has seen so many summaries.
         )
+
+
+def _untrained(setup: Setup) -> str:
+    return "no further pretraining" if setup.init else "no pretraining"
 
 
 def _cell(setup: Setup, label: str, model: Train, swept: dict[str, Any] | None = None) -> Cell:

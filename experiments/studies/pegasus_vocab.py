@@ -24,7 +24,7 @@ from .common import datasets, for_sweep, lead, objective_of, pretraining_corpus,
 _SIZES = {
     "test": (150,),
     "demo": (800, 1600),
-    "cpu": (2000, 4000, 16_000),
+    "cpu": (2000, 4000, 8000),
     "paper": (32_000, 64_000, 96_000, 128_000, 256_000),
 }
 _NOTE = (
@@ -47,7 +47,7 @@ def pegasus_vocab(setup: Setup) -> Iterator[Cell]:
                 system=f"{kind} {size}",
                 result=evaluate(model, data, part),
                 swept={"vocab.kind": kind, "vocab.size": size, "finetune.gaps": False},
-                derived=_limits(setup.configured(model)),
+                derived=_limits(setup, setup.configured(model)),
                 x=("Vocabulary size", size),
                 series=kind,
                 notes=(_NOTE,),
@@ -55,17 +55,23 @@ def pegasus_vocab(setup: Setup) -> Iterator[Cell]:
     yield from (lead(data, part) for data in names)
 
 
-def _limits(model: Train) -> dict[str, int]:
+def _limits(setup: Setup, model: Train) -> dict[str, int]:
     """The steps and length limits that the data gives to the recipe's own vocabulary.
 
     Every row gets these. Otherwise each would be sized from its own tokens, and so differ.
+    The search gets room to spare, so that a small vocabulary can write as many words.
     """
-    return {
+    room = {"finetune.search.max_length": model.config.search.max_length * 4 // 3}
+    return (room if setup.scale == "cpu" and not _gives_length(setup) else {}) | {
         f"{stage.name}.training.{name}": getattr(stage.config.training, name)
         for stage in lineage(model)
         if isinstance(stage, Train)
         for name in ("steps", "source_length", "target_length")
     }
+
+
+def _gives_length(setup: Setup) -> bool:
+    return any(path.endswith("search.max_length") for path in setup.applied)
 
 
 if __name__ == "__main__":

@@ -116,7 +116,7 @@ class _Contest:
         support = [*self._figures(best, second, leads[second])]
         if rest := [name for name in close if name != second and leads[name].outcome != TIE]:
             support.append(f"Also within noise of the best: {_listed(rest)}.")
-        support += [*self._dissent(best), *self._for_scale(), *_left_out([self])]
+        support += [*self._dissent(best), *self.for_scale(), *_left_out([self])]
         if warned := [n for n in (best, second) if self.block.systems[n][0].get("warnings")]:
             support.append(f"See the scorer's warning about {_listed(warned)} in the notes.")
         return Finding(
@@ -195,7 +195,7 @@ class _Contest:
             return f"{'rises' if max(steps) > 0 else 'falls'} by {size}{doubt}"
         return f"is highest at {places[top]} and {size} lower at {places[bottom]}{doubt}"
 
-    def _for_scale(self) -> Iterator[str]:
+    def for_scale(self) -> Iterator[str]:
         scores = [
             f"{_quoted(name)} scores {statistics.fmean(values):.2f}"
             for name, rows in self.block.fair().items()
@@ -226,12 +226,13 @@ def _uncontested(contests: Sequence[_Contest]) -> Finding:
         sentence = f"{_listed(list(names))} {verb} {figures}, in {_measure(contests[0].column)}."
     else:
         sentence = f"No row can win on {', '.join(c.block.heading for c in contests)}."
+    scales = contests[0].for_scale() if len(contests) == 1 else ()
     return Finding(
         dataset=contests[0].block.dataset,
         outcome=UNCONTESTED,
         ranking=list(contests[0].scores),
         sentence=printable(sentence),
-        support=list(map(printable, _left_out(contests))),
+        support=list(map(printable, [*scales, *_left_out(contests)])),
     )
 
 

@@ -184,7 +184,7 @@ def test_a_sweep_goes_on_pretraining_the_model_of_init(study):
     starts = {label: stages[0] for label, cell in found.items() if (stages := trainings(cell))}
     assert {stage.init for stage in starts.values()} == {CHECKPOINT}
     for label, stage in starts.items():
-        assert (stage.name == "finetune") == label.startswith("no pretraining")
+        assert (stage.name == "finetune") == label.startswith("no further pretraining")
 
 
 def test_on_a_cpu_a_higher_ratio_has_room_for_its_longer_targets():
@@ -216,6 +216,9 @@ def test_compare_ranks_the_headline_writers_on_gigaword():
     assert own["Re3Sum"] == own["BiSET"] == own["first 8 words"] == ["gigaword"]
     assert (own["MatchSum"], own["pointer"]) == (["cnn_dailymail"], ["cnn_dailymail", "gigaword"])
     assert datasets(settings={"system": "BiSET"}) == {"BiSET": ["gigaword"]}
+    mixed = datasets(grid={"system": ["lead-3", "BiSET"]})
+    assert mixed == {"lead-3": ["cnn_dailymail"], "BiSET": ["cnn_dailymail"]}
+    assert "pointer + trigram blocking" not in datasets(settings={"search.no_repeat_ngram": "2"})
     asked = datasets(settings={"system": "BiSET"}, datasets=["cnn_dailymail"])
     assert asked == {"BiSET": ["cnn_dailymail"]}
     assert datasets(datasets=["mine"])["BiSET"] == ["mine"]
@@ -262,7 +265,8 @@ def test_sweeps_share_the_cells_that_coincide():
 
     growing = "pointer + coverage, 200 tokens, after 100/80:50%"
     assert key("truncation", growing) == key("coverage", "λ = 1, late")
-    assert key("gsr", "ratio 0.3") == key("pegasus_vocab", "unigram 4000")
+    same = own_rows("gsr", "cpu")["ratio 0.3"], own_rows("pegasus_vocab", "cpu")["unigram 4000"]
+    assert len({planned_key(trainings(cell)[-1]) for cell in same}) == 1
     assert key("gsr", "ratio 0.3") == key("objective", "Ind-Orig")
     for one, other in (
         ("gsr", "low_resource"),

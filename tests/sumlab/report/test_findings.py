@@ -113,6 +113,7 @@ def test_a_row_for_scale_cannot_win_but_may_be_the_baseline():
     finding = found(*rows)
     assert finding.ranking == ["a", "b"]
     assert finding.support[-1] == "Not ranked, but shown for scale: “lead” scores 40.00."
+    assert found(*rows[:2]).support == finding.support[-1:]
     choice = Choice(columns=["Mean"], baseline="lead")
     (section,) = sheets(results(*rows), choice)[0].sections
     assert [line[1][1:] for line in section.lines] == [(False, ""), (True, "†"), (False, "†")]
