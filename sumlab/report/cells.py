@@ -148,14 +148,15 @@ def describe(label: str, groups: Groups, read: Callable[[Row], Any]) -> list[str
 
 def name_rows(chosen: Collection[tuple[str, str]], groups: Groups) -> str:
     """Names the chosen (dataset, system) pairs. A dataset alone means all the systems on it."""
-    parts = []
+    parts: dict[tuple[str, str], list[str]] = {}  # Datasets with the same few systems share one.
     for dataset, systems in groups.items():
         if names := [system for system in systems if (dataset, system) in chosen]:
             whole = len(names) == len(systems)
             if len(names) > 1 and any("," in name for name in names):
                 names = [f"“{name}”" for name in names]
-            parts.append(dataset if whole else f"{', '.join(names)} on {dataset}")
-    return "; ".join(parts)
+            key = ("", dataset) if whole else (f"{', '.join(names)} on ", "")
+            parts.setdefault(key, []).append(dataset)
+    return "; ".join(systems + " and ".join(datasets) for (systems, _), datasets in parts.items())
 
 
 def is_ranked(rows: Sequence[Row]) -> bool:

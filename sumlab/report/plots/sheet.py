@@ -45,7 +45,7 @@ _LEADING = 1.45 / 72  # For each point of type.
 _HANDLE = 0.5  # A key's symbol, with the space around it.
 
 _LOG_RATIO = 8  # Values that span less than this stay on a linear axis.
-_TICK_GAP = 0.07  # The least share of the axis between two labels.
+_SWEPT_WIDTH = 2.4  # Inches from the first swept value to the last, where other rows take room.
 
 # After Okabe and Ito, and three more. Series also differ in their marker and their dashes.
 _COLORS = "#0072b2 #d55e00 #009e73 #a8558c #a87400 #3d3d3d #3d9fd6 #882255 #6a4fc9 #6b8e23".split()  # noqa: SIM905
@@ -142,7 +142,10 @@ def lay_out(values: Iterable[float]) -> Axis:
     places = [(x - raw[0]) / (raw[-1] - raw[0]) for x in raw] if len(raw) > 1 else [0.5]
     labels: dict[float, str] = {}
     for value, place in zip(ordered, places, strict=True):
-        if not labels or place - max(labels) >= _TICK_GAP:
+        if all(
+            (place - taken) * _SWEPT_WIDTH >= width_of(f"{label}  {short(value)}", NORMAL) / 2
+            for taken, label in labels.items()
+        ):
             labels[place] = short(value)
     gap = places[1] / 2 if broken else None
     return Axis(dict(zip(ordered, places, strict=True)), labels, logarithmic, gap)

@@ -165,6 +165,15 @@ def test_the_length_of_the_outputs_stands_beside_their_scores():
     assert [line[-1] for line in (table.header, *table.blocks[0])] == ["Words", "51.5", "–"]
 
 
+def test_rows_that_are_alike_on_two_datasets_are_named_once():
+    rows = [row(name, seed=seed) for seed, name in enumerate("ab")]
+    rows += [each | {"dataset": "law"} for each in rows]
+    assert [line for line in tables.build(results(*rows)).details if "Runs" in line] == [
+        "Runs (a on news and law): seed 0",
+        "Runs (b on news and law): seed 1",
+    ]
+
+
 def test_a_list_of_names_with_commas_quotes_them():
     rows = [row("a, small"), row("b"), row("a, large", seed=1)]
     assert [line for line in tables.build(results(*rows)).details if "Runs" in line] == [

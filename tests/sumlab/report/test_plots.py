@@ -156,6 +156,17 @@ def test_an_axis_is_logarithmic_if_that_is_more_even(values, places, logarithmic
     assert axis.logarithmic == logarithmic
 
 
+@pytest.mark.parametrize(
+    ("values", "labels"),
+    [
+        ([0.15, 0.3, 0.45, 0.5, 0.6, 0.75], "0.15 0.3 0.45 0.6 0.75"),
+        (range(1, 8), "1 2 3 4 5 6 7"),
+    ],
+)
+def test_a_label_that_would_touch_the_last_is_left_out(values, labels):
+    assert " ".join(lay_out(values).labels.values()) == labels
+
+
 def test_names_stay_text_in_a_key_and_on_an_axis():
     rows = [row(name, 20, series=name) | {"x": [DATASET, 1]} for name in [*SYSTEMS, "要 " * 500]]
     chart = next(iter(plan_charts(results(*rows)).values()))
