@@ -2,11 +2,10 @@
 
     sumlab run --study=gsr --scale=cpu --workdir=runs
 
-A row takes up to a quarter of an hour on two cores; the whole study has not been timed.
+With three seeds at 0.3, it takes two and a half hours on one core.
 
-The only recorded run is of an earlier `cpu` model, which could not copy. That run reached 14.4 to
-15.8 ROUGE-1 on XSum and 10.8 to 12.3 on CNN/DailyMail, below the lead on both. The study has not
-been run at `paper` scale. See docs/results/gsr.md.
+At `cpu` scale the ratios from 0.3 to 0.75 are alike, at 34.7 to 35.2 ROUGE-1 on CNN/DailyMail, and
+0.15 has 33.4. It has not been run at `paper` scale. See docs/results/gsr.md.
 """
 
 from collections.abc import Iterator
