@@ -89,7 +89,9 @@ def test_a_second_run_does_nothing_even_in_a_moved_workdir(run, compared, shared
 @pytest.mark.usefixtures("no_training")
 def test_another_study_and_another_search_reuse_the_models(run, compared, shared_workdir):
     _, results = run(shared_workdir, "pretraining")
-    assert results["rows"] == compared[1]["rows"][4:]
+    *models, lead = results["rows"]
+    assert models == compared[1]["rows"][4:]
+    assert (lead["system"], lead["rouge1"]) == ("lead-3", compared[1]["rows"][0]["rouge1"])
     _, results = run(shared_workdir, "gsr", "--grid=gaps.ratio=0.3", "--set=search.beam_size=1")
     assert "Changed: search.beam_size=1" in results["notes"]
 
@@ -101,17 +103,23 @@ def test_another_study_and_another_search_reuse_the_models(run, compared, shared
         ("gsr", [], [("ratio 0.3", 0), ("ratio 0.45", 0)]),
         (
             "truncation",
-            ["--grid=training.source_length=16", "--set=training.schedule=8/8:50%", "--seeds=0,1"],
-            [("16 tokens, after 8/8:50%", 0), ("16 tokens, after 8/8:50%", 1)],
+            [
+                "--set=system=pointer + coverage",
+                "--grid=training.source_length=16",
+                "--set=training.schedule=8/8:50%",
+                "--seeds=0,1",
+            ],
+            [("pointer + coverage, 16 tokens, after 8/8:50%", seed) for seed in (0, 1)],
         ),
     ],
 )
 def test_a_sweep_trains_a_model_for_each_row(run, news, shared_workdir, study, flags, rows):
     corpus = [] if study == "truncation" else [f"--corpus={news}"]
     found = run(shared_workdir, study, f"--data={news}", *corpus, *flags)[1]["rows"]
-    assert [(row["system"], row["seed"]) for row in found] == rows
+    leads = [("lead-3", seed) for seed in sorted({seed for _, seed in rows})]
+    assert [(row["system"], row["seed"]) for row in found] == rows + leads
     assert {(r["dataset"], r["split"], r["count"]) for r in found} == {("news", "validation", 6)}
-    assert len({row["validation_loss"] for row in found}) == len(rows)
+    assert len({row["validation_loss"] for row in found[: len(rows)]}) == len(rows)
 
 
 def test_one_file_is_split_and_other_commands_get_the_same_rows(cli, run, news, tmp_path):
