@@ -124,13 +124,13 @@ def test_a_sweep_trains_a_model_for_each_row(run, news, shared_workdir, study, f
 
 def test_one_file_is_split_and_other_commands_get_the_same_rows(cli, run, news, tmp_path):
     data, workdir = shutil.copy(news / "train.jsonl", tmp_path / "mine.jsonl"), tmp_path / "runs"
-    flags = [f"--data={data}", "--set=predict.split=test"]
+    flags = [f"--data={data}", "--set=predict.split=test", "--set=system=pointer + coverage"]
     flags += ["--set=training.source_length=16", "--set=training.schedule="]
     outcome, results = run(workdir, "truncation", *flags)
     report = "divides 32 of its rows into 26 train, 3 validation, 3 test."
     assert outcome.err.count(report) == sum(report in note for note in results["notes"]) == 1
 
-    (row,) = results["rows"]
+    row, _lead = results["rows"]
     folders = {name: workdir / "stages" / folder for name, folder in row["stages"].items()}
     assert read_record(folders["pointer"] / "training.json")["examples"] == 26
     assert {read_record(f / "stage.json")["data"] for f in folders.values()} == {f"split:{data}"}

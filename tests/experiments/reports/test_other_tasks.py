@@ -46,7 +46,7 @@ def test_evidence_has_hotpotqas_columns_beside_the_leaderboards(run, tmp_path, m
 
     claim = verdicts.Claim("", "", "QFE", "independent classifier", "support_em")
     (verdict,) = verdicts.judge(claim, results)
-    assert (verdict.outcome, verdict.difference) == ("held", [100, 100, 100])
+    assert (verdict.outcome, verdict.difference) == ("supported", [100, 100, 100])
 
 
 @pytest.fixture
