@@ -149,7 +149,7 @@ def test_a_reduced_run_lists_a_shared_departure_once(run, cnn):
 
 def test_a_sweep_departs_in_its_corpus_and_not_in_what_it_sweeps(run, news):
     results = run(f"--data={news}", "--grid=gaps.ratio=0.2", study="gsr")[1]
-    (row,) = results["rows"]
+    row, _lead = results["rows"]
     assert row["departures"]["pretrain.data"] == [str(news), "c4"]
     assert not [path for path in row["departures"] if path.endswith("gaps.ratio")]
     assert (row["x"][1], row["swept"]["gaps.ratio"]) == (0.2, 0.2)
@@ -181,8 +181,9 @@ def test_a_users_study_is_held_against_the_papers_recipe(run, cnn, tmp_path):
 
 def test_a_row_whose_label_differs_by_scale_departs_from_its_own_counterpart():
     study, setup = STUDIES["truncation"], Setup(scale="cpu")
-    ours = {cell.system: cell for cell in plan(study, setup)}["400 tokens, after 100/80:50%"]
+    label = "pointer + coverage, 400 tokens, after "
+    ours = {cell.system: cell for cell in plan(study, setup)}[label + "100/80:50%"]
     papers = {cell.system: cell for cell in plan(study, Setup(scale="paper"))}
-    theirs = papers["400 tokens, after 100/100:50%"]
+    theirs = papers[label + "100/100:50%"]
     steps = [cell.result.predictions.model.config.training.steps for cell in (ours, theirs)]
     assert matching.PaperRecipes(study, setup).departures(ours)["pointer.training.steps"] == steps
