@@ -17,7 +17,9 @@ from sumlab.runs import status as curves
 from sumlab.runs.predict import Predict
 from sumlab.runs.train import Train
 
-ONE_CELL = ["--grid=training.source_length=16", "--set=training.schedule="]
+# Its stages are vocab, pointer, coverage, predict and score, and then the lead's last two.
+ONE_MODEL = ["--set=system=pointer + coverage", "--grid=training.source_length=16"]
+ONE_CELL = [*ONE_MODEL, "--set=training.schedule="]
 
 
 @pytest.fixture
@@ -65,14 +67,14 @@ def test_a_training_is_running_and_then_interrupted(cli, run, status, workdir, m
 
     monkeypatch.setattr(Train, "run", train)
     flags = ["--set=training.steps=100", "--set=training.schedule=4/4:50"]
-    run("--grid=training.source_length=16", *flags, study="truncation", check=False)
-    assert [stage["state"] for stage in seen["first"]] == ["done", "running", "planned", "planned"]
+    run(*ONE_MODEL, *flags, study="truncation", check=False)
+    assert [stage["state"] for stage in seen["first"]] == ["done", "running", *["planned"] * 5]
     assert (seen["second"], seen["same"]) == (seen["first"], True)
     # 30 steps at 2 a second, and the rest on three times the tokens.
     expected = {"step": 20, "steps": seen["steps"], "best_validation_loss": 4.0, "best_step": 10}
     expected["seconds_left"] = round(30 / 2 + (seen["steps"] - 50) * 3 / 2)
     assert seen["first"][1].items() >= expected.items()
-    assert "truncation: 1 done, 1 running, 2 planned" in seen["text"]
+    assert "truncation: 1 done, 1 running, 5 planned" in seen["text"]
     assert f"20/{seen['steps']}  4.000 at 10" in seen["text"]
     assert status()[1] == seen["first"][1] | {"state": "interrupted"}
 
@@ -84,7 +86,7 @@ def test_a_decoding_counts_its_stored_rows(run, status, monkeypatch):
 
     monkeypatch.setattr(Predict, "run", predict)
     run(*ONE_CELL, study="truncation", check=False)
-    assert [status()[2][field] for field in ("state", "step", "steps")] == ["interrupted", 3, 8]
+    assert [status()[3][field] for field in ("state", "step", "steps")] == ["interrupted", 3, 8]
 
 
 def test_a_job_is_queued_until_it_has_a_log_and_a_redone_parent_undoes_a_child(
@@ -95,7 +97,8 @@ def test_a_job_is_queued_until_it_has_a_log_and_a_redone_parent_undoes_a_child(
     shutil.rmtree(workdir / "stages" / train)
     (job := workdir / "jobs" / train).mkdir(parents=True)
     (job / "7_submitted.pkl").touch()
-    assert [stage["state"] for stage in status()] == ["done", "queued", "planned", "planned"]
+    states = ["done", "queued", *["planned"] * 3, "done", "done"]
+    assert [stage["state"] for stage in status()] == states
     (job / "7.log").touch()
     assert status()[1]["state"] == "planned"
 
@@ -103,10 +106,10 @@ def test_a_job_is_queued_until_it_has_a_log_and_a_redone_parent_undoes_a_child(
 def test_stages_of_a_replaced_plan_are_listed_apart(run, status, workdir):
     run(*ONE_CELL, study="truncation")
     run(*ONE_CELL, "--set=search.beam_size=1", study="truncation")
-    assert [stage["study"] for stage in status()] == ["truncation"] * 4 + ["truncation.1"] * 4
+    assert [stage["study"] for stage in status()] == ["truncation"] * 7 + ["truncation.1"] * 7
     shutil.rmtree(workdir / "truncation.1")
-    assert [stage["study"] for stage in status()] == ["truncation"] * 4 + [None] * 2
-    assert len(status("--study=truncation")) == 4
+    assert [stage["study"] for stage in status()] == ["truncation"] * 7 + [None] * 2
+    assert len(status("--study=truncation")) == 7
 
 
 @pytest.mark.slow
