@@ -185,5 +185,5 @@ def test_a_row_whose_label_differs_by_scale_departs_from_its_own_counterpart():
     ours = {cell.system: cell for cell in plan(study, setup)}[label + "100/80:50%"]
     papers = {cell.system: cell for cell in plan(study, Setup(scale="paper"))}
     theirs = papers[label + "100/100:50%"]
-    steps = [cell.result.predictions.model.config.training.steps for cell in (ours, theirs)]
+    steps = [cell.result.predictions.model.init.config.training.steps for cell in (ours, theirs)]
     assert matching.PaperRecipes(study, setup).departures(ours)["pointer.training.steps"] == steps
