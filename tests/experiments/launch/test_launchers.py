@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -18,8 +19,8 @@ from sumlab.base.errors import TrainingError
 from sumlab.runs.train import Train
 
 # A vocabulary, a training and a decoding, on the folder that `_beside_the_data` provides.
-ONE_CELL = ["run", "--study=truncation", "--scale=test", "--set=training.schedule="]
-ONE_CELL += ["--grid=training.source_length=16", "--data=news"]
+STUDY = Path(__file__).with_name("one_cell.py")
+ONE_CELL = ["run", f"--study={STUDY}", "--scale=test", "--data=news"]
 FIVE_CELLS = ["run", "--study=pointer_generator", "--scale=test", "--data=news"]
 SLURM = "--launcher=slurm"
 AWKWARD = """a b 'c' "d" $(touch made) `touch made` $HOME 5% %x %% #e ;é"""
@@ -35,7 +36,7 @@ def test_the_local_executor_gives_the_same_table(cli, shared_workdir, tmp_path):
     expected = cli(*ONE_CELL, f"--workdir={shared_workdir}").out
     workdir = tmp_path / f"{AWKWARD}\n"
     assert cli(*ONE_CELL, f"--workdir={workdir}", "--launcher=processes").out == expected
-    ours, theirs = (root / "truncation" / "results.json" for root in (workdir, shared_workdir))
+    ours, theirs = (root / "one_cell" / "results.json" for root in (workdir, shared_workdir))
     assert ours.read_bytes() == theirs.read_bytes()
 
     logs = list(workdir.glob("jobs/*/*_log.out"))
@@ -140,7 +141,7 @@ def test_scripts_run_with_awkward_paths(cli, cluster, news, tmp_path, monkeypatc
     assert len(list((tmp_path / AWKWARD).glob("stages/vocab-*/complete.json"))) == 1
     cluster.drop(102, 103)  # As if the training had run out of memory.
     assert cluster.run(104) == 1
-    results = json.loads((tmp_path / AWKWARD / "truncation" / "results.json").read_text())
+    results = json.loads((tmp_path / AWKWARD / "one_cell" / "results.json").read_text())
     (cell,) = results["failed"]
     assert cell["cause"] == f"Its job did not finish. Its log is in {cluster.log(102).parent}."
     assert not [*tmp_path.rglob("made"), *cluster.spool.rglob("made")]
@@ -159,7 +160,7 @@ def test_the_tables_give_the_cause_that_a_job_left(cli, cluster, tmp_path, monke
     monkeypatch.setattr(Train, "run", fail)
     assert cli(*command, f"--job={cluster.log(102).parent.name}", check=False).status == 1
     outcome = cli(*command, "--job=tables", check=False)
-    assert "Failed in pointer (16 tokens on news, seed 0): Not finite." in outcome.out
+    assert "Failed in pointer (pointer on news, seed 0): Not finite." in outcome.out
     assert "changed after the launch" in cli(*command, "--job=train-0", check=False).err
 
 
