@@ -1,7 +1,8 @@
 """The smallest study that trains, so that tests of launchers can count its jobs."""
 
-import sumlab
 from sumlab_experiments.recipes import RECIPES
+
+import sumlab
 
 
 def one_cell(setup):
