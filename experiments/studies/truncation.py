@@ -2,11 +2,10 @@
 
     sumlab run --study=truncation --scale=cpu --workdir=runs
 
-Each of the four rows with a fixed limit trains for 11 to 17 minutes on one core, and three more
-rows have the same FLOPs.
+With one seed, it takes four and a half hours on one core.
 
-At `cpu` scale every row reaches between 29.3 and 30.6 ROUGE-1 on CNN/DailyMail, far below lead-3,
-and both of the paper's claims are within noise. It has not been run at `paper` scale. See
+At `cpu` scale the pointer-generator has 36.8 to 37.7 ROUGE-1 on CNN/DailyMail at every limit, and
+PEGASUS is best at 200 tokens, with 34.8. It has not been run at `paper` scale. See
 docs/results/truncation.md.
 """
 
