@@ -2,7 +2,7 @@
 
     sumlab run --study=truncation --scale=cpu --workdir=runs
 
-With one seed, it takes four and a half hours on one core.
+With three seeds on one pointer row, it takes a little over five hours on one core.
 
 At `cpu` scale the pointer-generator has 36.8 to 37.7 ROUGE-1 on CNN/DailyMail at every limit, and
 PEGASUS is best at 200 tokens, with 34.8. It has not been run at `paper` scale. See
