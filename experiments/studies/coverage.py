@@ -2,9 +2,10 @@
 
     sumlab run --study=coverage --scale=cpu --workdir=runs
 
-A row takes up to a quarter of an hour on two cores; the whole study has not been timed.
+Most rows share one pointer, which trains for 16 minutes on one core, and add about 4 minutes each.
 
-No run on real data is recorded, at any scale. See docs/results/coverage.md.
+At `cpu` scale coverage raises ROUGE-1 on CNN/DailyMail from 32.2 to 37.5, and trigram blocking to
+37.8. It has not been run at `paper` scale. See docs/results/coverage.md.
 """
 
 import dataclasses
