@@ -17,6 +17,7 @@ SPEED = "summaries_per_second"
 MISSING = "–"
 FAILED = "failed"
 UNFINISHED = "missing"
+_LONGEST_LIST = 60  # Characters. Beyond them, "the other rows" reads better than their names.
 NAME_HEADERS = ("System", "Dataset")
 ROUGE_HEADERS = {"rouge1": "R-1", "rouge2": "R-2", "rougeL": "R-L", "rougeLsum": "R-Lsum"}
 ANSWER_HEADERS = {
@@ -141,9 +142,13 @@ def describe(label: str, groups: Groups, read: Callable[[Row], Any]) -> list[str
         for system, rows in systems.items():
             values = dict.fromkeys(str(value) for value in map(read, rows) if value is not None)
             holders.setdefault(", ".join(values) or MISSING, []).append((dataset, system))
-    if len(holders) == 1:
+    if len(holders) <= 1:
         return [f"{label}: {value}" for value in holders]
-    return [f"{label} ({name_rows(held, groups)}): {value}" for value, held in holders.items()]
+    named = {value: name_rows(held, groups) for value, held in holders.items()}
+    if len(named[longest := max(named, key=lambda value: len(named[value]))]) > _LONGEST_LIST:
+        del named[longest]  # It has to come last.
+        named[longest] = "the other rows"
+    return [f"{label} ({rows}): {value}" for value, rows in named.items()]
 
 
 def name_rows(chosen: Collection[tuple[str, str]], groups: Groups) -> str:

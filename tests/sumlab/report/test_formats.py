@@ -182,6 +182,14 @@ def test_a_list_of_names_with_commas_quotes_them():
     ]
 
 
+def test_a_long_list_of_rows_is_named_last_as_the_others():
+    rows = [row(f"system number {n}") for n in range(6)] + [row("system number 3", seed=1)]
+    assert [line for line in tables.build(results(*rows)).details if "Runs" in line] == [
+        "Runs (system number 3 on news): seed 0, seed 1",
+        "Runs (the other rows): seed 0",
+    ]
+
+
 def test_bits_per_byte_of_other_text_leave_a_gap():
     zero_shot = row("zero-shot", pretrain_validation_bits_per_byte=1.0)
     table = tables.build(results(zero_shot, row("tuned", validation_bits_per_byte=1.25)))
