@@ -2,12 +2,11 @@
 
     sumlab run --study=objective --scale=cpu --workdir=runs
 
-Each of the 18 trained rows takes up to a quarter of an hour on two cores; the whole study has not
-been timed.
+With three seeds on two rows, it takes four and a half hours on one core.
 
-The recorded run has three of those rows, on CNN/DailyMail, and took 38 minutes on one core.
-Ind-Orig reached 35.7 ROUGE-1, against 31.6 without pretraining and 39.5 for lead-3. The study has
-not been run at `paper` scale. See docs/results/objective.md.
+At `cpu` scale the six strategies are alike, at 34.2 to 35.2 ROUGE-1 on CNN/DailyMail, against 27.3
+without pretraining. Adding masked words gives 36.4. It has not been run at `paper` scale. See
+docs/results/objective.md.
 """
 
 import dataclasses
