@@ -194,13 +194,14 @@ def _scores(dataset: str, systems: Systems) -> Named:
     beside = others if len(others) <= _MOST_BESIDE else {}
     scored = [rows[0] for rows in systems.values() if not cells.gap(rows)]
     by_rouge = "rouge1" in cells.score_headers(scored)
-    papers = _papers(systems, variant=by_rouge)
 
     added = {field: printable(name) for field, name in cells.added_headers(scored).items()}
     for field, score in ((_ROUGE if by_rouge else _ANSWERS) | added).items():
         metric = f"{score} F1" if field in _ROUGE else score
         metric += " (lower is better)" * (cells.better(scored, field) < 0)
-        title, remarks = f"{score} on {dataset}", _sizes(systems) + papers * (field not in added)
+        cited = {name: rows for name, rows in systems.items() if field in _figures(rows)}
+        title = f"{score} on {dataset}"
+        remarks = _sizes(systems) + _papers(cited, variant=field in _ROUGE)
         for axis, places in axes.items():
             lines: dict[str, list[tuple[float, Value | None]]] = {s: [] for s, _ in places}
             names: dict[str, list[str]] = {series: [] for series in lines}
@@ -392,5 +393,9 @@ def _value(rows: list[Row], field: str) -> Value | None:
         mean=mean,
         interval=interval and tuple(interval),
         deviation=statistics.stdev(row[field] for row in rows) if len(rows) > 1 else None,
-        published=rows[0].get("published", {}).get("figures", {}).get(field),
+        published=_figures(rows).get(field),
     )
+
+
+def _figures(rows: list[Row]) -> dict[str, float]:
+    return rows[0].get("published", {}).get("figures", {})

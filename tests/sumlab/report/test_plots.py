@@ -82,6 +82,16 @@ def test_bars_credit_only_the_papers_whose_figures_they_show():
     assert plan_charts(data)["novelty-on-news"].remarks[1:] == ["Paper: See."]
 
 
+def test_a_score_credits_only_the_papers_that_report_it():
+    see = {"paper": "See", "variant": "Perl", "figures": {"rouge1": 36}}
+    hsu = {"paper": "Hsu", "variant": "Perl", "figures": {"rouge2": 17}}
+    charts = plan_charts(results(row("a", 20, published=see), row("b", 21, published=hsu)))
+    remarks = charts["rouge1-on-news"].remarks
+    assert [line for line in remarks if line.startswith("Paper")] == [
+        "Paper: See. Its ROUGE: Perl."
+    ]
+
+
 @pytest.mark.parametrize("signature", ["perl", "python"])
 def test_a_plot_says_if_its_scorer_is_not_the_papers(signature):
     published = {"paper": "See", "variant": "Perl", "signature": "perl", "figures": {"rouge1": 36}}
