@@ -2,12 +2,11 @@
 
     sumlab run --study=low_resource --scale=cpu --workdir=runs [--init=google/pegasus-large]
 
-It has not been timed.
+With three seeds at 1,000 examples, it takes two and a quarter hours on one core.
 
-At `cpu` scale, with 1,000 AESLC examples, the pretrained model reaches 34.36 ROUGE-1 and the one
-from scratch 18.26, where lead-1 has 35.83. The only whole run is of an earlier `cpu` model that
-could not copy, and stayed below 7. It has not been run at `paper` scale. See
-docs/results/low_resource.md.
+At `cpu` scale the pretrained model has 34.7 to 36.7 ROUGE-1 on CNN/DailyMail with any number of
+examples, and the one from scratch needs 10,000 to reach 34.9. It has not been run at `paper` scale.
+See docs/results/low_resource.md.
 """
 
 import dataclasses

@@ -4,8 +4,8 @@
 
 With three seeds of Unigram 4,000, it takes about two and a half hours on one core.
 
-At `cpu` scale every row reaches 34.6 to 35.9 ROUGE-1 on CNN/DailyMail, where BPE beats Unigram at
-the smallest size. It has not been run at `paper` scale. See docs/results/pegasus_vocab.md.
+At `cpu` scale every row reaches 34.6 to 35.9 ROUGE-1 on CNN/DailyMail, and the runs cannot tell
+the two algorithms apart. It has not been run at `paper` scale. See docs/results/pegasus_vocab.md.
 """
 
 import itertools
