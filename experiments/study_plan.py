@@ -1,6 +1,7 @@
 """Writes down all that `status` and `report` need to know of a study, before it runs."""
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -70,11 +71,11 @@ class StudyPlan:
         spec, predictions = cell.result.data, cell.result.predictions
         source, found = self.workspace.source(spec), self._published(cell)
         unmarked = predictions.oracle and _ORACLE not in cell.system
-        rescored = self._rescored(cell)
+        rescored, split = self._rescored(cell), predictions.config.split
         record = {
             "system": f"{cell.system} {_ORACLE}" if unmarked else cell.system,
             "dataset": self._name(spec),
-            "split": predictions.config.split,
+            "split": split,
             "seed": cell.seed,
             **({"x": [str(cell.x[0]), float(cell.x[1])]} if cell.x else {}),
             "series": cell.series,
@@ -83,7 +84,7 @@ class StudyPlan:
             "swept": {path: _plain(value) for path, value in cell.swept.items()},
             "model": matching.model_name(cell),
             "oracle": predictions.oracle,
-            "official_count": self._official_count(spec, predictions.config.split),
+            "official_count": self._official_count(spec, split),
             "notes": [],
             "references": {},
             "stages": [self._folder(stage) for stage in self._lineage(cell)],
@@ -94,7 +95,10 @@ class StudyPlan:
             how = f"Other commands read them with --data={PREFIX}SPEC."
             record["notes"] = [f"{source.describe()} {how}"]
         if found:
-            record["published"] = matching.describe(cell, found, self.setup.scale, departures)
+            first = itertools.islice(self.workspace.dataset(spec).examples(split), 1)
+            extra = matching.has_extra_references(self._known(spec), first)
+            scale = self.setup.scale
+            record["published"] = matching.describe(cell, found, scale, departures, extra)
         if references := published.find(published.REFERENCES, self._known(spec)):
             record["references"] = {"published": matching.figures(references)}
         return record

@@ -4,12 +4,13 @@ import contextlib
 import dataclasses
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from difflib import SequenceMatcher
 from pathlib import PurePath
 from typing import Any
 
 from sumlab.base.errors import InputError
+from sumlab.base.example import Example
 from sumlab.data import seeded_split
 from sumlab.data.known import KNOWN
 from sumlab.metrics.rouge import RougeConfig
@@ -26,6 +27,8 @@ from . import Published
 _RECIPE_STUDIES = ("pointer_generator", "downstream", "low_resource")
 # Datasets that sumlab cannot fetch, by the name of their folder.
 _UNLISTED = {"duc2004_task2": "duc2004", "hotpotqa": "hotpotqa_distractor"}
+# Elsewhere the papers score against one reference. The best of several is far higher.
+_SEVERAL_REFERENCES = ("duc2004", "tac2011")
 
 
 def known_name(spec: str, options: Mapping[str, str]) -> str | None:
@@ -35,8 +38,15 @@ def known_name(spec: str, options: Mapping[str, str]) -> str | None:
         return _UNLISTED.get(PurePath(spec).name) if plain else None
     usual = {"document_column": KNOWN[name].document, "summary_column": KNOWN[name].summary}
     own = {"document_column": "document", "summary_column": "summary"}
+    for columns in (usual, own):
+        columns["references_column"] = columns["summary_column"]
     same = all(options.get(flag, own[flag]) in (own[flag], usual[flag]) for flag in own)
-    return name if same and not {"references_column", "split_column"} & {*options} else None
+    return name if same and "split_column" not in options else None
+
+
+def has_extra_references(name: str | None, examples: Iterable[Example]) -> bool:
+    """Whether a copy of the dataset has references that its papers were not scored against."""
+    return name not in _SEVERAL_REFERENCES and any(len(e.references) > 1 for e in examples)
 
 
 def rescored(result: Score, published: Published | None) -> Score | None:
@@ -53,7 +63,11 @@ def rescored(result: Score, published: Published | None) -> Score | None:
 
 
 def describe(
-    cell: Cell, published: Published, scale: str, departed: Mapping[str, Any] | None
+    cell: Cell,
+    published: Published,
+    scale: str,
+    departed: Mapping[str, Any] | None,
+    extra_references: bool,
 ) -> dict[str, Any]:
     """A row's `published`, as far as it is known before anything has run."""
     table = next(iter(published.tables.values()))
@@ -63,6 +77,7 @@ def describe(
         "settings depart from the paper's recipe": bool(departed),
         "no recipe of the paper's to compare the settings with": departed is None,
         f"scored on {split} and not on test": split != "test",
+        "scored against several references, and the paper against one": extra_references,
         "the paper's ROUGE variant is not known": published.has_rouge and published.rouge is None,
     }
     return figures(published) | {

@@ -75,6 +75,8 @@ def test_sources_and_caveats_are_told_and_a_wrong_name_is_refused():
         ("xsum", {}, "xsum"),
         ("hf:abisee/cnn_dailymail", {"summary_column": "highlights"}, "cnn_dailymail"),
         ("copies/cnn_dailymail", {"summary_column": "title"}, None),
+        ("copies/aeslc", {"references_column": "summary"}, "aeslc"),
+        ("copies/aeslc", {"references_column": "others"}, None),
         ("xsum/mine.csv", {}, None),
         ("synthetic", {}, None),
         ("split:copies/xsum", {}, None),
@@ -136,6 +138,21 @@ def test_a_change_or_a_part_of_the_data_is_not_comparable(run, cnn, monkeypatch)
     assert table.departures == ["predict: limit=1 (none)", "coverage: search.beam_size=2 (4)"]
     assert [line[-1] for line in table.more[0].blocks[0]] == ["no"] * 5
     assert "coverage: search.beam_size=2 (4)" in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("flags", "rouge1", "obstacles"),
+    [
+        ([], 100, ["scored against several references, and the paper against one"]),
+        (["--references_column=summary"], 0, []),
+    ],
+)
+def test_only_the_papers_reference_is_comparable(run, cnn, tmp_path, flags, rouge1, obstacles):
+    row = {"summary": "A storm.", "references": ["A storm.", "Rain fell."]}
+    rows = [row | {"document": text} for text in ("Rain fell.", "Rain fell!")]
+    write_rows(tmp_path / "cnn_dailymail/test.jsonl", rows)
+    lead = run(cnn, *flags, scale="paper")[1]["rows"][0]
+    assert (lead["rouge1"], lead["published"]["obstacles"]) == (rouge1, obstacles)
 
 
 def test_a_reduced_run_lists_a_shared_departure_once(run, cnn):
