@@ -26,6 +26,10 @@ from .studies import title
 
 _ORACLE = "(oracle)"
 _TRAITS = ("duplicate_trigrams", "novel_trigrams")
+_EXTRA_REFERENCES = (
+    "This copy of {} has several references, and the papers' figures are against one, so they are "
+    "left out. --references_column=summary scores against that one."
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -72,7 +76,7 @@ class StudyPlan:
         source, found = self.workspace.source(spec), self._published(cell)
         unmarked = predictions.oracle and _ORACLE not in cell.system
         rescored, split = self._rescored(cell), predictions.config.split
-        record = {
+        record: Record = {
             "system": f"{cell.system} {_ORACLE}" if unmarked else cell.system,
             "dataset": self._name(spec),
             "split": split,
@@ -94,11 +98,10 @@ class StudyPlan:
         if isinstance(source, SeededSplit):
             how = f"Other commands read them with --data={PREFIX}SPEC."
             record["notes"] = [f"{source.describe()} {how}"]
-        if found:
-            first = itertools.islice(self.workspace.dataset(spec).examples(split), 1)
-            extra = matching.has_extra_references(self._known(spec), first)
-            scale = self.setup.scale
-            record["published"] = matching.describe(cell, found, scale, departures, extra)
+        if found and self._has_extra_references(spec, split):
+            record["notes"].append(_EXTRA_REFERENCES.format(self._name(spec)))
+        elif found:
+            record["published"] = matching.describe(cell, found, self.setup.scale, departures)
         if references := published.find(published.REFERENCES, self._known(spec)):
             record["references"] = {"published": matching.figures(references)}
         return record
@@ -150,6 +153,10 @@ class StudyPlan:
     def _published(self, cell: Cell) -> published.Published | None:
         known = self._known(cell.result.data)
         return published.find(cell.published, known) if cell.published else None
+
+    def _has_extra_references(self, spec: str, split: str) -> bool:
+        first = itertools.islice(self.workspace.dataset(spec).examples(split), 1)
+        return matching.has_extra_references(self._known(spec), first)
 
     def _known(self, spec: str) -> str | None:
         """A file that names no split could hold any of the dataset's rows, or none."""

@@ -63,11 +63,7 @@ def rescored(result: Score, published: Published | None) -> Score | None:
 
 
 def describe(
-    cell: Cell,
-    published: Published,
-    scale: str,
-    departed: Mapping[str, Any] | None,
-    extra_references: bool,
+    cell: Cell, published: Published, scale: str, departed: Mapping[str, Any] | None
 ) -> dict[str, Any]:
     """A row's `published`, as far as it is known before anything has run."""
     table = next(iter(published.tables.values()))
@@ -77,7 +73,6 @@ def describe(
         "settings depart from the paper's recipe": bool(departed),
         "no recipe of the paper's to compare the settings with": departed is None,
         f"scored on {split} and not on test": split != "test",
-        "scored against several references, and the paper against one": extra_references,
         "the paper's ROUGE variant is not known": published.has_rouge and published.rouge is None,
     }
     return figures(published) | {

@@ -140,19 +140,16 @@ def test_a_change_or_a_part_of_the_data_is_not_comparable(run, cnn, monkeypatch)
     assert "coverage: search.beam_size=2 (4)" in outcome.out
 
 
-@pytest.mark.parametrize(
-    ("flags", "rouge1", "obstacles"),
-    [
-        ([], 100, ["scored against several references, and the paper against one"]),
-        (["--references_column=summary"], 0, []),
-    ],
-)
-def test_only_the_papers_reference_is_comparable(run, cnn, tmp_path, flags, rouge1, obstacles):
+@pytest.mark.parametrize("flags", [[], ["--references_column=summary"]])
+def test_a_figure_stands_only_beside_the_papers_reference(run, cnn, tmp_path, flags):
     row = {"summary": "A storm.", "references": ["A storm.", "Rain fell."]}
     rows = [row | {"document": text} for text in ("Rain fell.", "Rain fell!")]
     write_rows(tmp_path / "cnn_dailymail/test.jsonl", rows)
-    lead = run(cnn, *flags, scale="paper")[1]["rows"][0]
-    assert (lead["rouge1"], lead["published"]["obstacles"]) == (rouge1, obstacles)
+    results = run(cnn, *flags, scale="paper")[1]
+    lead = results["rows"][0]
+    explained = "has several references" in str(results["notes"])
+    expected = (0, True, False) if flags else (100, False, True)
+    assert (lead["rouge1"], "published" in lead, explained) == expected
 
 
 def test_a_reduced_run_lists_a_shared_departure_once(run, cnn):
