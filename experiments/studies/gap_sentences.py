@@ -4,8 +4,8 @@
 
 It trains nothing, and takes a minute on one core.
 
-At `cpu` scale, on CNN/DailyMail, Lead's sentences reach 33.20 ROUGE-1, Random's 28.03 and
-Ind-Orig's, which are the longest, 26.91. It has not been run at `paper` scale. See
+At `cpu` scale, on CNN/DailyMail, Lead's sentences reach 33.21 ROUGE-1, Random's 28.03 and
+Ind-Orig's, which are the longest, 26.92. It has not been run at `paper` scale. See
 docs/results/gap_sentences.md.
 """
 

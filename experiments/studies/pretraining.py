@@ -1,12 +1,11 @@
-"""Measures what gap-sentence generation (GSG) adds to a Transformer, on AESLC and XSum.
+"""Measures what gap-sentence generation (GSG) adds to a Transformer, on three datasets.
 
     sumlab run --study=pretraining --scale=cpu --workdir=runs
 
-It has not been timed. Its 2.3e14 FLOPs of training suggest at most two hours on one core.
+With three seeds of one row, it takes a little over two hours on one core.
 
-The only recorded run is of an earlier `cpu` model, which could not copy. That run took 27 minutes
-on one core. GSG raised ROUGE-1 from 14.10 to 15.33 on XSum, below lead-3's 19.32, and from 2.13 to
-5.46 on AESLC. The study has not been run at `paper` scale. See docs/results/pretraining.md.
+At `cpu` scale GSG raises ROUGE-1 from 36.4 to 37.6 on CNN/DailyMail, where lead-3 has 40.0, and
+from 19.9 to 21.0 on XSum. It has not been run at `paper` scale. See docs/results/pretraining.md.
 """
 
 from collections.abc import Iterator
