@@ -2,10 +2,10 @@
 
     sumlab run --study=multi_document --scale=cpu --workdir=runs
 
-It has not been timed.
+It takes 20 minutes on one core, and 11 more for each further seed of one row.
 
-At `cpu` scale the three DPPs reach 38.7 to 39.0 ROUGE-1 by the Perl scorer, the authors' released
-outputs 38.61 and the lead 34.12. It has not been run at `paper` scale. See
+At `cpu` scale the three DPPs reach 38.4 to 39.3 ROUGE-1 by the Perl scorer, the authors' released
+outputs 38.61 and the lead 34.07. It has not been run at `paper` scale. See
 docs/results/multi_document.md.
 """
 
