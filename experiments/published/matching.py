@@ -38,8 +38,7 @@ def known_name(spec: str, options: Mapping[str, str]) -> str | None:
         return _UNLISTED.get(PurePath(spec).name) if plain else None
     usual = {"document_column": KNOWN[name].document, "summary_column": KNOWN[name].summary}
     own = {"document_column": "document", "summary_column": "summary"}
-    for columns in (usual, own):
-        columns["references_column"] = columns["summary_column"]
+    usual["references_column"], own["references_column"] = KNOWN[name].summary, "summary"
     same = all(options.get(flag, own[flag]) in (own[flag], usual[flag]) for flag in own)
     return name if same and "split_column" not in options else None
 
