@@ -11,6 +11,7 @@ from experiments import published
 from experiments.published import matching
 from experiments.studies import STUDIES
 from sumlab.base.errors import InputError
+from sumlab.base.example import Example
 from sumlab.data.jsonl import write_rows
 from sumlab.data.known import KNOWN
 from sumlab.report import tables
@@ -150,6 +151,12 @@ def test_a_figure_stands_only_beside_the_papers_reference(run, cnn, tmp_path, fl
     explained = "has several references" in str(results["notes"])
     expected = (0, True, False) if flags else (100, False, True)
     assert (lead["rouge1"], "published" in lead, explained) == expected
+
+
+def test_the_papers_on_duc_had_several_references_too():
+    examples = [Example(id="a", documents=("Rain fell.",), references=("A storm.", "Rain."))]
+    found = [matching.has_extra_references(name, examples) for name in ("duc2004", "aeslc")]
+    assert found == [False, True]
 
 
 def test_a_reduced_run_lists_a_shared_departure_once(run, cnn):
