@@ -1,7 +1,7 @@
 """The settings of the Transformer that copies."""
 
 import dataclasses
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from pegasus_gsg.system import PegasusSystem
 from sumlab.systems.system import Cost
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PegasusPointerSystem(PegasusSystem):
     """PEGASUS with a copy head and coverage."""
+
+    version: ClassVar[int] = 2
 
     coverage_weight: float = 1.0  # See et al.'s λ. At 0, the head still reads its coverage.
 

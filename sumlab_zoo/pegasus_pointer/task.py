@@ -61,7 +61,8 @@ class CopyHead(nnx.Module):
 
         def step(coverage_B1S: Array, logits_B1S: Array) -> tuple[Array, Array]:
             log_B1S = self._attend(source, logits_B1S, coverage_B1S)
-            return coverage_B1S + jnp.exp(log_B1S), log_B1S[:, 0]
+            # Each step can multiply a gradient by the slope, so along a target it would explode.
+            return jax.lax.stop_gradient(coverage_B1S + jnp.exp(log_B1S)), log_B1S[:, 0]
 
         logits_TB1S = self._logits(source, x_BTD).swapaxes(0, 1)[:, :, None]
         log_BTS = jax.lax.scan(step, jnp.zeros_like(logits_TB1S[0]), logits_TB1S)[1].swapaxes(0, 1)
