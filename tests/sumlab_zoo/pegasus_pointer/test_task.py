@@ -41,6 +41,18 @@ def test_the_head_attends_by_likeness_and_coverage_and_gates_by_state_and_contex
     np.testing.assert_allclose(gate[0], [4 * 0.5, 3 * 0.5 + 4 * second], rtol=1e-6)
 
 
+def test_coverage_passes_no_gradient_to_earlier_steps():
+    head = CopyHead(1, rngs=nnx.Rngs(0))
+    for name, value in {"query": 1, "key": 1, "coverage": -2}.items():
+        getattr(head, name).kernel[...] = jnp.full((1, 1), float(value))
+    source = head.read(jnp.array([[[1.0], [0.5]]]), jnp.array([2]))
+    x = jnp.zeros((1, 3, 1))
+    gradient = jax.grad(lambda x: head(source, x)[0][0, -1, 1])(x)[0, :, 0]
+    # The last step's own: the second key, less the keys' mean under its attention.
+    own = 0.5 - np.exp(head(source, x)[0][0, -1]) @ np.array([1, 0.5])
+    np.testing.assert_allclose(gradient, [0, 0, own], atol=1e-6)
+
+
 def test_the_loss_is_the_searchs_log_probability_plus_weighted_coverage(task):
     model, batch = random_model(task.init, 0.5)[0], batch_of(task)
     losses = jax.tree.map(float, jax.jit(task.loss)(model, batch, None))
