@@ -2,12 +2,11 @@
 
     sumlab run --study=compare --scale=cpu --workdir=runs
 
-It has not been timed. Its 9e14 FLOPs of training suggest about seven hours on one core. With
+CNN/DailyMail takes about five hours on one core, and Gigaword has not been timed. With
 --scale=demo, six systems run on synthetic text in about five minutes on two cores.
 
-At `cpu` scale MatchSum reaches 41.15 ROUGE-1 and BertExt 40.95. Every other trained system is below
-lead-3's 39.97. The recorded PEGASUS rows are of an earlier `cpu` model that could not copy. It has
-not been run at `paper` scale. See docs/results/compare.md.
+At `cpu` scale MatchSum reaches 41.15 ROUGE-1 and BertExt 41.02. Every other trained system is below
+lead-3's 39.97. It has not been run at `paper` scale. See docs/results/compare.md.
 """
 
 import dataclasses
