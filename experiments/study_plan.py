@@ -1,7 +1,7 @@
 """Writes down all that `status` and `report` need to know of a study, before it runs."""
 
 import dataclasses
-import itertools
+import functools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -98,7 +98,7 @@ class StudyPlan:
         if isinstance(source, SeededSplit):
             how = f"Other commands read them with --data={PREFIX}SPEC."
             record["notes"] = [f"{source.describe()} {how}"]
-        if found and self._has_extra_references(spec, split):
+        if found and (spec, split) in self._with_extra_references:
             record["notes"].append(_EXTRA_REFERENCES.format(self._name(spec)))
         elif found:
             record["published"] = matching.describe(cell, found, self.setup.scale, departures)
@@ -154,9 +154,17 @@ class StudyPlan:
         known = self._known(cell.result.data)
         return published.find(cell.published, known) if cell.published else None
 
-    def _has_extra_references(self, spec: str, split: str) -> bool:
-        first = itertools.islice(self.workspace.dataset(spec).examples(split), 1)
-        return matching.has_extra_references(self._known(spec), first)
+    @functools.cached_property
+    def _with_extra_references(self) -> set[tuple[str, str]]:
+        """The datasets and splits in which any row has more references than the papers used."""
+        results = [cell.result for cell in self.cells if self._published(cell)]
+        return {
+            (spec, split)
+            for spec, split in {(r.data, r.predictions.config.split) for r in results}
+            if matching.has_extra_references(
+                self._known(spec), self.workspace.dataset(spec).examples(split)
+            )
+        }
 
     def _known(self, spec: str) -> str | None:
         """A file that names no split could hold any of the dataset's rows, or none."""

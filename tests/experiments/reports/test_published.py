@@ -144,12 +144,13 @@ def test_a_change_or_a_part_of_the_data_is_not_comparable(run, cnn, monkeypatch)
 @pytest.mark.parametrize("flags", [[], ["--references_column=summary"]])
 def test_a_figure_stands_only_beside_the_papers_reference(run, cnn, tmp_path, flags):
     row = {"summary": "A storm.", "references": ["A storm.", "Rain fell."]}
-    rows = [row | {"document": text} for text in ("Rain fell.", "Rain fell!")]
+    single = {"summary": "A storm.", "references": ["A storm."]}  # The first row does not tell.
+    rows = [single | {"document": "Rain fell."}, row | {"document": "Rain fell!"}]
     write_rows(tmp_path / "cnn_dailymail/test.jsonl", rows)
     results = run(cnn, *flags, scale="paper")[1]
     lead = results["rows"][0]
     explained = "has several references" in str(results["notes"])
-    expected = (0, True, False) if flags else (100, False, True)
+    expected = (0, True, False) if flags else (50, False, True)
     assert (lead["rouge1"], "published" in lead, explained) == expected
 
 
