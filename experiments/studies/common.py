@@ -59,11 +59,13 @@ def datasets(setup: Setup, *real: str) -> Sequence[str]:
 
 
 def pretraining_corpus(setup: Setup) -> str:
-    """With --data and no --corpus, the vocabulary and the pretraining come from that data too."""
-    return (
-        setup.corpus
-        or datasets(setup, "c4" if column(setup.scale) == "paper" else "cnn_dailymail")[0]
-    )
+    """With --data and no --corpus, the vocabulary and the pretraining come from that data too.
+
+    Gigaword is passed over, since a document of one sentence has no gap to fill.
+    """
+    own = "c4" if column(setup.scale) == "paper" else "cnn_dailymail"
+    given = (data for data in datasets(setup, own) if known.identify(data) != "gigaword")
+    return setup.corpus or next(given, "synthetic" if is_synthetic(setup) else own)
 
 
 def held_out(setup: Setup, split: Split) -> PredictConfig:

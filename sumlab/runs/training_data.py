@@ -29,6 +29,8 @@ logger = logging.getLogger(__name__)
 
 _HELD_OUT_SHARE = 0.05
 _FEWEST_RUNS = 1000
+# A pretraining's steps suit its whole corpus, so it would learn a small remainder by heart.
+_FEW_USABLE, _LEAST_USABLE_SHARE = 1000, 0.05
 _CHECKED_ROWS, _SWAPPED_SHARE = 200, 0.75
 
 
@@ -38,6 +40,8 @@ def training_data(
     dataset, config = stage.dataset(workspace), stage.config.training
     _check_columns(dataset)
     train = _features(stage, task, workspace, training_split(dataset), _limit(stage, workspace))
+    if is_pretraining(stage):
+        _check_corpus(dataset, train, task)
     if split := validation_split(dataset):
         return train, _features(stage, task, workspace, split, config.validation_examples)
     if len(train) < 2:
@@ -103,6 +107,17 @@ def _check_columns(dataset: Dataset) -> None:
         raise InputError(
             f"In {dataset.name} the summaries are longer than the documents, so the two seem "
             "swapped. Name the right columns with --document_column and --summary_column."
+        )
+
+
+def _check_corpus(dataset: Dataset, train: FeatureStore, task: Task) -> None:
+    if isinstance(dataset, PreparedCorpus):  # Its dropped rows are counted over all that it holds.
+        return
+    rows = len(train) + train.dropped
+    if len(train) < min(_FEW_USABLE, _LEAST_USABLE_SHARE * rows):
+        raise InputError(
+            f"Only {len(train):,} of {rows:,} rows of {dataset.name} are usable: pretraining "
+            f"needs {task.needs}. Pretrain on other text, which --corpus names."
         )
 
 

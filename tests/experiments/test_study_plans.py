@@ -205,6 +205,19 @@ def test_a_sweep_shows_the_lead_on_the_same_examples(study):
     assert {(cell.result.data, cell.result.predictions.config) for cell in leads} == scored
 
 
+@pytest.mark.parametrize(
+    ("flags", "corpus"),
+    [
+        ({"datasets": ["gigaword"]}, "cnn_dailymail"),
+        ({"datasets": ["gigaword", "xsum"]}, "xsum"),
+        ({"datasets": ["gigaword"], "corpus": "mine"}, "mine"),
+    ],
+)
+def test_gigawords_single_sentences_are_not_pretrained_on(flags, corpus):
+    stages = trainings(rows("pretraining", **flags)["Transformer + GSG"])
+    assert [stage.data for stage in stages] == [corpus, "gigaword"]
+
+
 def test_compare_ranks_the_headline_writers_on_gigaword():
     def datasets(**flags):
         found = collections.defaultdict(list)

@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pytest
 
+from experiments.recipes.pegasus import pretrain
 from experiments.recipes.pointer_generator import pointer, pointer_coverage, seq2seq
 from pgen_jax.task import PointerGeneratorTask
 from sumlab.base.errors import InputError
@@ -98,6 +99,14 @@ def test_too_little_usable_data_is_refused(complete, tmp_path, rows, message):
     write_rows(tmp_path / "articles.jsonl", rows)
     with pytest.raises(InputError, match=message):
         complete(pointer("test", str(tmp_path / "articles.jsonl")))
+
+
+def test_a_corpus_of_nearly_only_single_sentences_is_refused(complete, tmp_path):
+    texts = [f"Storm {n} shut the port." + " Rain fell." * (n < 2) for n in range(50)]
+    write_rows(tmp_path / "articles.jsonl", [{"document": text} for text in texts])
+    stage = pretrain("test", str(tmp_path / "articles.jsonl"))
+    with pytest.raises(InputError, match=r"Only 2 of 50 rows .* two or more sentences"):
+        complete(configure(stage, {"training.max_examples": "none"}))
 
 
 def test_data_with_no_train_split_is_refused(complete, news, tmp_path):
