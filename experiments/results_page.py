@@ -94,6 +94,11 @@ def _read_files(folder: Path) -> Files:
     return {path: read_results(path) for path in paths}
 
 
+def _is_variant(path: Path, results: Record) -> bool:
+    """A further run, STUDY-SCALE-NAME.json. It gets one plot, and the index leaves it out."""
+    return path.stem.startswith(f"{results['study']}-{results['scale']}-")
+
+
 def _between_marks(page: Path, sections: Iterable[str]) -> str:
     content = page.read_text(encoding="utf-8") if page.exists() else f"{_START}{_END}\n"
     before, _, rest = content.partition(_START)
@@ -105,7 +110,7 @@ def _between_marks(page: Path, sections: Iterable[str]) -> str:
 def _index(titles: Mapping[str, str], files: Files) -> str:
     lines = ["| Study | What it compares | Run at scale | Verdicts |", "|---|---|---|---|"]
     for study, heading in titles.items():
-        runs = [results for results in files.values() if results["study"] == study]
+        runs = [r for p, r in files.items() if r["study"] == study and not _is_variant(p, r)]
         counts = collections.Counter(v.outcome for run in runs for _, v in _judged(run, files))
         outcomes = [f"{counts[name]} {name}" for name in verdicts.OUTCOMES[::-1] if counts[name]]
         scales = ", ".join(run["scale"] for run in runs) or _NOT_RUN
@@ -118,7 +123,7 @@ def _study(study: str, files: Files) -> Iterator[str]:
     runs = {path: results for path, results in files.items() if results["study"] == study}
     for number, (path, results) in enumerate(runs.items()):
         if number:
-            yield f"## {text.escape(results.get('name') or results['scale'])}"
+            yield f"## {text.escape((results.get('name') or results['scale']).replace('_', ' '))}"
         yield from _run(path, results, files)
     if not runs:
         yield _command([f"--study={study}", "--scale=cpu"])
@@ -231,7 +236,8 @@ def _plots(path: Path, results: Record) -> dict[str, str]:
     stems = [stem for stem in plan_charts(results) if stem.startswith(kinds)]
     # The first opens the page, and CNN/DailyMail is where these small models work best.
     stems.sort(key=lambda stem: not (stem.startswith("rouge1") and stem.endswith("cnn_dailymail")))
-    return {stem: f"{path.stem}-{stem}.png" for stem in stems}
+    shown = stems[:1] if _is_variant(path, results) else stems
+    return {stem: f"{path.stem}-{stem}.png" for stem in shown}
 
 
 if __name__ == "__main__":

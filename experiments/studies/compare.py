@@ -2,11 +2,12 @@
 
     sumlab run --study=compare --scale=cpu --workdir=runs
 
-CNN/DailyMail takes about five hours on one core, and Gigaword has not been timed. With
+On one core CNN/DailyMail takes about five hours, and Gigaword an hour and a quarter. With
 --scale=demo, six systems run on synthetic text in about five minutes on two cores.
 
 At `cpu` scale MatchSum reaches 41.15 ROUGE-1 and BertExt 41.02. Every other trained system is below
-lead-3's 39.97. It has not been run at `paper` scale. See docs/results/compare.md.
+lead-3's 39.97. On Gigaword the pointer leads, with 28.59. It has not been run at `paper` scale.
+See docs/results/compare.md.
 """
 
 import dataclasses
@@ -29,6 +30,7 @@ from .pretraining import with_and_without
 
 _ALL, _HEADLINE = "all", "headline"
 _BLOCKING = "search.no_repeat_ngram"
+_SHORTENED = "Pretraining counts, and a recipe that costs more has all its stages shortened alike."
 _FIRST_WORDS = "first 8 words"
 # Gigaword has a sentence to read and a headline to write, which the last two were made for.
 _ONLY_ON_GIGAWORD = (_FIRST_WORDS, "Re3Sum", "BiSET")
@@ -118,11 +120,9 @@ def _within(setup: Setup, cell: Cell, budget: float) -> Cell:
     model = cell.result.predictions.model
     if not isinstance(model, Train) or math.isinf(budget):
         return cell
-    note = (
-        f"The budget is {budget:.2e} FLOPs of training for each system, pretraining included. A "
-        "recipe that costs more has all its stages shortened alike."
-    ).replace("e+", "e")
-    cell = dataclasses.replace(cell, notes=(*cell.notes, note))
+    where = f" on {name}" if (name := known.identify(cell.result.data)) else ""
+    note = f"The budget is {budget:.2e} FLOPs of training for each system{where}."
+    cell = dataclasses.replace(cell, notes=(*cell.notes, note.replace("e+", "e"), _SHORTENED))
     if flops_of(model := setup.configured(model)) <= budget:
         return cell
     return dataclasses.replace(cell, derived=steps_within(model, budget), reusable=cell.result)

@@ -150,6 +150,18 @@ def test_the_pages_are_rewritten_between_their_marks(tmp_path, monkeypatch):
         results_page.pages(tmp_path / "absent")
 
 
+def test_a_variant_follows_its_study_with_one_plot_and_is_not_counted_again(tmp_path):
+    pairs = [("ratio 0.3", "ratio 0.15", 3, 2, 4)]
+    made_up = results({"ratio 0.15": [20], "ratio 0.3": [22, 23, 24]}, pairs)
+    made_up["rows"] += [row | {"dataset": "mail"} for row in made_up["rows"]]
+    records.write(tmp_path / "gsr-cpu.json", made_up)
+    records.write(tmp_path / "gsr-cpu-few.json", made_up | {"name": "few_articles"})
+    pages = results_page.pages(tmp_path)
+    own, variant = pages[tmp_path / "gsr.md"].split("## few articles")
+    assert (own.count("!["), variant.count("![")) == (2, 1)
+    assert "| cpu | 1 supported, 2 not tested |" in pages[tmp_path / "README.md"]
+
+
 def test_the_committed_pages_are_up_to_date():
     pages = results_page.pages(FOLDER)
     stale = [path.name for path, text in pages.items() if path.read_text() != text]
