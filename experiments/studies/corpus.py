@@ -2,9 +2,11 @@
 
     sumlab run --study=corpus --scale=cpu --workdir=runs [--grid=corpus=NEWS,OTHER]
 
-A row takes up to a quarter of an hour on two cores; the whole study has not been timed.
+A corpus takes about a quarter of an hour on one core.
 
-No run on real data is recorded, at any scale. See docs/results/corpus.md.
+At `cpu` scale, 3,000 Daily Mail articles give 35.00 ROUGE-1 on CNN/DailyMail and as many web pages
+33.74, both below lead-3's 39.50. On XSum and AESLC they do not differ. It has not been run at
+`paper` scale. See docs/results/corpus.md.
 """
 
 import dataclasses
