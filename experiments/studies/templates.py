@@ -2,10 +2,10 @@
 
     sumlab run --study=templates --scale=cpu --workdir=runs
 
-It has not been timed. Its 1.5e14 FLOPs of training suggest over an hour on one core.
+It takes about 50 minutes on one core, or 15 in a workdir where `compare` has trained its models.
 
-At `cpu` scale templates do not help: Re3Sum reaches 23.33 ROUGE-1, BiSET 24.66 and the network
-without a template 24.51. It has not been run at `paper` scale. See docs/results/templates.md.
+At `cpu` scale templates do not help: Re3Sum reaches 22.89 ROUGE-1, BiSET 24.72 and the network
+without a template 24.87. It has not been run at `paper` scale. See docs/results/templates.md.
 """
 
 import dataclasses
