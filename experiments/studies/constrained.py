@@ -2,10 +2,10 @@
 
     sumlab run --study=constrained --scale=cpu --workdir=runs
 
-It has not been timed. It trains the pointer + coverage model of `pointer_generator`, unless the
-workdir has it, and decodes with it five times.
+Decoding takes a quarter of an hour on one core. Unless the workdir has the pointer + coverage model
+of `pointer_generator`, training it takes 50 minutes more.
 
-At `cpu` scale three TextRank words raise ROUGE-1 on CNN/DailyMail from 38.44 to 39.09, still below
+At `cpu` scale three TextRank words raise ROUGE-1 on CNN/DailyMail from 37.96 to 38.74, still below
 lead-3's 39.97. It has not been run at `paper` scale. See docs/results/constrained.md.
 """
 

@@ -4,7 +4,7 @@
 
 It takes two and a quarter hours on one core.
 
-At `cpu` scale seq2seq reaches 24.50 ROUGE-1, the pointer 30.49 and pointer + coverage 38.48, all
+At `cpu` scale seq2seq reaches 24.80 ROUGE-1, the pointer 31.14 and pointer + coverage 37.96, all
 below lead-3's 39.97. It has not been run at `paper` scale. See docs/results/pointer_generator.md.
 """
 
