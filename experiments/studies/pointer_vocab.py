@@ -2,10 +2,10 @@
 
     sumlab run --study=pointer_vocab --scale=cpu --workdir=runs
 
-A row takes up to a quarter of an hour on two cores; the whole study has not been timed.
+With three seeds of the pointer at 6,000 words, it takes two and a quarter hours on one core.
 
-At `cpu` scale the pointer reaches about 30 ROUGE-1 on CNN/DailyMail with any vocabulary, and
-seq2seq rises from 17.45 with 1,500 words to 22.35 with 12,000. All are far below lead-3. It has not
+At `cpu` scale the pointer reaches about 31 ROUGE-1 on CNN/DailyMail with any vocabulary, and
+seq2seq rises from 21.31 with 1,500 words to 26.52 with 12,000. All are far below lead-3. It has not
 been run at `paper` scale. See docs/results/pointer_vocab.md.
 """
 
