@@ -2,11 +2,11 @@
 
     sumlab run --study=cross_lingual --scale=cpu --workdir=runs
 
-It takes about 70 minutes on two cores, nearly all of it translating.
+It takes an hour and a half on one core, nearly all of it translating, and 8 minutes a further seed.
 
-At `cpu` scale, on SciTLDR with flan-t5-small as the translator, it does not help: ROUGE-1 on German
-input is 23.91 without that training and 23.79 with it. It has not been run at `paper` scale. See
-docs/results/cross_lingual.md.
+At `cpu` scale, on SciTLDR with flan-t5-small as the translator, it helps a little. Over 3 seeds,
+ROUGE-1 on German input is 24.89 without that training and 26.21 with it. It has not been run at
+`paper` scale. See docs/results/cross_lingual.md.
 """
 
 import dataclasses
