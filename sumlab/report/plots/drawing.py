@@ -117,12 +117,14 @@ def _sweep(chart: Sweep) -> Figure:
     for number, (name, value) in enumerate(others):
         draw_value(axes, 1.2 + 0.09 * number, value, chart.looks[name], upright=True)
     end = 1.2 + 0.09 * len(others) if others else 1.08
-    if others:
-        axes.axvspan(1.11, end, color="#f3f5f7", linewidth=0, zorder=0)
+    ticks = dict(axis.labels)
+    if others:  # They have no place on the scale, so a rule and a label set them off from it.
+        axes.axvline(1.11, color=MUTED, linewidth=0.8, linestyle="--")
+        ticks[(1.11 + end) / 2] = "others"
     if axis.gap is not None:
         blank = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
         axes.text(axis.gap, 0, "//", transform=on_axis, ha="center", va="center", bbox=blank)
-    axes.set_xticks(list(axis.labels), list(axis.labels.values()))
+    axes.set_xticks(list(ticks), list(ticks.values()))
     label = "".join(wrap(chart.axis, NORMAL, 3, most=1)) + " (log scale)" * axis.logarithmic
     axes.set(xlim=(-0.08, end), xlabel=label, ylabel=chart.metric)
     _rule(axes)

@@ -36,8 +36,11 @@ def test_a_sweep_keeps_the_two_spreads_apart_and_names_its_gaps():
     assert chart.remarks[-1] == "No score: a (missing); c (failed)."
     assert chart.warning == "Reduced scale (cpu): not comparable with published scores."
 
-    drawn = [list(line.get_ydata()) for line in draw(chart).axes[0].lines[1:]]
-    assert drawn == [[30, 34], [30, 35], [32], [39, 42], [40]]
+    (axes,) = draw(chart).axes
+    _, *marks, rule = axes.lines
+    assert [list(line.get_ydata()) for line in marks] == [[30, 34], [30, 35], [32], [39, 42], [40]]
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["1", "2", "3", "others"]
+    assert axes.get_xticks()[-2] < rule.get_xdata()[0] < marks[-1].get_xdata()[0]
 
 
 def test_systems_that_share_a_place_are_plotted_by_name():
