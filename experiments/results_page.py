@@ -40,9 +40,7 @@ _MEASURES = {
 _FURTHER_TABLES = ("Inconsistency", "Rank of the best summary", agreement.TITLE)
 # The index explains the columns once, so a page keeps only the details that are its own.
 _OWN_DETAILS = ("Data", "Runs", "Signature")
-_JUDGED = (
-    "At this scale, [judged](README.md#verdicts) against the spread over seeds and over examples:"
-)
+_JUDGED = "At this scale, [judged](README.md#verdicts) against the spread over {}:"
 _NOVELTY = "novel_bigrams"  # It shows how far a model has drifted towards copying.
 _PARTIAL = "Only [part of the data](README.md#the-data) was used."
 
@@ -111,8 +109,9 @@ def _index(titles: Mapping[str, str], files: Files) -> str:
     lines = ["| Study | What it compares | Run at scale | Verdicts |", "|---|---|---|---|"]
     for study, heading in titles.items():
         runs = [r for p, r in files.items() if r["study"] == study and not _is_variant(p, r)]
-        counts = collections.Counter(v.outcome for run in runs for _, v in _judged(run, files))
-        outcomes = [f"{counts[name]} {name}" for name in verdicts.OUTCOMES[::-1] if counts[name]]
+        found = [verdict for run in runs for _, verdict in _judged(run, files)]
+        found.sort(key=lambda v: (-verdicts.OUTCOMES.index(v.outcome), _outcome(v)))
+        outcomes = [f"{n} {name}" for name, n in collections.Counter(map(_outcome, found)).items()]
         scales = ", ".join(run["scale"] for run in runs) or _NOT_RUN
         link = f"[`{study}`]({quote(study)}.md)"
         lines.append(f"| {link} | {text.escape(heading)} | {scales} | {', '.join(outcomes)} |")
@@ -158,9 +157,12 @@ def _run(path: Path, results: Record, files: Files) -> Iterator[str]:
 def _opening(results: Record, files: Files) -> Iterator[str]:
     """A sentence for each claim that the run has tested, or else one that says who won."""
     tested: dict[verdicts.Claim, dict[str, list[str]]] = {}
+    spread = "examples alone, since no seed margin is known"
     for claim, verdict in _judged(results, files):
         if verdict.outcome != verdicts.UNTESTED:
             tested.setdefault(claim, {}).setdefault(_outcome(verdict), []).append(verdict.dataset)
+        if verdict.margin is not None:
+            spread = "seeds and over examples"
     if not tested:
         yield text.escape(describe_result(results, list(files.values())))
         return
@@ -169,7 +171,7 @@ def _opening(results: Record, files: Files) -> Iterator[str]:
         found = (f"**{name}** on {text.escape(' and '.join(on))}" for name, on in outcomes.items())
         claimed = text.escape(f"“{claim.text}” ({claim.source})")
         lines.append(f"- {claimed} is {', and '.join(found)}.")
-    yield from (_JUDGED, "\n".join(lines))
+    yield from (_JUDGED.format(spread), "\n".join(lines))
 
 
 def _columns(rows: Sequence[Record]) -> list[str]:

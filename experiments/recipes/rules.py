@@ -19,7 +19,7 @@ from sumlab.text.vocab import VocabConfig
 
 COVERED = 0.95  # The share of texts that a limit should leave whole.
 _FEWEST_IDS = 300
-# With fewer examples, a model that starts from random weights learns them by heart.
+# With fewer examples, a model that starts from random weights overfits before it writes well.
 ENOUGH_EXAMPLES = 10_000
 
 

@@ -1,11 +1,11 @@
-"""Asks how much of an article the pointer-generator should read, for a fixed cost of training.
+"""Asks how much of an article the pointer-generator and PEGASUS should read, at equal compute.
 
     sumlab run --study=truncation --scale=cpu --workdir=runs
 
 With three seeds on one pointer row, it takes a little over five hours on one core.
 
 At `cpu` scale the pointer-generator has 36.8 to 37.7 ROUGE-1 on CNN/DailyMail at every limit, and
-PEGASUS is best at 200 tokens, with 34.8. It has not been run at `paper` scale. See
+PEGASUS's highest is 34.8, at 200 tokens. It has not been run at `paper` scale. See
 docs/results/truncation.md.
 """
 

@@ -162,6 +162,22 @@ def test_a_variant_follows_its_study_with_one_plot_and_is_not_counted_again(tmp_
     assert "| cpu | 1 supported, 2 not tested |" in pages[tmp_path / "README.md"]
 
 
+@pytest.mark.parametrize(
+    ("scores", "spread", "counted"),
+    [
+        ([22, 23, 24], "seeds and over examples:", "1 supported, 2"),
+        ([23], "examples alone, since no seed margin is known:", "1 supported (examples only), 2"),
+    ],
+)
+def test_a_page_and_the_index_say_whether_seeds_had_a_say(tmp_path, scores, spread, counted):
+    pairs = [("ratio 0.3", "ratio 0.15", 3, 2, 4)]
+    made_up = results({"ratio 0.15": [20], "ratio 0.3": scores}, pairs)
+    records.write(tmp_path / "gsr-cpu.json", made_up)
+    pages = results_page.pages(tmp_path)
+    assert f"against the spread over {spread}" in pages[tmp_path / "gsr.md"]
+    assert f"| cpu | {counted} not tested |" in pages[tmp_path / "README.md"]
+
+
 def test_the_committed_pages_are_up_to_date():
     pages = results_page.pages(FOLDER)
     stale = [path.name for path, text in pages.items() if path.read_text() != text]
