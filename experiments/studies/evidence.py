@@ -2,10 +2,10 @@
 
     sumlab run --study=evidence --scale=cpu --workdir=runs
 
-It has not been timed.
+With three seeds of QFE, it takes an hour on one core.
 
-At `cpu` scale, from 600 training questions, QFE finds the exact evidence for 18.8% of the questions
-and the classifier for 9.0%. Both have an answer F1 of only about 20. It has not been run at `paper`
+At `cpu` scale, from 600 training questions, QFE finds the exact evidence for 18.9% of the questions
+and the classifier for 8.8%. Both have an answer F1 of only about 20. It has not been run at `paper`
 scale. See docs/results/evidence.md.
 """
 
