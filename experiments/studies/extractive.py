@@ -2,11 +2,12 @@
 
     sumlab run --study=extractive --scale=cpu --workdir=runs
 
-It has not been timed. Most of its work is the frozen encoder's pass over the articles.
+With three seeds of BertExt, it takes about two hours on one core. Most of that is the frozen
+encoder's pass over the articles.
 
-At `cpu` scale, with half of BertExt's articles and steps, MatchSum reaches 41.38 ROUGE-1 and
-BertExt with trigram blocking 41.28. STRASS, at 35.20, is below lead-3's 39.97. It has not been run
-at `paper` scale. See docs/results/extractive.md.
+At `cpu` scale, BertExt with trigram blocking reaches 41.60 ROUGE-1 and MatchSum 41.41. STRASS, at
+35.08, is below lead-3's 39.97. It has not been run at `paper` scale. See
+docs/results/extractive.md.
 """
 
 import dataclasses
